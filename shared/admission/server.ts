@@ -6,6 +6,7 @@ import { HOOKS } from "../api/admission.js";
 import type { SluiceFunction } from "../api/function.js";
 import type { KubeObject } from "../api/objects.js";
 import { normalize } from "../kube/wire.js";
+import { stringifyExact } from "../util/exact-json.js";
 import { parseAs } from "../util/json.js";
 import { review, type Surroundings, type Verdict } from "./review.js";
 import { pathOf, TIMEOUT_S } from "./webhooks.js";
@@ -98,7 +99,7 @@ async function bodyOf(message: IncomingMessage): Promise<string | undefined> {
 function reply(uid: string, { denial, warnings, patch }: Verdict): Answer {
   const change = patch.length > 0 && {
     patchType: "JSONPatch",
-    patch: Buffer.from(JSON.stringify(patch)).toString("base64"),
+    patch: Buffer.from(stringifyExact(patch)).toString("base64"),
   };
   const response = { uid, allowed: !denial, status: denial, warnings, ...change };
   return [200, JSON.stringify({ ...REVIEW, response })];

@@ -5,6 +5,7 @@ import { TerminalError } from "../api/errors.js";
 import type { RunResult } from "../api/function.js";
 import { type KubeObject, objectId, refOf } from "../api/objects.js";
 import { sessionOf } from "../runtime/context.js";
+import { stringifyExact } from "../util/exact-json.js";
 import { plain } from "../util/terminal.js";
 import { checkedChildren, currentChildren } from "./children.js";
 import type { Endpoint, Program } from "./define.js";
@@ -23,7 +24,7 @@ export async function delegate(
 ): Promise<RunResult> {
   const session = sessionOf(ctx);
   const current = await currentChildren(session, object, ctx.signal);
-  const request = JSON.stringify({ v: 1, phase, object, children: current });
+  const request = stringifyExact({ v: 1, phase, object, children: current });
 
   const stderr = new Stderr();
   let reply: Reply | undefined;

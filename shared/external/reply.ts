@@ -3,6 +3,7 @@ import type { Readable } from "node:stream";
 import { z } from "zod";
 import { type Duration, toMillis } from "../api/duration.js";
 import { options } from "../api/options.js";
+import { parseExact } from "../util/exact-json.js";
 import { isRecord } from "../util/json.js";
 import { plain } from "../util/terminal.js";
 
@@ -65,7 +66,7 @@ export function parseReply(bytes: Buffer): Reply {
   if (bytes.length === 0) throw badReply("it is empty; to change nothing, answer {}");
   let value: unknown;
   try {
-    value = JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(bytes));
+    value = parseExact(new TextDecoder("utf-8", { fatal: true }).decode(bytes));
   } catch {
     throw badReply(`its ${bytes.length} bytes are not one JSON value in UTF-8; is other output mixed in?`);
   }

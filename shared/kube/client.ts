@@ -5,6 +5,7 @@ import { ApiError, hasCode, KindMissingError } from "../api/errors.js";
 import { isSecret, kindId, objectId, refOf } from "../api/objects.js";
 import type { KindRef, KubeObject, Manifest, ObjectRef } from "../api/objects.js";
 import type { Api, Resource, WriteOptions } from "../runtime/ports.js";
+import { stringifyExact } from "../util/exact-json.js";
 import { oneLine } from "../util/terminal.js";
 import { withoutEmptied, yamlSafe } from "./apply-body.js";
 import { Discovery } from "./discovery.js";
@@ -202,7 +203,7 @@ export class KubeClient implements Api {
       method: verb === "create" ? "POST" : "PATCH",
       path: path + query({ fieldManager: manager, force: verb === "apply" || undefined }),
       contentType,
-      body: verb === "apply" ? yamlSafe(JSON.stringify(content)) : JSON.stringify(content),
+      body: verb === "apply" ? yamlSafe(stringifyExact(content)) : stringifyExact(content),
       repeatable: verb !== "create" && !Array.isArray(content),
       confidential: isSecret(ref),
       signal,

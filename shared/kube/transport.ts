@@ -1,5 +1,6 @@
 // Gets a request to the API server: credentials, deadlines, and the few retries that are always right.
 import { messageOf } from "../api/errors.js";
+import { parseExact } from "../util/exact-json.js";
 import { pause, scoped } from "../util/loops.js";
 import { oneLine } from "../util/terminal.js";
 import { Credentials } from "./credentials.js";
@@ -60,7 +61,7 @@ export class Transport {
 
   parse<T>({ action }: Request, text: string): T {
     try {
-      return JSON.parse(text) as T;
+      return parseExact(text) as T;
     } catch {
       // The parser's message quotes the text, which may be a Secret.
       throw new Error(oneLine(`cannot ${action}: the answer from ${this.server} is not JSON`));

@@ -1,4 +1,5 @@
 import { hash } from "node:crypto";
+import { stringifyExact } from "./exact-json.js";
 
 /** 96 bits of SHA-256, in characters that suit a NATS subject. */
 export function digest(text: string | Buffer): string {
@@ -6,5 +7,5 @@ export function digest(text: string | Buffer): string {
 }
 
 export function digestJson(value: unknown): string {
-  return digest(JSON.stringify(value ?? null));
+  return digest(stringifyExact(value ?? null));
 }

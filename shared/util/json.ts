@@ -1,9 +1,10 @@
 import type { z } from "zod";
+import { parseExact, stringifyExact } from "./exact-json.js";
 
 /** The value that `text` holds, or undefined if it is not JSON of that shape. */
 export function parseAs<T>(schema: z.ZodType<T>, text: string): T | undefined {
   try {
-    return schema.safeParse(JSON.parse(text)).data;
+    return schema.safeParse(parseExact(text)).data;
   } catch {
     return undefined;
   }
@@ -15,5 +16,5 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
 
 /** A copy as it would come back from the wire: no `undefined`, and Dates as text. */
 export function wireCopy<T>(value: T): T {
-  return JSON.parse(JSON.stringify(value)) as T;
+  return parseExact(stringifyExact(value)) as T;
 }

@@ -1,4 +1,5 @@
 // Other people's text, made safe to print.
+import { stringifyExact } from "./exact-json.js";
 
 /** Control and formatting characters could move the cursor, or reorder a line. */
 export function plain(text: string, limit = 400): string {
@@ -19,7 +20,7 @@ const escaped = (text: string): string =>
 
 /** JSON.stringify alone lets through characters that steer a terminal. */
 export function safeJson(value: unknown, indent?: number): string {
-  const text = JSON.stringify(value, null, indent);
+  const text = stringifyExact(value, indent);
   return /[\u007f-\uffff]/.test(text) ? text.replace(/[^\P{C}\n]|[\p{Zl}\p{Zp}]/gu, escaped) : text;
 }
 

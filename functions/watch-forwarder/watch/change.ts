@@ -2,6 +2,7 @@
 import { isSecret, type KubeObject, refOf } from "../../../shared/api/objects.js";
 import { relationsOf, travelling } from "../../../shared/bus/envelope.js";
 import { subjects } from "../../../shared/bus/subjects.js";
+import { stringifyExact } from "../../../shared/util/exact-json.js";
 import { digest, digestJson } from "../../../shared/util/hash.js";
 
 /** A state of an object, made ready once for all the teams that get it. */
@@ -19,7 +20,7 @@ export interface Change {
 
 export function changeOf(seen: KubeObject, via: Change["via"], deleted = false): Change {
   const object = travelling(seen);
-  const json = JSON.stringify(object);
+  const json = stringifyExact(object);
   const relations = digestJson(relationsOf(object));
   return {
     subject: subjects.event(refOf(object)),
