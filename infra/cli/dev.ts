@@ -23,7 +23,7 @@ import type { WorkerSettings } from "./dev-worker.js";
 import { type LogFlags, type ScopeFlags, scopeOf } from "./settings.js";
 
 export interface DevOptions extends ScopeFlags, LogFlags {
-  /** YAML files to apply once the CRDs exist. */
+  /** Files and folders to apply once the CRDs exist. */
   apply?: string[];
   /** An existing cluster, in place of a local one. */
   kubeconfig?: string;

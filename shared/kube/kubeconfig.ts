@@ -124,17 +124,14 @@ async function fromFiles(list: string, chosen: string | undefined): Promise<Targ
 }
 
 async function read(path: string): Promise<z.infer<typeof File>> {
-  const { parse, YAMLParseError } = await import("yaml");
+  const { readYaml } = await import("../util/yaml.js");
   let content: unknown;
   try {
-    content = parse(readFileSync(path, "utf8"), { merge: true, logLevel: "error" });
+    // kubectl reads one document, and ignores any that follow.
+    const [first] = readYaml(readFileSync(path, "utf8"));
+    content = first?.value;
   } catch (error) {
-    // The parser's own message quotes the file, which holds credentials.
-    const problem =
-      error instanceof YAMLParseError
-        ? `not valid YAML at line ${error.linePos?.[0].line} (${error.code.toLowerCase().replaceAll("_", " ")})`
-        : messageOf(error);
-    throw new UsageError(`kubeconfig ${path}: ${problem}`);
+    throw new UsageError(`kubeconfig ${path}: ${messageOf(error)}`);
   }
   return check(File, content ?? {}, `kubeconfig ${path}`);
 }

@@ -1,10 +1,9 @@
 // What `sluice manifests` writes, made in process, and what a kubelet would make of a Pod in it.
-import { parseAllDocuments } from "yaml";
 import { type ManifestsFlags, settingsOf } from "../../infra/cli/manifests.js";
 import { manifestsOf } from "../../infra/manifests/index.js";
 import { planOf } from "../../infra/manifests/plan.js";
 import type { SluiceFunction } from "../../shared/api/function.js";
-import { AS_KUBECTL } from "../../shared/util/yaml.js";
+import { readYaml } from "../../shared/util/yaml.js";
 
 type Flags = Partial<ManifestsFlags> & { files?: string[]; revision?: string };
 
@@ -19,8 +18,7 @@ export function planFor(fns: SluiceFunction[], { files = ["fn.ts"], revision = "
 export const generate = (fns: SluiceFunction[], flags: Flags = {}): any[] =>
   manifestsOf(planFor(fns, flags), flags);
 
-export const parseYaml = (text: string): any[] =>
-  parseAllDocuments(text, AS_KUBECTL).map((each) => each.toJS());
+export const parseYaml = (text: string): any[] => [...readYaml(text)].map(({ value }) => value);
 
 export const only = (objects: any[], kind: string) => objects.find((object) => object.kind === kind);
 

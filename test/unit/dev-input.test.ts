@@ -19,9 +19,29 @@ it.each([
   ["with a BOM and CRLF", `\ufeff${yaml.replaceAll("\n", "\r\n")}`],
   ["between empty documents", `# A comment\n---\n---\n${yaml}---\n`],
   ["as JSON", JSON.stringify(object, null, "\t")],
+  ["as JSON that ends in a separator", `${JSON.stringify(object)}\n---\n`],
+  [
+    "in a typed list",
+    JSON.stringify({ apiVersion: "v1", kind: "ConfigMapList", items: [{ ...object, kind: undefined }] }),
+  ],
   ["in a List", JSON.stringify({ apiVersion: "v1", kind: "List", items: [object] })],
 ])("reads a manifest the same %s", async (_, content) => {
   expect(await read(content)).toEqual([object]);
+});
+
+it("reads the manifests of a folder by name, but no other file and no folder inside it", async () => {
+  const json = (name) => JSON.stringify({ ...object, metadata: { name } });
+  const dir = tempDir({
+    "3.yml": json("d"),
+    "2.json": json("b") + json("c"),
+    "1.yaml": yaml,
+    "empty.yaml": "# Nothing yet\n",
+    "README.md": "Words",
+    "inner.yaml/4.yaml": json("e"),
+  });
+  expect((await readManifests(dir)).map(({ metadata }) => metadata.name)).toEqual(["a", "b", "c", "d"]);
+  await expect(readManifests(tempDir({ "a.txt": yaml }))).rejects.toThrow("the folder has no .yaml");
+  await expect(readManifests(tempDir({ "a.yaml": yaml, "b.yaml": "[" }))).rejects.toThrow(/b\.yaml: .*line/);
 });
 
 it("reads plain values as kubectl does", async () => {
@@ -34,6 +54,13 @@ it.each([
   [`${yaml}---\nkind: ConfigMap\n`, "the document at line 10: apiVersion: expected text"],
   [yaml.replace("name: a", "name: 7"), "metadata.name: expected text"],
   [yaml.replace("  name", "\tname"), "at line 4"],
+  [`${yaml}  page: again\n`, "at line 9 (data.page: duplicate key)"],
+  [`${yaml}spec: { sizes: [1, .inf] }`, "spec.sizes[1]: JSON has no such number"],
+  [`${yaml}spec: { size: !!int many }`, "spec.size: the value does not fit its tag !!int"],
+  [`${yaml}spec: { size: !!binary /w== }`, "spec.size: the value does not fit its tag !!binary"],
+  [`${yaml}spec: { null: 1 }`, "spec: a key is null"],
+  [`${yaml}spec: { <<: 1 }`, "spec: << needs a mapping"],
+  [`${yaml}spec: a\u0085 b`, "spec: a line ends in U+0085"],
   ["just words", "expected a Kubernetes object"],
   [Buffer.from(yaml, "latin1"), "utf-8"],
 ])("refuses a bad manifest in one line that names the cause (%#)", async (content, cause) => {

@@ -30,6 +30,19 @@ it("reads the same from a file with a BOM and CRLF", async () => {
   expect(await loadTarget({ kubeconfig })).toMatchObject({ cluster: { server }, user: { token: "hunter2" } });
 });
 
+it.each([`${CONFIG}---`, `---\n${CONFIG}---\n# The end\n`, `${CONFIG}---\ncurrent-context: b\n`])(
+  "reads the first document, as kubectl does (%#)",
+  async (config) => expect((await loadTarget({ kubeconfig: saved(config) })).cluster).toEqual({ server }),
+);
+
+it("reads plain values as kubectl does", async () => {
+  const config = CONFIG.replace("hunter2", "8e47290").replace('1"}', '1", insecure-skip-tls-verify: no}');
+  expect(await loadTarget({ kubeconfig: saved(config) })).toMatchObject({
+    cluster: { "insecure-skip-tls-verify": false },
+    user: { token: "8e47290" },
+  });
+});
+
 it("merges a list of files, each with its own folder, and the first wins", async () => {
   const dir = tempDir({
     "one/config": "clusters:\nusers: [{name: a, user: {tokenFile: token}}]",

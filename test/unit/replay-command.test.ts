@@ -37,6 +37,13 @@ export default defineFunction({ name: "f", for: { apiVersion: "example.com/v1", 
 }
 
 describe("sluice replay", () => {
+  it.each([CAPTURE, "functions/website/sample.yaml"])("reads %s from stdin, given -", async (file) => {
+    const input = `${readFileSync(join(ROOT, file), "utf8")}---\n`;
+    const piped = execFileSync(process.execPath, [MAIN, "replay", "-", WEBSITE], { input, cwd: ROOT });
+    expect(String(piped)).toContain("apply ConfigMap");
+    expect(String(piped)).toBe((await replay([file, WEBSITE])).stdout);
+  });
+
   it("plays the example to the same bytes in any time zone and locale", async () => {
     const { scripts } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
     const args = scripts.replay.split(" ").slice(3);

@@ -16,18 +16,29 @@ const save = (text: string) =>
 
 describe("reading a teams file", () => {
   const clean = fileOf(team("b"));
-  it.each([clean, `\uFEFF${clean.replaceAll("\n", "\r\n")}`, `---\nversion: 1\n${clean.trimEnd()}`])(
-    "gives the same teams however it was saved (%#)",
-    async (text) => {
-      expect(await readTeamsFile(save(text), DEFAULTS)).toEqual([
-        {
-          name: "b",
-          serviceAccount: { namespace: "b", name: "reconciler" },
-          nats: { url: "nats://b:hunter2@127.0.0.1:4222" },
-        },
-      ]);
-    },
-  );
+  it.each([
+    clean,
+    `\uFEFF${clean.replaceAll("\n", "\r\n")}`,
+    `---\nversion: 1\n${clean.trimEnd()}`,
+    `${clean}---`,
+    `# Teams\n---\n---\n${clean}---\n# No more\n`,
+  ])("gives the same teams however it was saved (%#)", async (text) => {
+    expect(await readTeamsFile(save(text), DEFAULTS)).toEqual([
+      {
+        name: "b",
+        serviceAccount: { namespace: "b", name: "reconciler" },
+        nats: { url: "nats://b:hunter2@127.0.0.1:4222" },
+      },
+    ]);
+  });
+
+  it("takes each value as the text that is written, and a written key over a merged one", async () => {
+    const file = save(`teams:
+  - &first { name: no, serviceAccount: a/a, nats: { url: "a:x@127.0.0.1" } }
+  - { name: 007, nats: { url: "b:x@127.0.0.1" }, <<: *first }
+  - { <<: *first, name: 8e47290, nats: { url: "c:x@127.0.0.1" } }`);
+    expect((await readTeamsFile(file, DEFAULTS)).map(({ name }) => name)).toEqual(["no", "007", "8e47290"]);
+  });
 
   it("lends a team with no URL the default server and TLS, but never the login", async () => {
     vi.stubEnv("TEAM_URL", "nats://c:x@127.0.0.1:3");
@@ -71,6 +82,7 @@ describe("reading a teams file", () => {
     [fileOf(team("b", "url:nats://b:hunter2@127.0.0.1")), /line 4: unknown key;/],
     [fileOf(team("b", 'url: "nats://b:hunter2/@127.0.0.1"')), /line 4: team b: the NATS URL must/],
     [fileOf(team("b", 'url: "nats://b:hunter2@127')), /not valid YAML/],
+    [fileOf(team("b", "url: !env hunter2")), /line 4: not valid YAML \(unknown tag/],
     [fileOf(team("b", "url: *hunter2")), /alias has no anchor/],
     [`k0: &k0 [x]\n${bomb}`, /aliases expand over 2000 times/],
     ["[".repeat(20_000), /not valid YAML/],

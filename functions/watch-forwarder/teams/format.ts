@@ -1,18 +1,15 @@
 // From the text of a teams file to its entries. Any part of the text may be a password that a slip has put in
 // the wrong place, so a message gives the line and quotes only what has been checked.
-import { isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from "yaml";
 import { z } from "zod";
 import { UsageError } from "../../../shared/api/errors.js";
 import { isDnsLabel, isDnsSubdomain } from "../../../shared/api/names.js";
 import { oneLine } from "../../../shared/util/terminal.js";
+import { readYaml, type YamlDocument, YamlError } from "../../../shared/util/yaml.js";
 
 const MAX_TEAMS = 500;
-const MAX_ALIASES = 2000;
 
 const text = (rule: string, holds: (value: string) => boolean): z.ZodString =>
-  z
-    .string({ error: ({ input }) => (input == null ? "is missing" : `${rule}, in quotes`) })
-    .refine(holds, rule);
+  z.string({ error: ({ input }) => (input == null ? "is missing" : rule) }).refine(holds, rule);
 
 const path = text("must be the path of a file", (value) => !/^$|\p{Cc}|:\/\/|S[A-Z2-7]{57}/u.test(value));
 
@@ -54,7 +51,7 @@ const NO_TEAMS = 'must be a list; to serve no team, write "teams: []"';
 const File = z.strictObject(
   {
     version: z
-      .literal([1, "1"], {
+      .custom((version) => Number(version) === 1, {
         error: ({ input }) =>
           /^\d{1,6}$/.test(String(input)) && Number(input) > 1
             ? `${Number(input)} needs a newer Sluice: this one reads version 1`
@@ -74,27 +71,22 @@ export interface TeamEntry extends TeamFields {
 }
 
 export function parseTeams(file: string, source: string): TeamEntry[] {
-  const lineCounter = new LineCounter();
-  const faultAt = (offset: number, cause: string): UsageError =>
-    new UsageError(oneLine(`${file}, line ${lineCounter.linePos(offset).line || 1}: ${cause}`));
+  const faultAt = (line: number, cause: string): UsageError =>
+    new UsageError(oneLine(`${file}, line ${line}: ${cause}`));
 
-  const document = parseDocument(source, { lineCounter, merge: true, logLevel: "error" });
-  const flaw = document.errors[0] ?? document.warnings[0];
-  if (flaw) throw faultAt(flaw.pos[0], `not valid YAML (${flaw.code.toLowerCase().replaceAll("_", " ")})`);
-  const fault = (keys: PropertyKey[], cause: string): UsageError =>
-    faultAt(offsetOf(document.contents, keys), cause);
-
-  let value: unknown;
+  let document: YamlDocument | undefined;
   try {
-    value = document.toJS({ maxAliasCount: MAX_ALIASES });
-  } catch {
-    throw new UsageError(
-      oneLine(
-        `${file}: a YAML alias has no anchor or no mapping to merge, or aliases expand over ${MAX_ALIASES} times`,
-      ),
-    );
+    for (const next of readYaml(source, { literal: true })) {
+      if (document) throw new YamlError(next.lineOf([]), "multiple docs: put all teams in one list");
+      document = next;
+    }
+  } catch (error) {
+    throw error instanceof YamlError ? faultAt(error.line, `not valid YAML (${error.problem})`) : error;
   }
-  const { data, error } = File.safeParse(value);
+  const fault = (keys: PropertyKey[], cause: string): UsageError =>
+    faultAt(document?.lineOf(keys) ?? 1, cause);
+
+  const { data, error } = File.safeParse(document?.value);
   if (error) throw fault(...explain(error.issues));
 
   const names = new Set<string>();
@@ -122,14 +114,4 @@ function explain(issues: z.core.$ZodIssue[]): [keys: PropertyKey[], cause: strin
   }
   const field = issue.path.slice(issue.path.length > 1 ? 2 : 0).join(".");
   return [issue.path, `${field || (issue.path.length > 0 ? "a team" : "the file")} ${issue.message}`];
-}
-
-/** Where the last of `keys` that exists is written. */
-function offsetOf(node: unknown, [key, ...rest]: PropertyKey[], fallback = 0): number {
-  const pair = isMap(node)
-    ? node.items.find((item) => isScalar(item.key) && item.key.value === key)
-    : undefined;
-  const item: unknown = isSeq(node) && typeof key === "number" ? node.items[key] : undefined;
-  const start = pair?.key ?? item;
-  return isNode(start) ? offsetOf(pair ? pair.value : item, rest, start.range?.[0]) : fallback;
 }

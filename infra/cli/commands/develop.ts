@@ -23,7 +23,11 @@ export function developCommands(command: AddCommand): void {
     "sluice dev website.ts --apply sample.yaml",
     [scopeSettings, webhookUrlSettings, logSettings],
   )
-    .option("--apply <file>", "apply the objects in a YAML file; may be repeated", repeated)
+    .option(
+      "--apply <path>",
+      "apply the objects in a file, a folder, or - for stdin; may be repeated",
+      repeated,
+    )
     // No variable: a KUBECONFIG left over in the shell must not point unfinished code at a real cluster.
     .option("--kubeconfig <file>", "use this file's current context in place of a local cluster")
     .action(async (files: string[], options: DevOptions) => (await import("../dev.js")).dev(files, options));
@@ -56,7 +60,7 @@ export function developCommands(command: AddCommand): void {
 
   command(
     "replay <capture> <files...>",
-    "run functions on a capture, with no cluster, and show what they do",
+    "run functions on a capture (- for stdin), with no cluster, and show what they do",
     "sluice replay bug.jsonl website.ts --only website/hello",
     [],
   )

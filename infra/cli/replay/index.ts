@@ -106,7 +106,7 @@ async function save(path: string, found: Effect[], output: Output, { json }: Rep
 
 async function baseline(capture: string, flags: ReplayFlags): Promise<Effect[]> {
   if (!flags.against) return readExpectation(flags.expect ?? "");
-  if (statSync(capture, { throwIfNoEntry: false })?.isFile() === false)
+  if (capture === "-" || statSync(capture, { throwIfNoEntry: false })?.isFile() === false)
     throw new UsageError("--against reads the capture twice, so it must be a file");
   // The second reading gives the same warnings.
   return effectsOf(await prepare(capture, flags.against, flags, () => {}));

@@ -1,13 +1,16 @@
 // The YAML files of `sluice dev --apply`, and applying objects to the cluster.
-import { readFile } from "node:fs/promises";
-import { LineCounter, parseAllDocuments } from "yaml";
+import { readdir, readFile, stat } from "node:fs/promises";
+import { join } from "node:path";
+import { buffer } from "node:stream/consumers";
 import { z } from "zod";
 import { KindMissingError, reasonOf, UsageError } from "../../../shared/api/errors.js";
 import type { KindRef, KubeObject, Manifest } from "../../../shared/api/objects.js";
+import { type Document, JsonSplitter } from "../../../shared/replay/capture/documents.js";
+import { itemsOf } from "../../../shared/replay/capture/kubectl.js";
 import type { Api } from "../../../shared/runtime/ports.js";
 import { pause } from "../../../shared/util/loops.js";
 import { oneLine } from "../../../shared/util/terminal.js";
-import { AS_KUBECTL } from "../../../shared/util/yaml.js";
+import { readYaml } from "../../../shared/util/yaml.js";
 
 const SERVED_WITHIN_MS = 15_000;
 
@@ -21,18 +24,17 @@ const Shape = z.looseObject(
   "expected a Kubernetes object",
 );
 
-/** The objects in a YAML or JSON file, with the items of a List in its place. */
-export async function readManifests(file: string): Promise<Manifest[]> {
+/** The objects at `path`, which is what `kubectl apply -f` takes: a file, a folder of files, or "-" for stdin. */
+export async function readManifests(path: string): Promise<Manifest[]> {
+  let file = path;
   try {
-    const source = new TextDecoder("utf-8", { fatal: true }).decode(await readFile(file));
-    const lineCounter = new LineCounter();
-    const objects = parseAllDocuments(source, { ...AS_KUBECTL, lineCounter }).flatMap((document) => {
-      if (document.errors[0]) throw new Error(document.errors[0].message.replace(/:?\n[^]*/, ""));
-      const value = document.toJS() as { kind?: unknown; items?: unknown } | null;
-      if (value === null) return [];
-      const items: unknown[] = value.kind === "List" && Array.isArray(value.items) ? value.items : [value];
-      return items.map((item) => check(item, lineCounter.linePos(document.contents?.range[0] ?? 0).line));
-    });
+    const objects: Manifest[] = [];
+    for (file of await filesAt(path)) {
+      const bytes = await (file === "-" ? buffer(process.stdin) : readFile(file));
+      for (const { line, value } of documentsIn(new TextDecoder("utf-8", { fatal: true }).decode(bytes)))
+        for (const item of listed(value)) objects.push(check(item, line));
+    }
+    file = path;
     if (objects.length === 0) throw new Error("it holds no objects");
     return objects;
   } catch (cause) {
@@ -40,6 +42,30 @@ export async function readManifests(file: string): Promise<Manifest[]> {
     throw new UsageError(oneLine(`cannot read ${file}: ${reason}`), { cause });
   }
 }
+
+/** Of a folder, kubectl reads these files in the order of their names, and no folder inside it. */
+async function filesAt(path: string): Promise<string[]> {
+  if (path === "-" || !(await stat(path)).isDirectory()) return [path];
+  const entries = await readdir(path, { withFileTypes: true });
+  const files = entries.filter((entry) => !entry.isDirectory() && /\.(json|ya?ml)$/.test(entry.name));
+  if (files.length === 0) throw new Error("the folder has no .yaml, .yml or .json file");
+  return files.map(({ name }) => join(path, name)).sort();
+}
+
+/** As for kubectl, a file is JSON values that follow one another, or else YAML. */
+function documentsIn(source: string): Document[] {
+  try {
+    const json = new JsonSplitter();
+    const lines = source.split("\n").map((text, index) => ({ number: index + 1, text, ended: true }));
+    const documents = lines.flatMap((line) => json.add(line));
+    if (!json.unfinished) return documents;
+  } catch {
+    // The YAML reader names whatever is wrong with it.
+  }
+  return [...readYaml(source)];
+}
+
+const listed = (value: unknown): unknown[] => itemsOf(value)?.flatMap(listed) ?? [value];
 
 function check(value: unknown, line: number): Manifest {
   const issue = Shape.safeParse(value).error?.issues[0];

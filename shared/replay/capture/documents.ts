@@ -1,15 +1,9 @@
 // Lines into values: JSON values that follow one another, compact or indented, or YAML documents.
-import { LineCounter, parseAllDocuments } from "yaml";
-import { messageOf } from "../../api/errors.js";
-import { wireCopy } from "../../util/json.js";
-import { AS_KUBECTL } from "../../util/yaml.js";
+import { MAX_DEPTH, readYaml, TOO_DEEP, YamlError } from "../../util/yaml.js";
 import { type Line, LineError, MIB } from "./lines.js";
 
-const MAX_DEPTH = 200;
 const MAX_JSON_SIZE = 256 * MIB;
 const MAX_YAML_SIZE = 16 * MIB;
-const MAX_ALIASES = 1000;
-const TOO_DEEP = `it is nested deeper than the limit of ${MAX_DEPTH} levels`;
 
 export interface Document {
   /** Where it begins. */
@@ -35,6 +29,7 @@ export class JsonSplitter implements Splitter {
   #text = "";
 
   add({ number, text, ended }: Line): Document[] {
+    if (this.#depth === 0 && /^---\s*(#|$)/.test(text)) return [];
     const documents: Document[] = [];
     let [start, depth, quoted] = [0, this.#depth, false];
     for (let index = 0; index < text.length; index++) {
@@ -79,47 +74,25 @@ export class JsonSplitter implements Splitter {
   }
 }
 
-/** Also true of an alias that holds itself. */
-function isTooDeep(value: unknown, depth = 1): boolean {
-  if (typeof value !== "object" || value === null) return false;
-  return depth > MAX_DEPTH || Object.values(value).some((inner) => isTooDeep(inner, depth + 1));
-}
-
 export class YamlSplitter implements Splitter {
   #text = "";
-  #first: number | undefined;
 
   add({ number, text }: Line): Document[] {
-    this.#first ??= number;
-    // To YAML and kubectl a lone CR ends a line, but not to the parser.
-    this.#text += `${text}\n`.replace(/\r\n?/g, "\n");
+    // The blank lines that came before the first count too.
+    this.#text ||= "\n".repeat(number - 1);
+    this.#text += `${text}\n`;
     if (this.#text.length > MAX_YAML_SIZE)
       throw new Error(`YAML is limited to ${MAX_YAML_SIZE / MIB} MiB: use kubectl get -o json`);
     return [];
   }
 
   end(): Document[] {
-    const lineCounter = new LineCounter();
-    const lineAt = (offset = 0): number => lineCounter.linePos(offset).line + (this.#first ?? 1) - 1;
-    const options = { ...AS_KUBECTL, lineCounter, prettyErrors: false, logLevel: "error" } as const;
-    return parseAllDocuments(this.#text, options).flatMap((document) => {
-      // Here too, the parser's messages may quote a Secret.
-      const [error] = document.errors;
-      if (error)
-        throw new LineError(
-          lineAt(error.pos[0]),
-          error.code === "RESOURCE_EXHAUSTION"
-            ? TOO_DEEP
-            : `it is not valid YAML (${error.code.toLowerCase().replaceAll("_", " ")})`,
-        );
-      const line = lineAt(document.contents?.range[0]);
-      try {
-        const value: unknown = document.toJS({ maxAliasCount: MAX_ALIASES });
-        if (isTooDeep(value)) throw new Error(TOO_DEEP);
-        return value === null ? [] : [{ line, value: wireCopy(value) }];
-      } catch (cause) {
-        throw new LineError(line, messageOf(cause).replace(/: .*/s, ""));
-      }
-    });
+    try {
+      return [...readYaml(this.#text)];
+    } catch (error) {
+      throw error instanceof YamlError
+        ? new LineError(error.line, `it is not valid YAML (${error.detail})`)
+        : error;
+    }
   }
 }

@@ -33,6 +33,17 @@ function lastWritten({ metadata, status }: KubeObject): number {
   ].reduce<number>((latest, time) => Math.max(latest, timeOf(time) || 0), 0);
 }
 
+/** The items of a List, or of a typed list such as a PodList. Undefined for anything else. */
+export function itemsOf(list: unknown): unknown[] | undefined {
+  if (!isRecord(list)) return undefined;
+  const { apiVersion, kind, items } = list;
+  if (typeof kind !== "string" || !kind.endsWith("List") || !(Array.isArray(items) || items === null))
+    return undefined;
+  // The API server leaves the kind out of a typed list's items.
+  const implied = kind === "List" ? {} : { apiVersion, kind: kind.slice(0, -"List".length) };
+  return ((items ?? []) as unknown[]).map((item) => (isRecord(item) ? { ...implied, ...item } : item));
+}
+
 export class KubectlInput {
   /** Held back until it is complete, since its newest object gives the time of all. */
   #snapshot: Map<string, KubeObject> | undefined = new Map();
@@ -66,19 +77,15 @@ export class KubectlInput {
   }
 
   #objects(value: unknown, change = "ADDED"): void {
-    const list = Array.isArray(value) ? { kind: "List", items: value } : value;
-    if (!isRecord(list))
+    const items = Array.isArray(value) ? (value as unknown[]) : itemsOf(value);
+    if (!items && isRecord(value)) return this.#object(value, change);
+    if (!items)
       throw new Error(
         "expected a capture, or Kubernetes objects as kubectl get -o json or -o yaml prints them",
       );
-    const { apiVersion, kind, items } = list;
-    if (typeof kind !== "string" || !kind.endsWith("List") || !(Array.isArray(items) || items === null))
-      return this.#object(list, change);
-    // The API server leaves the kind out of a typed list's items.
-    const implied = kind === "List" ? {} : { apiVersion, kind: kind.slice(0, -"List".length) };
-    for (const [index, item] of ((items ?? []) as unknown[]).entries()) {
+    for (const [index, item] of items.entries()) {
       try {
-        this.#objects(isRecord(item) ? { ...implied, ...item } : item, change);
+        this.#objects(item, change);
       } catch (cause) {
         throw new Error(`item ${index + 1}: ${(cause as Error).message}`, { cause });
       }

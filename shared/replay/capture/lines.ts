@@ -56,7 +56,7 @@ async function* inflated(path: string, onCut: () => void): AsyncGenerator<Buffer
   }
 }
 
-/** `onCut` is called, before the last line, if a gzip file stops short. */
+/** The path "-" is stdin. `onCut` is called, before the last line, if a gzip file stops short. */
 export async function* readLines(path: string, onCut: () => void): AsyncGenerator<Line[]> {
   const decoder = new TextDecoder("utf-8", { fatal: true });
   let [number, held] = [1, 0];
@@ -80,7 +80,8 @@ export async function* readLines(path: string, onCut: () => void): AsyncGenerato
       );
     }
   };
-  const chunks: AsyncIterable<Buffer> = isGzip(path) ? inflated(path, onCut) : createReadStream(path);
+  const chunks: AsyncIterable<Buffer> =
+    path === "-" ? process.stdin : isGzip(path) ? inflated(path, onCut) : createReadStream(path);
   for await (const chunk of chunks) {
     const lines: Line[] = [];
     let start = 0;
