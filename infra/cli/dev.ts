@@ -7,6 +7,7 @@ import { hasCode, KindMissingError, messageOf, UsageError } from "../../shared/a
 import { type KubeObject, type Manifest, objectId, refOf, sameKind } from "../../shared/api/objects.js";
 import { connectKube } from "../../shared/kube/client.js";
 import type { Api } from "../../shared/runtime/ports.js";
+import { stringifyExact } from "../../shared/util/exact-json.js";
 import { pause } from "../../shared/util/loops.js";
 import { scratchDir } from "../../shared/util/scratch.js";
 import { oneLine } from "../../shared/util/terminal.js";
@@ -172,7 +173,7 @@ async function showStatus(api: Api, objects: KubeObject[], signal: AbortSignal):
       const object = await api.get(ref, signal).catch(() => undefined);
       if (!object?.status) continue;
       waiting.delete(ref);
-      say(oneLine(`${objectId(ref)} has the status ${JSON.stringify(object.status)}`));
+      say(oneLine(`${objectId(ref)} has the status ${stringifyExact(object.status)}`));
     }
   }
 }

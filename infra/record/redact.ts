@@ -70,7 +70,7 @@ export class Redactor {
   #masked(value: unknown): unknown {
     if (typeof value === "string")
       return `redacted-${createHmac("sha256", this.#key).update(value).digest("hex").slice(0, 12)}`;
-    if (typeof value === "number") return 0;
+    if (typeof value === "number" || typeof value === "bigint") return 0;
     if (typeof value === "boolean") return false;
     this.#hide(value, [ANY]);
     return value;

@@ -3,7 +3,9 @@
 import { type Alias, isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseAllDocuments } from "yaml";
 import type { Pair, ParsedNode, Scalar, YAMLMap } from "yaml";
 import { z } from "zod";
+import { exactInteger } from "./exact-json.js";
 import { isRecord } from "./json.js";
+import { WOULD_ROUND, wouldRound } from "./rounding.js";
 import { keyText, plainValue, type ScalarValue, taggedValue, textOf } from "./yaml-scalars.js";
 
 export const MAX_DEPTH = 200;
@@ -158,8 +160,10 @@ class Values {
 
   #json(node: Scalar.Parsed, path: Path): unknown {
     const value = this.#scalar(node, path);
-    if (typeof value === "bigint") return Number(value);
-    if (typeof value !== "number") return value;
+    if (typeof value !== "number" && typeof value !== "bigint") return value;
+    if (wouldRound(typeof value === "bigint" ? String(value) : node.source.replaceAll("_", "")))
+      this.#fail(node, WOULD_ROUND, path);
+    if (typeof value === "bigint") return exactInteger(String(value));
     if (!Number.isFinite(value)) this.#fail(node, "JSON has no such number; put it in quotes", path);
     return value === 0 ? 0 : value;
   }

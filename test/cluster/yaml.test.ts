@@ -6,6 +6,7 @@ import { expect, it } from "vitest";
 import { readManifests } from "../../infra/local/dev/manifests.js";
 import { findPrograms } from "../../infra/local/install/index.js";
 import { toYaml } from "../../infra/manifests/yaml.js";
+import { parseExact, stringifyExact } from "../../shared/util/exact-json.js";
 import { readAll } from "../support/capture.js";
 import { cluster, tempDir } from "../support/index.js";
 
@@ -27,12 +28,12 @@ const printed = (input: string, format: "json" | "yaml"): string =>
     [`--kubeconfig=${cluster.kubeconfig}`, "label", "--local", "-f", "-", "a=b", "-o", format],
     { input, encoding: "utf8", env: { HOME: tempDir() }, maxBuffer: Infinity },
   );
-const kubectlReads = (text: string) => JSON.parse(printed(text, "json")).spec;
+const kubectlReads = (text: string) => (parseExact(printed(text, "json")) as any).spec;
 
 /** Compares item by item, so that a failure shows one input. */
 function expectEach(actual: unknown, expected: unknown[], inputs = expected): void {
   expect(actual).toHaveLength(inputs.length);
-  inputs.forEach((input, index) => expect(actual![index], JSON.stringify(input)).toEqual(expected[index]));
+  inputs.forEach((input, index) => expect(actual![index], stringifyExact(input)).toEqual(expected[index]));
 }
 
 async function expectSluiceReads(text: string, expected: unknown[], inputs?: unknown[]): Promise<void> {
@@ -79,6 +80,13 @@ const separated = ["a\u2028b", "a\u2029\u2028b", "a\u2028b\nc\n", " a\n\nb\u2029
 const values = [...[...texts, ...separated].flatMap((text) => [text, { [text]: text }]), ...numbers, 1e300];
 
 it("reads plain values as kubectl does", () => expectAsKubectl(plain));
+
+it("keeps each digit of a 64-bit integer, as kubectl does", async () => {
+  const integers = [1234567890123456789n, ...sample(fc.bigInt(-(2n ** 63n), 2n ** 63n - 1n), 200)];
+  await expectAsKubectl([...integers.map(String), "0x7fff_ffff_ffff_ffff", "10000000000000000000", "1e30"]);
+  const json = stringifyExact(thing(integers));
+  await expectSluiceReads(json, kubectlReads(json));
+});
 
 it("reads keys as kubectl does", () =>
   expectAsKubectl(

@@ -103,6 +103,13 @@ describe("a capture", () => {
     expect(records).toEqual([{ type: "end", at: Date.UTC(2030, 0, 1) }]);
   });
 
+  it("keeps each digit of a 64-bit integer, unless the field is redacted", async () => {
+    const object = thing("a", { spec: { id: 1234567890123456789n, key: 1234567890123456790n } });
+    const text = capture([upsert(new Redactor(["spec.key"]).apply(object))]);
+    expect(text).toContain('{"id":1234567890123456789,"key":0}');
+    expect((await read(text)).records[0].object.spec.id).toBe(1234567890123456789n);
+  });
+
   it("loses nothing of a long gzip file that is cut", async () => {
     const zipped = gzipSync(capture(Array.from({ length: 5000 }, (_, n) => upsert(thing(`n${n}`)))));
     expect((await read(zipped.subarray(0, -4), "a.gz")).records).toHaveLength(5000);
@@ -120,6 +127,7 @@ describe("a capture", () => {
       `a0: &a0 [x]\n${[...Array(9).keys()].map((n) => `a${n + 1}: &a${n + 1} [${Array(9).fill(`*a${n}`)}]`).join("\n")}`,
       /alias/,
     ],
+    ['{"spec":{"ids":[1,-9223372036854775809]}}', /line 1: spec.ids\[1\]: Kubernetes would round/],
     ["", /it is empty/],
     ["apiVersion: v1\nkind: Pod.\n", /kind must be a name/],
     ["NAME   AGE\nweb    5d\n", /expected a capture, or Kubernetes objects/],

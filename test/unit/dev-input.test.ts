@@ -61,6 +61,8 @@ it.each([
   [`${yaml}spec: { null: 1 }`, "spec: a key is null"],
   [`${yaml}spec: { <<: 1 }`, "spec: << needs a mapping"],
   [`${yaml}spec: a\u0085 b`, "spec: a line ends in U+0085"],
+  [`${yaml}spec: { id: 9223372036854775809 }`, "spec.id: Kubernetes would round this number"],
+  ['{"spec": {"ids": [123456789012345678901234]}}', "spec.ids[0]: Kubernetes would round this number"],
   ["just words", "expected a Kubernetes object"],
   [Buffer.from(yaml, "latin1"), "utf-8"],
 ])("refuses a bad manifest in one line that names the cause (%#)", async (content, cause) => {

@@ -1,4 +1,6 @@
 // Lines into values: JSON values that follow one another, compact or indented, or YAML documents.
+import { parseExact } from "../../util/exact-json.js";
+import { roundedField, WOULD_ROUND } from "../../util/rounding.js";
 import { MAX_DEPTH, readYaml, TOO_DEEP, YamlError } from "../../util/yaml.js";
 import { type Line, LineError, MIB } from "./lines.js";
 
@@ -60,13 +62,17 @@ export class JsonSplitter implements Splitter {
   #parse(rest: string): Document {
     const [line = 0, text] = [this.unfinished, this.#text + rest];
     [this.unfinished, this.#text] = [undefined, ""];
+    let value: unknown;
     try {
-      return { line, value: JSON.parse(text) };
+      value = parseExact(text);
     } catch (error) {
       // The parser's own message quotes the input, which may be a Secret.
       const position = Number(/at position (\d+)/.exec(String(error))?.[1] ?? 0);
       throw new LineError(line + text.slice(0, position).split("\n").length - 1, "it is not valid JSON");
     }
+    const field = roundedField(text);
+    if (field) throw new LineError(line, `${field}: ${WOULD_ROUND}`);
+    return { line, value };
   }
 
   end(): Document[] {

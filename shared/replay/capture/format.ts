@@ -1,6 +1,7 @@
 // A capture on disk: JSON Lines. The first line gives the format's version, and each other line is one record.
 import { isSecret, type KubeObject } from "../../api/objects.js";
 import { travelling } from "../../bus/envelope.js";
+import { stringifyExact } from "../../util/exact-json.js";
 import { isRecord } from "../../util/json.js";
 import type { CaptureRecord } from "./records.js";
 
@@ -9,7 +10,7 @@ const VERSION = 1;
 export const HEADER = `${JSON.stringify({ format: "sluice-capture", version: VERSION })}\n`;
 
 export function encodeRecord({ type, at, ...rest }: CaptureRecord): string {
-  return `${JSON.stringify({ type, at: new Date(at).toISOString(), ...rest })}\n`;
+  return `${stringifyExact({ type, at: new Date(at).toISOString(), ...rest })}\n`;
 }
 
 /** Throws if `value` is the header of a format that this Sluice does not read. */
