@@ -2,7 +2,7 @@
 import { z } from "zod";
 import type { KindName } from "./infer.js";
 import { isDnsSubdomain, isLetterLabel } from "./names.js";
-import type { Condition, KindRef } from "./objects.js";
+import { type Condition, kindId, type KindRef } from "./objects.js";
 import { checked, listOf, options, satisfying, text } from "./options.js";
 
 export type { ObjectOf } from "./infer.js";
@@ -106,6 +106,14 @@ const definition = options({
   external: z.boolean("must be true or false").default(false),
 });
 
+/** By kind. A manifest that spreads a definition carries only its names, so the rest is looked up here. */
+const definitions = new Map<string, Kind>();
+
+/** The latest definition that this process has made of `kind`. */
+export function definitionOf(kind: KindRef): Kind | undefined {
+  return definitions.get(kindId(kind));
+}
+
 /** Defines a custom resource. Throws if the definition is wrong. */
 export function defineKind<
   Version extends string,
@@ -121,6 +129,7 @@ export function defineKind<
   })) {
     Object.defineProperty(defined, key, { value, enumerable: false });
   }
+  definitions.set(kindId(defined), defined as Kind);
   return defined as DefinedKind<Version, Name, Spec, Status>;
 }
 

@@ -36,9 +36,10 @@ export async function admit(
   if (!isFunction(fn) || !hasAdmission(fn))
     throw new TypeError("admit takes a function that came from defineFunction, with validate or mutate");
   const kinds = new Kinds([fn], true);
+  for (const object of options.objects ?? []) kinds.learn(object as KubeObject, false);
   const placed = (manifest: Manifest): KubeObject => {
     const copy = wireCopy(manifest) as KubeObject;
-    if (kinds.resource(copy).namespaced) copy.metadata.namespace ||= "default";
+    kinds.place(copy);
     return copy;
   };
   const objects = (kind: KindRef, namespace: string): KubeObject[] =>

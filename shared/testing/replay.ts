@@ -38,7 +38,7 @@ export async function replay(
   const warnings: string[] = [];
   const steps: Step[] = [];
   const running = engine(
-    readCapture(pathOf(capture), (message) => warnings.push(message)),
+    readCapture(pathOf(capture), (message) => warnings.push(message), list),
     list,
     { until, can },
   );

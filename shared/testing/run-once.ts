@@ -1,11 +1,13 @@
 // One run of one function, in a cluster that holds the given objects and nothing else.
+import { messageOf } from "../api/errors.js";
 import { isFunction, type SluiceFunction } from "../api/function.js";
-import { type Condition, kindId, type KubeObject, type Manifest, refOf } from "../api/objects.js";
+import { type Condition, kindId, type KubeObject, type Manifest, objectId, refOf } from "../api/objects.js";
+import { travelling } from "../bus/envelope.js";
 import { Kinds } from "../replay/cluster/kinds.js";
 import { Store } from "../replay/cluster/store.js";
 import { Runner } from "../replay/runner.js";
 import type { RunStep } from "../replay/steps.js";
-import { Router } from "../runtime/route.js";
+import { Router, type Wake } from "../runtime/route.js";
 import { isRecord, wireCopy } from "../util/json.js";
 import { type Changes, changesOf, find } from "./changes.js";
 
@@ -19,7 +21,7 @@ export interface RunOnceOptions {
 }
 
 export interface RunOnceResult extends Changes, Pick<RunStep, "outcome" | "logs"> {
-  /** What the run threw, if it failed. */
+  /** What the run threw, if it failed, or else what a `map` threw. */
   error: unknown;
   /** The primary's whole status afterwards. */
   status: Record<string, unknown> | undefined;
@@ -43,28 +45,24 @@ export async function runOnce(
 ): Promise<RunOnceResult> {
   if (!isFunction(fn)) throw new TypeError("runOnce takes a function that came from defineFunction");
   const at = options.now?.getTime() ?? Date.UTC(2000, 0, 1);
-  const store = new Store(new Kinds([fn], true), { now: () => at });
-  for (const [index, given] of objects.entries()) {
-    if (!given?.apiVersion || !given.kind || !given.metadata?.name)
-      throw new TypeError(`objects[${index}] needs an apiVersion, a kind and a metadata.name`);
-    const object = wireCopy(given) as KubeObject;
-    // An object that was stored with no namespace is cluster-scoped.
-    const stored = object.metadata.uid && object.metadata.resourceVersion;
-    if (!stored && store.kinds.resource(object).namespaced) object.metadata.namespace ||= "default";
-    store.ingest({ type: "snapshot", at, object, partial: false });
-    store.slot(refOf(object))!.managers = new Map(managersOf.get(given));
-  }
-
+  const store = storeOf(fn, objects, at);
   const { namespaced } = store.kinds.resource(fn.for);
-  const primary = find(store.objects(), fn.for, options.primary ?? {})?.metadata ?? options.primary;
+  const wanted = { ...options.primary, ...(!namespaced && { namespace: undefined }) };
+  const primary = find(store.objects(), fn.for, wanted)?.metadata ?? options.primary;
   if (!primary) throw new TypeError(`${fn.name} reconciles ${kindId(fn.for)}, and none is among the objects`);
-  const key = { namespace: primary.namespace ?? (namespaced ? "default" : ""), name: primary.name };
+  const key = { namespace: namespaced ? (primary.namespace ?? "default") : "", name: primary.name };
 
+  /** By the line that a worker would log. */
+  const mapErrors = new Map<string, unknown>();
+  const router = new Router(fn, (error, object) =>
+    mapErrors.set(`map failed on ${objectId(refOf(object))}: ${messageOf(error)}`, error),
+  );
+  const route = (object: KubeObject): Wake[] =>
+    router.route({ object: travelling(object), deleted: false, former: [] }, namespaced);
   // Triggers are how a run learns of the children that it may have to delete.
-  const router = new Router(fn, () => {});
   const triggers = store
     .objects()
-    .flatMap((object) => router.route({ object, deleted: false, former: [] }, namespaced))
+    .flatMap(route)
     .filter((wake) => wake.key.namespace === key.namespace && wake.key.name === key.name)
     .map(({ trigger }) => trigger);
   const readers = { add: () => Promise.resolve(), remove: () => Promise.resolve() };
@@ -73,6 +71,8 @@ export async function runOnce(
     at,
     readers,
   );
+  // In a cluster, what the run wrote reaches `map` too.
+  for (const { after, unchanged } of writes) if (after && !unchanged) route(after);
 
   const left = store.objects().map((object) => {
     const copy = wireCopy(object);
@@ -86,10 +86,29 @@ export async function runOnce(
   return {
     ...changesOf(writes, left),
     outcome,
-    error: report.error,
+    error: report.error ?? [...mapErrors.values()][0],
     status: isRecord(status) ? status : undefined,
     conditions: Object.fromEntries(conditions.map((condition) => [condition.type, condition])),
     requeueAfter: outcome === "failed" ? undefined : againAfterMs,
-    logs,
+    logs: [...logs, ...[...mapErrors.keys()].map((message) => ({ level: "error", message }))],
   };
+}
+
+function storeOf(fn: SluiceFunction, objects: readonly Manifest[], at: number): Store {
+  const kinds = new Kinds([fn], true);
+  const wasStored = ({ metadata }: KubeObject): boolean => Boolean(metadata.uid && metadata.resourceVersion);
+  const copies = objects.map((given, index) => {
+    if (!given?.apiVersion || !given.kind || !given.metadata?.name)
+      throw new TypeError(`objects[${index}] needs an apiVersion, a kind and a metadata.name`);
+    return wireCopy(given) as KubeObject;
+  });
+  // First, since an object may come before the CRD that gives its scope.
+  for (const object of copies) kinds.learn(object, wasStored(object));
+  const store = new Store(kinds, { now: () => at });
+  for (const [index, object] of copies.entries()) {
+    if (!wasStored(object)) kinds.place(object);
+    store.ingest({ type: "snapshot", at, object, partial: false });
+    store.slot(refOf(object))!.managers = new Map(managersOf.get(objects[index]!));
+  }
+  return store;
 }

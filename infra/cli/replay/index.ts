@@ -58,7 +58,7 @@ async function prepare(
     timeouts: !isInspected(),
   };
   const functions = (await loadFunctions(files)).functions.map(({ fn }) => fn);
-  return run(readCapture(capture, onWarning), functions, options);
+  return run(readCapture(capture, onWarning, functions), functions, options);
 }
 
 function warnIfNothingRan(runs: number, { only }: ReplayFlags): void {

@@ -4,6 +4,7 @@ import { isSecret, kindId, type KindRef, type KubeObject, objectId, refOf } from
 import { travelling } from "../../bus/envelope.js";
 import { digest } from "../../util/hash.js";
 import { isRecord } from "../../util/json.js";
+import type { Kinds } from "../cluster/kinds.js";
 import { checkObject, timeOf } from "./format.js";
 import type { CaptureRecord, Changed } from "./records.js";
 
@@ -12,15 +13,6 @@ export const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
 /** When objects that hold no time are replayed. */
 const UNDATED = Date.UTC(2000, 0, 1);
 const STEP_MS = { least: 1000, most: 3_600_000 };
-
-const CLUSTER_SCOPED = `Namespace Node PersistentVolume APIService.apiregistration.k8s.io
-  ClusterRole.rbac.authorization.k8s.io ClusterRoleBinding.rbac.authorization.k8s.io
-  CustomResourceDefinition.apiextensions.k8s.io CertificateSigningRequest.certificates.k8s.io
-  StorageClass.storage.k8s.io CSIDriver.storage.k8s.io CSINode.storage.k8s.io VolumeAttachment.storage.k8s.io
-  IngressClass.networking.k8s.io PriorityClass.scheduling.k8s.io RuntimeClass.node.k8s.io
-  MutatingWebhookConfiguration.admissionregistration.k8s.io ValidatingWebhookConfiguration.admissionregistration.k8s.io
-  ValidatingAdmissionPolicy.admissionregistration.k8s.io ValidatingAdmissionPolicyBinding.admissionregistration.k8s.io
-`.split(/\s+/);
 
 /** The latest moment at which the object says that it was written. */
 function lastWritten({ metadata, status }: KubeObject): number {
@@ -51,7 +43,8 @@ export class KubectlInput {
   #count = 0;
   #records: CaptureRecord[] = [];
   readonly #covered = new Map<string, { kind: KindRef; namespaces: Set<string> }>();
-  readonly #clusterScoped = new Set(CLUSTER_SCOPED);
+
+  constructor(private readonly kinds: Kinds) {}
 
   add(value: unknown): CaptureRecord[] {
     if (isRecord(value) && "at" in value && !("apiVersion" in value))
@@ -121,17 +114,10 @@ export class KubectlInput {
     metadata.resourceVersion ??= String(this.#count);
     const object: unknown = { ...given, metadata };
     checkObject(object);
-    const { spec } = object;
-    if (
-      object.kind === "CustomResourceDefinition" &&
-      isRecord(spec) &&
-      spec.scope === "Cluster" &&
-      isRecord(spec.names)
-    )
-      this.#clusterScoped.add(`${String(spec.names.kind)}.${String(spec.group)}`);
-    if (isManifest && !this.#clusterScoped.has(kindId(object))) metadata.namespace ??= "default";
+    if (isManifest) this.kinds.place(object);
+    this.kinds.learn(object, !isManifest);
     // Only a repeated manifest needs a later generation, and any higher number will do for that.
-    if (isManifest && spec !== undefined)
+    if (isManifest && object.spec !== undefined)
       metadata.generation ??= this.#snapshot?.has(objectId(refOf(object))) === false ? 1 : this.#count;
     metadata.uid ??= `uid-${digest(objectId(refOf(object)))}`;
     return object;

@@ -1,6 +1,8 @@
 // Reads a capture, or what kubectl printed, in one pass, so that a pipe will do and memory stays flat.
 import { reasonOf, UsageError } from "../../api/errors.js";
+import type { SluiceFunction } from "../../api/function.js";
 import { oneLine } from "../../util/terminal.js";
+import { Kinds } from "../cluster/kinds.js";
 import { type Document, JsonSplitter, type Splitter, YamlSplitter } from "./documents.js";
 import { decodeRecord, isHeader } from "./format.js";
 import { KubectlInput } from "./kubectl.js";
@@ -40,6 +42,8 @@ class Reader {
   #input: CaptureInput | KubectlInput | undefined;
   #lines = 0;
 
+  constructor(private readonly kinds: Kinds) {}
+
   add(line: Line): void {
     this.#lines = line.number;
     if (!this.#splitter && line.text.trim() === "") return;
@@ -67,19 +71,25 @@ class Reader {
   #take({ line, value }: Document): void {
     try {
       if (!this.#input && isHeader(value)) this.#input = new CaptureInput();
-      else for (const record of (this.#input ??= new KubectlInput()).add(value)) this.records.push(record);
+      else
+        for (const record of (this.#input ??= new KubectlInput(this.kinds)).add(value))
+          this.records.push(record);
     } catch (cause) {
       throw new LineError(line, cause);
     }
   }
 }
 
-/** The records of the file at `path`, in batches. Whatever is wrong with the file is a UsageError. */
+/**
+ * The records of the file at `path`, in batches. Whatever is wrong with the file is a UsageError. `functions` tell
+ * the scope of their kinds, which a manifest does not.
+ */
 export async function* readCapture(
   path: string,
   warn: (message: string) => void,
+  functions: readonly SluiceFunction[] = [],
 ): AsyncGenerator<CaptureRecord[]> {
-  const reader = new Reader();
+  const reader = new Reader(new Kinds(functions));
   let isCut = false;
   let warning: string | undefined;
   try {

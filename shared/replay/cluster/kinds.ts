@@ -1,10 +1,13 @@
 // What a replay knows of kinds, with no discovery to ask: their scope, and where the input is complete.
 import type { SluiceFunction } from "../../api/function.js";
-import { groupOf, kindId, type KindRef } from "../../api/objects.js";
+import { definitionOf, isDefinedKind } from "../../api/kind.js";
+import { groupOf, kindId, type KindRef, type KubeObject } from "../../api/objects.js";
 import { resourceOf } from "../../api/resources.js";
 import type { Resource } from "../../runtime/ports.js";
-import { declaredKinds } from "../../scope/subscription.js";
+import { isRecord } from "../../util/json.js";
 import type { Covered } from "../capture/records.js";
+
+const CRD = "CustomResourceDefinition.apiextensions.k8s.io";
 
 export class Kinds {
   readonly #resources = new Map<string, Resource>();
@@ -12,20 +15,38 @@ export class Kinds {
 
   /** With `complete`, whatever the input lacks does not exist. */
   constructor(
-    functions: SluiceFunction[],
+    functions: readonly SluiceFunction[],
     private readonly complete = false,
   ) {
-    // Only a kind's definition tells its scope, and a manifest does not carry that.
-    for (const kind of functions.flatMap(declaredKinds)) this.resource(kind);
+    // A kind may be defined more than once. The definition that the functions name comes first.
+    for (const fn of functions) {
+      const kinds = [fn.for, ...fn.owns, ...[...fn.watches, ...fn.rights].map(({ kind }) => kind)];
+      for (const kind of kinds.filter(isDefinedKind)) this.resource(kind);
+    }
   }
 
   resource(kind: KindRef): Resource {
     let resource = this.#resources.get(kindId(kind));
     if (!resource) {
-      resource = resourceOf(kind);
+      resource = resourceOf(isDefinedKind(kind) ? kind : (definitionOf(kind) ?? kind));
       this.#resources.set(kindId(kind), resource);
     }
     return resource;
+  }
+
+  /** Notes the scope that `object` shows: that of the kind it defines if it is a CRD, and its own if it was stored. */
+  learn(object: KubeObject, wasStored: boolean): void {
+    const { metadata, spec } = object;
+    if (wasStored) this.resource(object).namespaced = Boolean(metadata.namespace);
+    if (kindId(object) !== CRD || !isRecord(spec) || !isRecord(spec.names)) return;
+    const defined = { apiVersion: `${String(spec.group)}/v1`, kind: String(spec.names.kind) };
+    this.resource(defined).namespaced = spec.scope !== "Cluster";
+  }
+
+  /** Gives a manifest the namespace that a cluster would: "default" if it needs one, and none at cluster scope. */
+  place(manifest: KubeObject): void {
+    if (this.resource(manifest).namespaced) manifest.metadata.namespace ||= "default";
+    else delete manifest.metadata.namespace;
   }
 
   hasGeneration(object: KindRef): boolean {
