@@ -4,6 +4,9 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
 
+/** The history is read from etcd, so it must be whole, and in JSON. */
+export const API_SERVER_ARGS = ["--etcd-compaction-interval=0", "--storage-media-type=application/json"];
+
 export const now = () => Number(process.hrtime.bigint()) / 1e6;
 
 export interface Run {

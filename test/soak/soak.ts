@@ -1,6 +1,7 @@
 // Rounds of faults under churn. After each, the churn stops, the cluster must converge, and the history is checked.
 import { setTimeout as sleep } from "node:timers/promises";
 import { scoped } from "../../shared/util/loops.js";
+import type { Client } from "../support/client.js";
 import { Widget } from "../support/kinds.js";
 import { eventually } from "../support/wait.js";
 import { divergences, overlaps, skippedFinalizers, wrongDeletes } from "./checker.js";
@@ -10,14 +11,10 @@ import { seeded } from "./random.js";
 import type { Stage } from "./stage.js";
 
 /** Far less than any resync or periodic list, so none of those can be what repairs the cluster. */
-const CONVERGE_MS = 75_000;
+export const CONVERGE_MS = 75_000;
 
 /** Resolves to what is still wrong when the time is up. */
-async function converge(
-  { plane: { admin } }: Stage,
-  churn: Churn,
-  patienceMs = CONVERGE_MS,
-): Promise<string[]> {
+export async function converge(admin: Client, churn: Churn, patienceMs = CONVERGE_MS): Promise<string[]> {
   return eventually(async () => {
     // Children first: an owner that the later list lacks is then really gone.
     const configMaps = [...(await admin.list(ConfigMap, "home")), ...(await admin.list(ConfigMap, "away"))];
@@ -43,7 +40,7 @@ export async function soak(
   let violations: string[];
   try {
     await churn.populate();
-    violations = await converge(stage, churn);
+    violations = await converge(plane.admin, churn);
     for (const [index, round] of rounds.entries()) {
       if (violations.length > 0) break;
       await scoped([], async (churning) => {
@@ -53,7 +50,7 @@ export async function soak(
       const healed = performance.now();
       const finished = history.runs.filter(({ end }) => end !== undefined);
       const hasFailed = overlaps(finished, history.faults).violations.length > 0;
-      const diverged = await converge(stage, churn, hasFailed ? 0 : CONVERGE_MS);
+      const diverged = await converge(plane.admin, churn, hasFailed ? 0 : CONVERGE_MS);
       const seconds = ((performance.now() - healed) / 1000).toFixed(1);
       await history.catchUp();
       const { runs, steps, faults, deletedByChurn } = history;

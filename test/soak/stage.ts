@@ -8,16 +8,17 @@ import { natsCluster } from "../support/nats-cluster.js";
 import { ROOT, sluice } from "../support/process.js";
 import { privateControlPlane } from "../support/servers.js";
 import { tcpProxy } from "../support/tcp-proxy.js";
-import { History } from "./history.js";
+import { API_SERVER_ARGS, History } from "./history.js";
 
 export type Stage = Awaited<ReturnType<typeof startStage>>;
 export type Member = Stage["workers"][number];
 
 /** The history and the processes' logs go to `dir`. */
 export async function startStage(dir: string, workerEnv: Record<string, string> = {}) {
-  // The history is read from etcd, so it must be whole, and in JSON.
-  const apiServerArgs = ["--etcd-compaction-interval=0", "--storage-media-type=application/json"];
-  const [plane, nats] = await Promise.all([privateControlPlane({ apiServerArgs }), natsCluster()]);
+  const [plane, nats] = await Promise.all([
+    privateControlPlane({ apiServerArgs: API_SERVER_ARGS }),
+    natsCluster(),
+  ]);
   const history = new History(dir, plane.etcd.url);
   const cache = tempDir();
 

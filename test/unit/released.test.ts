@@ -22,7 +22,7 @@ it("the capture replays, and meets its saved expectation", async () => {
   expect(output).not.toMatch(/warning/i);
 });
 
-it("sluice replay --json still prints every field of each type of line", async () => {
+it("sluice replay --json still prints every field, and takes the same events for echoes", async () => {
   const released = sampleText("replay.jsonl")
     .trim()
     .split("\n")
