@@ -130,9 +130,9 @@ it("reads tags, blocks and flow collections as kubectl does", () => {
 });
 
 it("reads what kubectl prints as kubectl does", async () => {
-  // kubectl cannot read its own key "<<".
-  const given = values.filter((value) => !Object.hasOwn(Object(value), "<<"));
-  const text = printed(JSON.stringify(thing(given)).replace(/[\x7f-\x9f\uffff]/g, ""), "yaml");
+  // kubectl cannot print these characters, nor read back a key "<<" that it has printed.
+  const given = values.filter((value) => !/[\x7f-\x9f\uffff]|"<<":/.test(JSON.stringify(value)));
+  const text = printed(JSON.stringify(thing(given)), "yaml");
   await expectSluiceReads(text, kubectlReads(text));
 });
 
