@@ -1,23 +1,37 @@
-// zod's checks on strings, numbers and arrays, as OpenAPI. Refinements are left to zod, before each run.
-import type { z } from "zod";
+// zod's checks on strings, numbers and arrays, as OpenAPI. Whatever the API server might judge more strictly than
+// zod is left to zod, which checks before each run.
+import { z } from "zod";
 import { inexpressible, type Schema } from "./openapi.js";
 import { goPattern } from "./pattern.js";
 
 type Check = z.core.$ZodChecks["_zod"]["def"];
 
-/** zod's formats that the API server knows too. */
+type Format = z.core.$ZodCheckStringFormatDef;
+
+/** zod's formats of which the API server accepts every value. */
 const FORMATS: Record<string, string> = {
   cidrv4: "cidr",
-  cidrv6: "cidr",
   date: "date",
   datetime: "date-time",
   email: "email",
   guid: "uuid",
   ipv4: "ipv4",
   ipv6: "ipv6",
-  url: "uri",
   uuid: "uuid",
 };
+
+/** What all values of a format have in common, where zod's own pattern is not what it checks. */
+const PATTERNS: Record<string, RegExp> = {
+  // zod takes any number for the prefix length, even 1.5.
+  cidrv6: /^[\da-fA-F.]*:[\da-fA-F.:]*\/(12[0-8]|1[01]\d|\d\d?|.*[.eN].*)$/,
+  url: /^[^!-~]*[A-Za-z][-+.A-Za-z\d\t\n\r]*:/,
+};
+
+/** A URL from which zod may remove white space before its further checks. */
+const UNTIDY_URL = { pattern: String.raw`^[^!-~]|[^!-~]$|[\t\n\r]` };
+
+/** zod allows for rounding when it divides, so it takes most integers beyond this for a multiple. */
+const ROUGH_MULTIPLES = 2 ** 49;
 
 const INTEGER_RANGES: Record<string, [number, number]> = {
   safeint: [-Infinity, Infinity],
@@ -37,26 +51,57 @@ export function lengthOf(checks: Check[], unit: "Length" | "Items"): Schema {
     if (check.check === "max_length") max = Math.min(max, check.maximum);
     if (check.check === "length_equals") min = max = check.length;
   }
+  [min, max] = [Math.ceil(min), Math.floor(max)];
   return { ...(min > 0 && { [`min${unit}`]: min }), ...(max < Infinity && { [`max${unit}`]: max }) };
 }
 
 export function stringOf(checks: Check[], path: string): Schema {
-  const schema: Schema = { type: "string", ...lengthOf(checks, "Length") };
+  const url = checks.findIndex((check) => "format" in check && check.format === "url");
+  if (url < 0) return { type: "string", ...textChecksOf(checks, path) };
+  const later = textChecksOf(checks.slice(url + 1), path);
+  const isNormalized = (checks[url] as z.core.$ZodURLDef).normalize;
+  return {
+    type: "string",
+    ...textChecksOf(checks.slice(0, url + 1), path),
+    ...(Object.keys(later).length > 0 && !isNormalized && { anyOf: [later, UNTIDY_URL] }),
+  };
+}
+
+function textChecksOf(checks: Check[], path: string): Schema {
+  const schema = lengthOf(checks, "Length");
   for (const check of checks) {
     if (check.check !== "string_format") continue;
-    // The API server's date-time needs a zone.
-    const format = "local" in check && check.local ? undefined : FORMATS[check.format];
+    const format = formatOf(check);
     if (format) schema.format = format;
-    if (format || !check.pattern) continue;
-    const go = goPattern(check.pattern);
+    const regex = format ? undefined : patternOf(check);
+    if (!regex) continue;
+    const go = goPattern(regex);
     if ("pattern" in go) {
       if (schema.pattern === undefined) schema.pattern = go.pattern;
       else (schema.allOf ??= []).push(go);
     } else if (check.format === "regex") {
-      inexpressible(path, `${go.unsupported} in the pattern ${check.pattern}`, "check it with .refine()");
+      inexpressible(path, `${go.unsupported} in the pattern ${regex}`, "check it with .refine()");
     }
   }
   return schema;
+}
+
+/** z.stringFormat() makes one, under any name. */
+const isCustom = (check: Format): boolean => "fn" in check;
+
+function formatOf(check: Format): string | undefined {
+  if (isCustom(check) || (check.format === "email" && check.pattern !== z.regexes.email)) return undefined;
+  // The API server's date-time needs seconds and a zone.
+  const { local, precision } = check as Partial<z.core.$ZodISODateTimeDef>;
+  return local || precision === z.TimePrecision.Minute ? undefined : FORMATS[check.format];
+}
+
+function patternOf(check: Format): RegExp | undefined {
+  if (isCustom(check)) return check.pattern;
+  // zod's pattern for a `position` does not reach past a line break.
+  if (check.format === "includes")
+    return new RegExp(z.util.escapeRegex((check as z.core.$ZodCheckIncludesDef).includes));
+  return PATTERNS[check.format] ?? check.pattern;
 }
 
 export function numberOf(checks: Check[]): Schema {
@@ -67,12 +112,10 @@ export function numberOf(checks: Check[]): Schema {
   const schema: Schema = { type: range ? "integer" : "number" };
   let [min, max] = range ?? [-Infinity, Infinity];
   for (const check of checks) {
-    // The API server divides in floating point, so it finds 0.3 no multiple of 0.1.
-    if (check.check === "multiple_of" && Number.isInteger(check.value))
-      schema.multipleOf = Number(check.value);
     if (check.check !== "greater_than" && check.check !== "less_than") continue;
     const bound = Number(check.value);
-    // It also cuts a fractional bound to an integer before it compares an integer with it.
+    // To compare an integer with a bound, the API server first cuts the bound to an integer of 64 bits.
+    if (Math.abs(bound) >= 2 ** 63) continue;
     const exclusive = !check.inclusive && Number.isInteger(bound);
     if (check.check === "greater_than" && bound >= min) {
       min = range ? Math.ceil(bound) : bound;
@@ -82,10 +125,21 @@ export function numberOf(checks: Check[]): Schema {
       schema.exclusiveMaximum = exclusive;
     }
   }
-  const { exclusiveMinimum, exclusiveMaximum, ...rest } = schema;
+  const { type, exclusiveMinimum, exclusiveMaximum } = schema;
   return {
-    ...rest,
+    type,
+    ...(range && multipleOf(checks, Math.max(-min, max))),
     ...(min > -Infinity && { minimum: min, ...(exclusiveMinimum && { exclusiveMinimum }) }),
     ...(max < Infinity && { maximum: max, ...(exclusiveMaximum && { exclusiveMaximum }) }),
   };
+}
+
+/** For an integer of at most this `magnitude`. Of fractions, zod accepts near misses that the API server would not. */
+function multipleOf(checks: Check[], magnitude: number): Schema {
+  const step = checks
+    .flatMap((check) => (check.check === "multiple_of" ? [Math.abs(Number(check.value))] : []))
+    .findLast((value) => Number.isInteger(value) && value > 0 && value < ROUGH_MULTIPLES);
+  if (!step) return {};
+  if (magnitude < ROUGH_MULTIPLES) return { multipleOf: step };
+  return { anyOf: [{ multipleOf: step }, { minimum: ROUGH_MULTIPLES }, { maximum: -ROUGH_MULTIPLES }] };
 }

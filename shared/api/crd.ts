@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import { UsageError } from "./errors.js";
 import type { SluiceFunction } from "./function.js";
 import { isDefinedKind, type Kind } from "./kind.js";
+import { metaOf, refuseRulesIn, withRulesInlined } from "./meta.js";
 import { groupOf, kindId, type Manifest, sameKind } from "./objects.js";
 import { inexpressible, KEEP_UNKNOWN, type Schema } from "./openapi.js";
 import { structuralOf } from "./structural.js";
@@ -45,7 +46,7 @@ export function crdOf(kind: Kind): Manifest {
           storage: true,
           subresources: { status: {} },
           ...(columns.length > 0 && { additionalPrinterColumns: columns }),
-          schema: { openAPIV3Schema: rootOf(kind) },
+          schema: { openAPIV3Schema: withRulesInlined(rootOf(kind)) },
         },
       ],
     },
@@ -76,32 +77,47 @@ export function crdsOf(functions: readonly SluiceFunction[]): Manifest[] {
 
 function rootOf(kind: Kind): Schema {
   const spec = partOf(kind, "spec");
-  // Without a default, an object that leaves out `spec` would get none of the defaults inside it.
-  if (spec.default === undefined && kind.spec.safeParse({}).success) spec.default = {};
+  const mayBeEmpty = kind.spec.safeParse({}).success;
+  // Without a default, an object that leaves out `spec` would get none of the defaults inside it. But the API server
+  // refuses a CRD whose default breaks a rule, as an empty spec may.
+  if (spec.default === undefined && mayBeEmpty && !spec.rules) spec.default = {};
+  const isRequired = spec.default === undefined && !mayBeEmpty && !kind.spec.safeParse(undefined).success;
   return {
     type: "object",
     properties: { spec, status: statusOf(kind) },
-    ...(spec.default === undefined && !kind.spec.safeParse(undefined).success && { required: ["spec"] }),
+    ...(isRequired && { required: ["spec"] }),
   };
 }
 
 /** No field is required, because a run that throws writes its conditions alone. */
 function statusOf(kind: Kind): Schema {
-  const { description, properties, additionalProperties, ...rest } = partOf(kind, "status");
+  const given = partOf(kind, "status");
+  const { properties, additionalProperties } = given;
+  refuseRulesIn(
+    additionalProperties,
+    `${kindId(kind)} status.*`,
+    "a status that is a record allows any value",
+  );
+  const condition = properties?.conditions?.items;
+  const conditionFields = Object.entries(CONDITION_FIELDS).map(
+    ([name, field]) => [name, { ...metaOf(condition?.properties?.[name]), ...field }] as const,
+  );
   return {
     type: "object",
-    ...(description && { description }),
-    ...((additionalProperties ?? rest["x-kubernetes-preserve-unknown-fields"]) && KEEP_UNKNOWN),
+    ...metaOf(given),
+    ...((additionalProperties ?? given["x-kubernetes-preserve-unknown-fields"]) && KEEP_UNKNOWN),
     properties: {
       ...properties,
-      observedGeneration: { type: "integer", format: "int64" },
+      observedGeneration: { ...metaOf(properties?.observedGeneration), type: "integer", format: "int64" },
       conditions: {
+        ...metaOf(properties?.conditions),
         type: "array",
         "x-kubernetes-list-type": "map",
         "x-kubernetes-list-map-keys": ["type"],
         items: {
+          ...metaOf(condition),
           type: "object",
-          properties: { ...properties?.conditions?.items?.properties, ...CONDITION_FIELDS },
+          properties: { ...condition?.properties, ...Object.fromEntries(conditionFields) },
           required: ["type", "status"],
         },
       },

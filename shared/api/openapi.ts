@@ -1,10 +1,12 @@
 // The part of OpenAPI that a CRD may use, and how alternatives fit into it.
 import { isDeepStrictEqual } from "node:util";
 import { UsageError } from "./errors.js";
+import { type Notes, refuseMeta, refuseRulesIn, type Rules } from "./meta.js";
 
-export interface Schema {
+export interface Schema extends Notes {
+  /** From `.meta()`. They are kept apart until the CRD is written, so that none is dropped unnoticed. */
+  rules?: Rules;
   type?: "object" | "array" | "string" | "integer" | "number" | "boolean";
-  description?: string;
   default?: unknown;
   nullable?: boolean;
   enum?: unknown[];
@@ -49,7 +51,12 @@ export function orNull({ enum: values, ...schema }: Schema): Schema {
 export function unionOf(options: Schema[], path: string): Schema {
   const [first = inexpressible(path, "a field that can hold no value but null")] = options;
   if (options.every((option) => isDeepStrictEqual(option, first))) return first;
-  const merged = { ...widened(options, path), ...(first.description && { description: first.description }) };
+  const { description, rules } = first;
+  for (const key of options.flatMap((option) => Object.keys(option.rules ?? {}) as (keyof Rules)[])) {
+    if (options.some((option) => !isDeepStrictEqual(option.rules?.[key], rules?.[key])))
+      refuseMeta(path, key, "the options of a union differ in it; give it to the union, or to each option");
+  }
+  const merged = { ...widened(options, path), ...(description && { description }), ...(rules && { rules }) };
   return options.some(({ nullable }) => nullable) ? orNull(merged) : merged;
 }
 
@@ -60,7 +67,10 @@ function widened(options: Schema[], path: string): Schema {
     ),
   );
   const only = (...allowed: Schema["type"][]): boolean => [...types].every((type) => allowed.includes(type));
-  if (types.has(undefined)) return KEEP_UNKNOWN;
+  if (types.has(undefined)) {
+    for (const { rules, ...option } of options) refuseRulesIn(option, path, "a union allows any value there");
+    return KEEP_UNKNOWN;
+  }
   if (only("object")) return mergedObjects(options, path);
   if (only("array"))
     return {
@@ -92,6 +102,13 @@ function mergedObjects(options: Schema[], path: string): Schema {
       fields.set(name, [...(fields.get(name) ?? []), field]);
     }
   }
+  // An option that keeps unknown fields may have any value under the name of another option's field.
+  const loose = options.filter((option) => option["x-kubernetes-preserve-unknown-fields"]);
+  for (const [name, all] of fields) {
+    if (loose.every(({ properties = {} }) => Object.hasOwn(properties, name))) continue;
+    for (const field of all) refuseRulesIn(field, `${path}.${name}`, "a union allows any value there");
+    fields.set(name, [orNull(KEEP_UNKNOWN)]);
+  }
   const required = [...fields.keys()].filter((name) =>
     options.every((option) => option.required?.includes(name)),
   );
@@ -99,7 +116,7 @@ function mergedObjects(options: Schema[], path: string): Schema {
     type: "object",
     properties: Object.fromEntries([...fields].map(([name, all]) => [name, unionOf(all, `${path}.${name}`)])),
     ...(required.length > 0 && { required }),
-    ...(options.some((option) => option["x-kubernetes-preserve-unknown-fields"]) && KEEP_UNKNOWN),
+    ...(loose.length > 0 && KEEP_UNKNOWN),
     anyOf: options.map(demandsOf),
   };
 }

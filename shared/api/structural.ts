@@ -2,6 +2,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { checksOf, lengthOf, numberOf, stringOf } from "./constraints.js";
+import { refuseRulesInZod, withMeta } from "./meta.js";
 import { inexpressible, KEEP_UNKNOWN, orNull, type Schema, unionOf } from "./openapi.js";
 
 type Zod = z.core.$ZodType;
@@ -26,8 +27,7 @@ export function structuralOf(schema: Zod, path: string, parents: readonly Zod[] 
     inexpressible(path, "recursion", "use z.unknown() for the nested part");
   }
   const child: Child = (inner, step = "") => structuralOf(inner, path + step, [...parents, schema]);
-  const description = z.globalRegistry.get(schema)?.description;
-  return { ...convert(schema, path, child), ...(description && { description }) };
+  return withMeta(convert(schema, path, child), schema, path);
 }
 
 function convert(schema: Zod, path: string, child: Child): Schema {
@@ -40,6 +40,10 @@ function convert(schema: Zod, path: string, child: Child): Schema {
       "convert it in the function",
     );
   }
+  // z.coerce takes a value of any type.
+  if ("coerce" in def && def.coerce && ["string", "number", "boolean"].includes(def.type))
+    return orNull(KEEP_UNKNOWN);
+  refuseRulesInZod(undescribed(def), path, "only zod checks the part of this field that has it");
   switch (def.type) {
     case "string":
       return stringOf(checks, path);
@@ -63,7 +67,7 @@ function convert(schema: Zod, path: string, child: Child): Schema {
       if (def.mode === "loose") return { type: "object", ...KEEP_UNKNOWN };
       return { type: "object", additionalProperties: child(def.valueType, ".*") };
     case "union": {
-      const options = def.options.filter(({ _zod }) => !["null", "undefined"].includes(_zod.def.type));
+      const options = def.options.filter((option) => !isEmpty(option));
       const union = unionOf(
         options.map((option) => child(option)),
         path,
@@ -86,11 +90,21 @@ function convert(schema: Zod, path: string, child: Child): Schema {
   }
 }
 
+const isEmpty = ({ _zod }: Zod): boolean => ["null", "undefined"].includes(_zod.def.type);
+
+/** The schemas inside this one that have no place in the CRD. */
+function undescribed(def: z.core.$ZodTypes["_zod"]["def"]): unknown {
+  if (def.type === "object") return def.catchall;
+  if (def.type === "record") return def.mode === "loose" ? [def.keyType, def.valueType] : def.keyType;
+  if (def.type === "union") return def.options.filter(isEmpty);
+  if (def.type === "template_literal") return def.parts;
+}
+
 function enumOf(values: unknown[], path: string): Schema {
   const options = values
     .filter((value) => value !== null && value !== undefined)
     .map((value): Schema => {
-      const type = Number.isInteger(value) ? "integer" : typeof value;
+      const type = Number.isSafeInteger(value) ? "integer" : typeof value;
       if (type === "string" || type === "integer" || type === "number" || type === "boolean")
         return { type, enum: [value] };
       inexpressible(path, `a ${type} literal`);

@@ -4,6 +4,7 @@ import { crdOf } from "../../shared/api/crd.js";
 import { validated } from "../../shared/api/validate.js";
 import { defineKind, z } from "../../shared/index.js";
 import { admin, cleanup, uniqueName } from "../support/index.js";
+import { accepted, FIXED, leaves, nested, type Sample } from "../support/schemas.js";
 
 async function install(given: object) {
   const kind = defineKind({
@@ -146,9 +147,42 @@ it("carries names, columns and descriptions", async () => {
   expect(spec.versions[0].schema.openAPIV3Schema.properties.spec.properties.text.description).toBe("Words.");
 });
 
+it("has the API server enforce what .meta() says, at any depth and on wrappers", async () => {
+  const cel = (rule: string) => ({ "x-kubernetes-validations": [{ rule, message: `broke ${rule}` }] });
+  const { offer, object } = await install({
+    spec: z
+      .object({
+        min: z.int().default(1),
+        max: z.int().meta(cel("self != 7")).default(9).meta(cel("self != 8")),
+        ports: z
+          .array(z.object({ name: z.string(), port: z.int().meta(cel("self != 22")).optional() }))
+          .optional()
+          .meta({ "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"] }),
+        labels: z.record(z.string(), z.string()).meta({ maxProperties: 1 }).nullish(),
+        source: source.meta(cel("self.type != 'inline'")).optional(),
+      })
+      .meta(cel("self.min <= self.max")),
+    status: z.object({ ready: z.int() }).meta(cel("!has(self.ready) || self.ready >= 0")),
+  });
+  for (const spec of [undefined, {}, { ports: [{ name: "a" }, { name: "b", port: 80 }], labels: { a: "" } }])
+    expect((await offer(spec)).status).toBe(201);
+  for (const [spec, message] of [
+    [{ min: 10 }, "broke self.min <= self.max"],
+    [{ max: 7 }, "broke self != 7"],
+    [{ max: 8 }, "broke self != 8"],
+    [{ ports: [{ name: "a", port: 22 }] }, "broke self != 22"],
+    [{ ports: [{ name: "a" }, { name: "a" }] }, "spec.ports[1]: Duplicate value"],
+    [{ labels: { a: "", b: "" } }, "spec.labels: Too many"],
+    [{ source: { type: "inline", text: "" } }, "broke self.type != 'inline'"],
+  ])
+    expect((await offer(spec)).body.message).toContain(message);
+  await admin.apply(object);
+  await expect(admin.patch(object, { status: { ready: -1 } }, "status")).rejects.toThrow("broke !has");
+});
+
 it("accepts the CRD of any nesting of these schemas, and stores its values intact", async () => {
   type Sample = { schema: z.ZodType; value: unknown; text: string };
-  const leaves = Object.entries(CASES).flatMap(([text, [schema, good]]) =>
+  const cases = Object.entries(CASES).flatMap(([text, [schema, good]]) =>
     good.map((value) => ({ schema, value, text })),
   );
   const nestings: Record<string, (schema: z.ZodType, value: any, other: Sample) => [z.ZodType, unknown]> = {
@@ -169,7 +203,7 @@ it("accepts the CRD of any nesting of these schemas, and stores its values intac
       { is: 1, a: value },
     ],
   };
-  const leaf = fc.constantFrom<Sample>(...leaves);
+  const leaf = fc.constantFrom<Sample>(...cases);
   const sample = fc
     .tuple(leaf, fc.array(fc.tuple(fc.constantFrom(...Object.keys(nestings)), leaf), { maxLength: 4 }))
     .map(([first, steps]) =>
@@ -191,4 +225,28 @@ it("accepts the CRD of any nesting of these schemas, and stores its values intac
   samples.forEach(({ schema, value, text }, index) =>
     expect(stored[`f${index}`], text).toEqual(schema.parse(value)),
   );
+});
+
+it("never refuses or changes a value that zod accepts", async () => {
+  const samples = [
+    ...FIXED.map(accepted),
+    ...fc.sample(leaves, { seed: 1, numRuns: 500 }),
+    ...fc.sample(nested, { seed: 1, numRuns: 100 }),
+  ];
+  // Each field is a list of one schema's values, so that one request tries them all.
+  const byField = (each: (sample: Sample) => unknown) =>
+    Object.fromEntries(samples.map((sample, index) => [`f${index}`, each(sample)]));
+  const { kind, offer } = await install({ spec: z.object(byField(({ schema }) => z.array(schema))) });
+  const { status, body } = await offer(byField(({ values }) => values));
+  const refused = (body.details?.causes ?? []).map(
+    ({ field, message }) => `${samples[/f(\d+)/.exec(field + message)?.[1] ?? ""]?.text}: ${message}`,
+  );
+  expect([status, ...refused.slice(0, 10)]).toEqual([201]);
+  const read: any = validated(kind, body).spec;
+  samples.forEach(({ text, schema, values }, index) => {
+    expect(values.length, text).toBeGreaterThan(0);
+    // What is stored has defaults added, and what a function gets is what zod makes of the value.
+    expect(body.spec[`f${index}`], text).toMatchObject(values);
+    expect(read[`f${index}`], text).toEqual(z.array(schema).parse(values));
+  });
 });

@@ -41,6 +41,62 @@ describe("a construct that a CRD cannot express", () => {
   });
 });
 
+describe(".meta()", () => {
+  const RULES = { "x-kubernetes-validations": [{ rule: "self == oldSelf" }] };
+  const ruled = z.string().meta(RULES);
+  const partsOf = (given: object) =>
+    (crdOf(kindWith(given)).spec as any).versions[0].schema.openAPIV3Schema.properties;
+  const fieldOf = (field: z.ZodType) => partsOf({ spec: z.object({ field }) }).spec.properties.field;
+
+  it("passes on what documents a field, and ignores what no schema knows", () => {
+    const meta = { id: "a", title: "A", examples: [1n], deprecated: true, "x-order": 1, type: "string" };
+    expect(fieldOf(z.string().meta(meta))).toEqual({ type: "string", title: "A" });
+  });
+
+  it("keeps a rule that a union's options agree on, or that is on a field of only one", () => {
+    const union = z.union([z.object({ a: ruled, b: ruled }), z.object({ a: ruled.min(1) })]);
+    expect(fieldOf(union).properties).toEqual({
+      a: { type: "string", ...RULES },
+      b: { type: "string", ...RULES },
+    });
+  });
+
+  it("keeps the rules on the fields of a status that Sluice defines too", () => {
+    const conditions = z.array(z.object({ reason: ruled }).meta(RULES)).meta({ maxItems: 8 });
+    const status = z.object({ conditions, observedGeneration: z.int().meta(RULES) });
+    expect(partsOf({ status }).status.properties).toMatchObject({
+      conditions: { maxItems: 8, items: { ...RULES, properties: { reason: RULES } } },
+      observedGeneration: RULES,
+    });
+    expect(() => partsOf({ status: z.record(z.string(), ruled) })).toThrow("status.*: cannot pass");
+  });
+
+  it.each([
+    [z.string().meta({ "x-kubernetes-validation": [] }), "", "x-kubernetes-validation"],
+    [
+      z.string().meta({ "x-kubernetes-validations": [{ rul: "true" }] }),
+      "",
+      "x-kubernetes-validations.0.rule",
+    ],
+    [z.array(z.int()).meta({ "x-kubernetes-list-type": "bag" }), "", "x-kubernetes-list-type"],
+    [z.array(z.int()).meta({ uniqueItems: true }), "", "uniqueItems"],
+    [z.int().optional().meta({ default: 1 }), "", "default"],
+    [z.union([ruled, z.int()]), ""],
+    [z.union([z.object({ a: ruled }), z.object({ a: z.string() })]), ".a"],
+    [z.union([z.object({ a: ruled }), z.looseObject({})]), ".a"],
+    [z.union([z.array(ruled), z.unknown()]), "[]"],
+    [z.union([z.string(), z.null().meta(RULES)]), ""],
+    [z.record(ruled, z.int()), ""],
+    [z.looseRecord(z.string(), ruled), ""],
+    [z.object({}).catchall(z.lazy(() => z.object({ a: ruled.optional() }))), ""],
+  ])(
+    "is refused, with its path, where it cannot be passed on: %#",
+    (field, path, key = Object.keys(RULES)[0]) => {
+      expect(() => fieldOf(field)).toThrow(`Widget.example.com spec.field${path}: cannot pass "${key}"`);
+    },
+  );
+});
+
 describe("crdsOf", () => {
   const fn = (name: string, given: object) =>
     defineFunction({ name, for: { apiVersion: "v1", kind: "Pod" }, reconcile() {}, ...given });
