@@ -169,11 +169,13 @@ it.each([
   await eventually(() => expect(survivors(children)).toEqual([]));
 });
 
-it("works on an existing cluster when --kubeconfig asks, and ends if a server dies", async () => {
+it("works on an existing cluster when --kubeconfig asks, applies a folder as written, and ends if a server dies", async () => {
   const ns = await namespace();
   const dir = tempDir({
     "index.ts": `import { defineFunction } from "kube-sluice";
-      export default defineFunction({ name: "seer", for: ${JSON.stringify(Widget)}, reconcile: () => ({ status: { seen: true } }) });`,
+      export default defineFunction({ name: "seer", for: ${JSON.stringify(Widget)}, reconcile: ({ spec }) => ({ status: { seen: Object.values(spec).join() } }) });`,
+    "objects/a.yaml": `apiVersion: ${Widget.apiVersion}\nkind: Widget\nmetadata: { name: a, namespace: ${ns} }
+spec: { commit: 8e47290, id: 1234567890123456789 }\n---\n`,
   });
   // No kubectl is on this PATH, so the printed line must name the one in the cache.
   const SLUICE_CACHE_DIR = tempDir();
@@ -183,9 +185,11 @@ it("works on an existing cluster when --kubeconfig asks, and ends if a server di
     symlinkSync(path, join(bin, name));
   }
   const env = { WATCH_NAMESPACE: ns, SLUICE_CACHE_DIR, PATH: tempDir(), KUBEBUILDER_ASSETS: undefined };
-  const session = dev(["index.ts", "--kubeconfig", cluster.kubeconfig], dir, env);
-  const widget = await admin.create({ ...Widget, metadata: { name: "a", namespace: ns } });
-  await eventually(async () => expect((await admin.get(widget)).status).toMatchObject({ seen: true }));
+  const session = dev(["index.ts", "--kubeconfig", cluster.kubeconfig, "--apply", "objects"], dir, env);
+  const widget = { ...Widget, name: "a", namespace: ns };
+  await eventually(async () =>
+    expect((await admin.get(widget)).status.seen).toBe("8e47290,1234567890123456789"),
+  );
   expect((await pasted(session))()).toContain(ns);
   expect(session.stderr).toContain(join(bin, "kubectl"));
 
