@@ -27,7 +27,7 @@ rules:
   - { apiGroups: [example.com], resources: [websites/status], verbs: [patch] }
   - { apiGroups: [""], resources: [configmaps, services], verbs: [get, list, watch, create, patch] }
   - { apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, create, patch] }
-  - { apiGroups: [""], resources: [events], verbs: [create] }
+  - { apiGroups: [""], resources: [events], verbs: [create, patch] }
 ---
 { apiVersion: v1, kind: Namespace, metadata: { name: team-a } }
 ---

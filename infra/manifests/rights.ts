@@ -56,7 +56,7 @@ export function workerAccess(fn: SluiceFunction, resolve: Resolve): Access[] {
     {
       group: "",
       resource: "events",
-      verbs: ["create"],
+      verbs: ["create", "patch"],
       namespace: primary.namespaced ? undefined : "default",
     },
     ...fn.rights.map(({ kind, verbs, ...limits }) => to(kind, verbs, limits)),

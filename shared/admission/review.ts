@@ -8,6 +8,7 @@ import { selectorText } from "../api/selector.js";
 import { validated } from "../api/validate.js";
 import type { Api } from "../runtime/ports.js";
 import type { Logger } from "../telemetry/log.js";
+import { viaPlainJson } from "../util/exact-json.js";
 import { isRecord, wireCopy } from "../util/json.js";
 import { pause, scoped } from "../util/loops.js";
 import { isExempt } from "./exempt.js";
@@ -98,7 +99,7 @@ async function mutate(fn: SluiceFunction, sent: KubeObject, request: AdmissionRe
     result.kind === sent.kind &&
     isRecord(result.metadata);
   if (!isWhole) throw new Misuse("it must return nothing or the whole object, with its apiVersion and kind");
-  return jsonPatch.compare(sent, wireCopy(result));
+  return viaPlainJson(jsonPatch.compare, sent, result);
 }
 
 function schemaFault(fn: SluiceFunction, object: KubeObject): string | undefined {

@@ -84,7 +84,7 @@ export interface Context {
   delete(target: Target): Promise<void>;
   /** Whether the API server would let a ServiceAccount do this. A review that fails throws: it is never a no. */
   can(question: AccessQuestion): Promise<boolean>;
-  /** Records a Kubernetes Event on the primary, unless the previous run recorded the same. Never throws. */
+  /** Records a Kubernetes Event on the primary. Repeats are counted, and their rate is limited. Never throws. */
   event(event: EventInput): void;
   /** Sets a condition in the primary's status, even if the run then throws. */
   condition(condition: ConditionInput): void;

@@ -10,3 +10,11 @@ export function toMillis(duration: unknown): number | undefined {
   const millis = typeof duration === "string" && WITH_UNITS.test(duration) ? parse(duration) : duration;
   return typeof millis === "number" && Number.isFinite(millis) && millis >= 0 ? millis : undefined;
 }
+
+/** As `toMillis`, but a wait may be negative, as `deadline - now` is once the deadline has passed. */
+export function toSignedMillis(wait: unknown): number | undefined {
+  const isNegative = typeof wait === "string" ? /^\s*-/.test(wait) : typeof wait === "number" && wait < 0;
+  if (!isNegative) return toMillis(wait);
+  const size = toMillis(typeof wait === "string" ? wait.replace("-", "") : -(wait as number));
+  return size && -size;
+}

@@ -30,6 +30,18 @@ export class NotAuthorizedError extends ApiError {
   }
 }
 
+/** The object would not be valid after the write. */
+export class InvalidError extends ApiError {
+  constructor(
+    message: string,
+    reason: string,
+    /** The fields at fault, such as `spec.ports[1].name`. */
+    readonly fields: string[],
+  ) {
+    super(message, 422, reason);
+  }
+}
+
 /** The API server does not serve the kind, at least not yet. */
 export class KindMissingError extends Error {
   override readonly name: string = "KindMissingError";

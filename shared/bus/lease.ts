@@ -27,11 +27,13 @@ export interface LeaseRecord {
   /** The last holder did not finish, so `value` says nothing of what it did. */
   dirty: boolean;
   value: unknown;
+  /** When it was stored, by the server's clock. */
+  time: number;
   holder?: string | undefined;
 }
 
 export function noRecord(subject: string): LeaseRecord {
-  return { subject, seq: 0, heldFor: 0, dirty: false, value: undefined };
+  return { subject, seq: 0, heldFor: 0, dirty: false, value: undefined, time: 0 };
 }
 
 export async function readLease(bus: Bus, subject: string): Promise<LeaseRecord> {
@@ -49,7 +51,15 @@ export async function recordOf(
   const taken = !stored || stored.holder !== undefined;
   const heldFor = taken ? Math.max(0, message.time + LEASE_MS - (await bus.now())) : 0;
   const dirty = taken || stored.dirty === true;
-  return { subject, seq: message.seq, heldFor, dirty, value: stored?.value, holder: stored?.holder };
+  return {
+    subject,
+    seq: message.seq,
+    heldFor,
+    dirty,
+    value: stored?.value,
+    time: message.time,
+    holder: stored?.holder,
+  };
 }
 
 export class Lease {

@@ -1,7 +1,7 @@
 // The children that an external function is shown, and those that it asks for.
-import { messageOf } from "../api/errors.js";
+import { KindMissingError, messageOf } from "../api/errors.js";
 import { kindId, type KubeObject, type Manifest, objectId, refOf, sameKind } from "../api/objects.js";
-import { prepare } from "../runtime/apply.js";
+import { prepare } from "../runtime/manifest.js";
 import { ANNOTATION_PREFIX, controllerOf, markOf } from "../runtime/ownership.js";
 import type { Session } from "../runtime/session.js";
 import { plain } from "../util/terminal.js";
@@ -33,14 +33,21 @@ export async function currentChildren(
   const known = [...(memo?.objects.filter(({ version }) => version) ?? []), ...ledger.children()];
   const refs = new Map(known.map(({ ref }) => [objectId(ref), ref]));
   for (const kind of fn.owns) {
-    if (!remembered) {
-      const { namespaced } = await env.api.resource(kind, signal);
-      const namespace = namespaced ? session.ref.namespace : "";
-      (await env.api.list(kind, { namespace, selector: `${OWNER_LABEL}=${uid}`, signal })).forEach(consider);
-    }
-    for (const [id, ref] of refs) {
-      if (sameKind(kind, ref) && !found.has(id))
-        consider(await ledger.peek({ ...ref, apiVersion: kind.apiVersion }, signal));
+    try {
+      if (!remembered) {
+        const { namespaced } = await env.api.resource(kind, signal);
+        const namespace = namespaced ? session.ref.namespace : "";
+        (await env.api.list(kind, { namespace, selector: `${OWNER_LABEL}=${uid}`, signal })).forEach(
+          consider,
+        );
+      }
+      for (const [id, ref] of refs) {
+        if (sameKind(kind, ref) && !found.has(id))
+          consider(await ledger.peek({ ...ref, apiVersion: kind.apiVersion }, signal));
+      }
+    } catch (error) {
+      // A kind whose CRD is not installed has no children. By name, as the run may be another copy's of this package.
+      if ((error as Error).name !== KindMissingError.name) throw error;
     }
   }
   return [...found.keys()].sort().map((id) => session.handOut(found.get(id)!));

@@ -1,6 +1,6 @@
 // One run of an external function: ask, check the whole reply, then write through `ctx` as any function does.
 import type { Context } from "../api/context.js";
-import { toMillis } from "../api/duration.js";
+import { toSignedMillis } from "../api/duration.js";
 import { TerminalError } from "../api/errors.js";
 import type { RunResult } from "../api/function.js";
 import { type KubeObject, objectId, refOf } from "../api/objects.js";
@@ -49,5 +49,5 @@ export async function delegate(
   // A reply that says nothing of children keeps them from the pruning.
   if (!reply.children) for (const child of current) session.applied.add(objectId(refOf(child)));
   // Go writes a duration that was never set as 0 or "0s". As "at once", that would spin, and never let an object go.
-  return { status: reply.status, requeueAfter: toMillis(reply.requeueAfter) || undefined };
+  return { status: reply.status, requeueAfter: toSignedMillis(reply.requeueAfter) || undefined };
 }

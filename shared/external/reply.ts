@@ -1,7 +1,7 @@
 // What an external function answers. No error here quotes the reply: it may hold a Secret, and errors go to NATS.
 import type { Readable } from "node:stream";
 import { z } from "zod";
-import { type Duration, toMillis } from "../api/duration.js";
+import { type Duration, toSignedMillis } from "../api/duration.js";
 import { options } from "../api/options.js";
 import { parseExact } from "../util/exact-json.js";
 import { isRecord } from "../util/json.js";
@@ -41,7 +41,7 @@ const Reply = options({
   conditions: array(Condition).optional(),
   requeueAfter: z
     .custom<Duration>(
-      (value) => toMillis(value) !== undefined,
+      (value) => toSignedMillis(value) !== undefined,
       'must be milliseconds or a duration such as "30s"',
     )
     .optional(),

@@ -4,7 +4,7 @@ import type { Patch } from "../api/context.js";
 import { ApiError, hasCode, KindMissingError } from "../api/errors.js";
 import { isSecret, kindId, objectId, refOf } from "../api/objects.js";
 import type { KindRef, KubeObject, Manifest, ObjectRef } from "../api/objects.js";
-import type { Api, Resource, WriteOptions } from "../runtime/ports.js";
+import type { Api, FieldSchema, History, Resource, WriteOptions } from "../runtime/ports.js";
 import { stringifyExact } from "../util/exact-json.js";
 import { oneLine } from "../util/terminal.js";
 import { withoutEmptied, yamlSafe } from "./apply-body.js";
@@ -12,8 +12,9 @@ import { Discovery } from "./discovery.js";
 import { abortable } from "./exchange.js";
 import { type KubeSettings, loadTarget } from "./kubeconfig.js";
 import { collectionPath, objectPath, query } from "./paths.js";
+import { StatusSchemas } from "./schemas.js";
 import { type Request, Transport } from "./transport.js";
-import { events, normalize, type WatchEvent } from "./wire.js";
+import { events, normalize, type WatchEvent, withManagers } from "./wire.js";
 
 export type { KubeSettings, WatchEvent };
 
@@ -62,17 +63,23 @@ export async function connectKube(settings: KubeSettings): Promise<KubeClient> {
 }
 
 /** A call whose signal aborts throws the signal's reason. */
-export class KubeClient implements Api {
+export class KubeClient implements Api, History {
   readonly server: string;
   readonly #discovery: Discovery;
+  readonly #schemas: StatusSchemas;
 
   constructor(private readonly transport: Transport) {
     this.server = transport.server;
     this.#discovery = new Discovery(transport);
+    this.#schemas = new StatusSchemas(transport);
   }
 
   resource(kind: KindRef, signal?: AbortSignal): Promise<Resource> {
     return this.#discovery.resource(kind, signal);
+  }
+
+  statusSchema(kind: KindRef, refetch: boolean, signal?: AbortSignal): Promise<FieldSchema | undefined> {
+    return this.#schemas.get(kind, refetch, signal);
   }
 
   /** Resolves if the API server answers, and accepts the credentials. */
@@ -88,6 +95,21 @@ export class KubeClient implements Api {
     const action = `get ${objectId(ref)}`;
     const path = objectPath(action, ref, await this.resource(ref, signal));
     const object = await this.#json<KubeObject>(ref, { action, path, signal }).catch(absent);
+    return object && withManagers(object, ref);
+  }
+
+  /** Only a list can ask for an exact version. */
+  async getPast(
+    ref: ObjectRef,
+    resourceVersion: string,
+    signal?: AbortSignal,
+  ): Promise<KubeObject | undefined> {
+    const action = `get an earlier state of ${objectId(ref)}`;
+    const fieldSelector = `metadata.name=${ref.name.replace(/[\\,=]/g, "\\$&")}`;
+    const path =
+      collectionPath(action, ref, await this.resource(ref, signal), ref.namespace) +
+      query({ fieldSelector, resourceVersion, resourceVersionMatch: "Exact" });
+    const object = (await this.#json<List>(ref, { action, path, signal })).items?.[0];
     return object && normalize(object, ref);
   }
 
@@ -179,7 +201,7 @@ export class KubeClient implements Api {
     ref: ObjectRef,
     content: object,
     contentType: string,
-    { manager, subresource, signal }: WriteOptions,
+    { manager, subresource, precondition, dryRun, signal }: WriteOptions,
   ): Promise<KubeObject> {
     const action = `${verb} ${subresource ? "the status of " : ""}${objectId(ref)}`;
     let resource = await this.resource(ref, signal);
@@ -198,17 +220,24 @@ export class KubeClient implements Api {
       verb === "create"
         ? collectionPath(action, ref, resource, ref.namespace)
         : objectPath(action, ref, resource) + (subresource ? `/${subresource}` : "");
+    const body = stringifyExact(precondition ? withPrecondition(content, precondition) : content);
     const object = await this.#json<KubeObject>(ref, {
       action,
       method: verb === "create" ? "POST" : "PATCH",
-      path: path + query({ fieldManager: manager, force: verb === "apply" || undefined }),
+      path:
+        path +
+        query({
+          fieldManager: manager,
+          force: verb === "apply" || undefined,
+          dryRun: dryRun ? "All" : undefined,
+        }),
       contentType,
-      body: verb === "apply" ? yamlSafe(stringifyExact(content)) : stringifyExact(content),
+      body: verb === "apply" ? yamlSafe(body) : body,
       repeatable: verb !== "create" && !Array.isArray(content),
       confidential: isSecret(ref),
       signal,
     });
-    return normalize(object, ref);
+    return withManagers(object, ref);
   }
 
   #json<T>(kind: KindRef, request: Request): Promise<T> {
@@ -219,6 +248,15 @@ export class KubeClient implements Api {
     if (error instanceof KindMissingError) this.#discovery.forget(kind);
     throw error;
   }
+}
+
+/** The API server takes a uid and a resourceVersion in the object to be stored for preconditions. */
+function withPrecondition(content: object, precondition: NonNullable<WriteOptions["precondition"]>): object {
+  if (Array.isArray(content)) {
+    const guard = { op: "replace", path: "/metadata/resourceVersion", value: precondition.resourceVersion };
+    return [...(content as unknown[]), guard];
+  }
+  return { ...content, metadata: { ...precondition, ...(content as Partial<Manifest>).metadata } };
 }
 
 function collectionId(kind: KindRef, namespace: string): string {

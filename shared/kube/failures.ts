@@ -1,5 +1,5 @@
 // Turns the API server's refusals into errors that say what the caller should do.
-import { ApiError, KindMissingError, NotAuthorizedError } from "../api/errors.js";
+import { ApiError, InvalidError, KindMissingError, NotAuthorizedError } from "../api/errors.js";
 import { oneLine } from "../util/terminal.js";
 
 /** The parts of a metav1.Status that are read here. */
@@ -37,5 +37,7 @@ export function refusal(action: string, status: Status, confidential = false): E
     const causes = (details?.causes ?? []).map(({ field, reason }) => `${field ?? ""} ${reason ?? ""}; `);
     text = `${causes.join("")}the API server's message is withheld, as it may quote the Secret`;
   }
-  return new ApiError(`${line(text)} (${code}${reason && ` ${reason}`})`, code, reason);
+  const summary = `${line(text)} (${code}${reason && ` ${reason}`})`;
+  if (code !== 422) return new ApiError(summary, code, reason);
+  return new InvalidError(summary, reason, details?.causes?.map(({ field }) => field ?? "") ?? []);
 }

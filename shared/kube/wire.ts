@@ -1,4 +1,5 @@
 // Objects and watch events as they come off the wire.
+import { type FieldManager, rememberManagers } from "../api/managed-fields.js";
 import type { KindRef, KubeObject } from "../api/objects.js";
 import { refusal, type Status } from "./failures.js";
 import type { Request, Transport } from "./transport.js";
@@ -19,6 +20,12 @@ export function normalize(object: KubeObject, { apiVersion, kind }: KindRef): Ku
   object.kind = kind;
   object.metadata = metadata;
   return object;
+}
+
+/** As `normalize`, but `managersOf` can still tell who wrote what. */
+export function withManagers(object: KubeObject, kind: KindRef): KubeObject {
+  rememberManagers(object, (object.metadata as { managedFields?: FieldManager[] })?.managedFields ?? []);
+  return normalize(object, kind);
 }
 
 /** Yields the events that each chunk completes. */

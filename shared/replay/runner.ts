@@ -4,6 +4,7 @@ import { messageOf, NotCapturedError } from "../api/errors.js";
 import type { Identity } from "../runtime/covered.js";
 import type { Cache, Readers } from "../runtime/ports.js";
 import { runKey, type RunReport, type RunRequest } from "../runtime/run.js";
+import { parseExact } from "../util/exact-json.js";
 import { MemoryApi } from "./cluster/api.js";
 import { handOut } from "./cluster/secrets.js";
 import type { Store } from "./cluster/store.js";
@@ -43,7 +44,7 @@ export class Runner {
     },
     {
       write: (line) => {
-        const { level, msg = "", ...fields } = JSON.parse(line) as { level: string; msg?: unknown };
+        const { level, msg = "", ...fields } = parseExact(line) as { level: string; msg?: unknown };
         this.#logs.push({ level, message: String(msg), ...(Object.keys(fields).length > 0 && { fields }) });
       },
     },
@@ -84,6 +85,7 @@ export class Runner {
         assertHeld: () => {},
         random: () => 0,
         untimed: !timeouts,
+        plainEvents: true,
         handOut,
       },
     );

@@ -2,6 +2,7 @@
 import { messageOf } from "../api/errors.js";
 import type { SluiceFunction } from "../api/function.js";
 import { type KubeObject, objectId, type ObjectRef, refOf } from "../api/objects.js";
+import { travelling } from "../bus/envelope.js";
 import { isCovered } from "../runtime/covered.js";
 import { type Memo, paceDelay } from "../runtime/memo.js";
 import type { Readers } from "../runtime/ports.js";
@@ -72,7 +73,7 @@ export class Scheduler {
   }
 
   changed(before: KubeObject | undefined, after: KubeObject | undefined): void {
-    const object = (after ?? before)!;
+    const object = travelling((after ?? before)!);
     const former = before && after && relations(before) !== relations(after) ? [before.metadata] : [];
     for (const [fn, router] of this.#routers) {
       const { namespaced } = this.store.kinds.resource(fn.for);
@@ -146,7 +147,7 @@ export class Scheduler {
     for (const trigger of triggers)
       covered &&=
         trigger.why === "change" &&
-        (await isCovered(trigger, store.cached(trigger.source), job.memo, SELF, api));
+        (await isCovered(trigger, store.cached(trigger.source), job.memo, SELF, { api, now: this.now }));
 
     if (covered) {
       if (!job.memo) this.#forget(job);

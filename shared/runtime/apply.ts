@@ -1,26 +1,32 @@
-// `ctx.apply`: ownership, and the decision that a write would change nothing.
-import { z } from "zod";
+// `ctx.apply`. It skips a write that would change nothing. Any other write names the state that it expects to find,
+// so that it never lands on an object that was orphaned, restored or taken by someone else in the meantime.
 import type { ApplyOptions } from "../api/context.js";
-import { NotCapturedError, TerminalError } from "../api/errors.js";
-import {
-  isSecret,
-  type KubeObject,
-  type Manifest,
-  objectId,
-  type ObjectRef,
-  sameKind,
-} from "../api/objects.js";
-import { digestJson } from "../util/hash.js";
-import { isRecord, wireCopy } from "../util/json.js";
+import { hasCode, InvalidError, TerminalError } from "../api/errors.js";
+import { managersOf } from "../api/managed-fields.js";
+import { isSecret, type KubeObject, type Manifest, objectId } from "../api/objects.js";
+import { type Application, confirmPrimary, inspect } from "./adoption.js";
+import { packFields } from "./field-sets.js";
 import { contains, fingerprints } from "./fingerprint.js";
-import { addController, addMark, controllerOf, markOf, refuseDistantOwner } from "./ownership.js";
+import { hashOf, prepare } from "./manifest.js";
+import { clearTheWay, removeDropped } from "./overwrite.js";
+import {
+  BINDING,
+  bindingFor,
+  bindingPatch,
+  isChildOf,
+  keyManagerOf,
+  markOf,
+  SLUICE_MANAGER,
+} from "./ownership.js";
+import type { WriteOptions } from "./ports.js";
 import type { Session } from "./session.js";
+import { MAX_GUARDED_ATTEMPTS, patch } from "./writes.js";
 
 const MAX_APPLIED = 2000;
-const BASE64 = z.base64();
+/** No stored object has this version, so an apply that demands it can only create. */
+const ABSENT = { resourceVersion: "1" };
 
-/** The run's primary turned out to be deleted. Its deletion is on its way, and wakes the key. */
-export class PrimaryGone extends Error {}
+type Precondition = WriteOptions["precondition"];
 
 export async function apply(
   session: Session,
@@ -29,126 +35,155 @@ export async function apply(
   { owner = "controller" }: ApplyOptions,
   signal: AbortSignal,
 ): Promise<KubeObject> {
-  const { fn, ledger, env } = session;
+  const { fn, ledger } = session;
   const ref = await session.locate(given, given.metadata, signal);
-  const id = objectId(ref);
-  if (id === objectId(session.ref)) owner = "none";
+  const isPrimary = objectId(ref) === objectId(session.ref);
+  if (isPrimary) owner = "none";
   const manifest = prepare(session, primary, given, ref, owner);
-  if (session.applied.add(id).size > MAX_APPLIED)
+  if (session.applied.add(objectId(ref)).size > MAX_APPLIED)
     throw new TerminalError(`a run may apply at most ${MAX_APPLIED} objects`);
 
-  const applied = digestJson(isSecret(manifest) ? withoutValues(manifest) : manifest);
-  const known = ledger.known(ref);
-  // A new manifest for a new state of the primary is written whatever the child is like.
-  const isNews = known?.applied !== applied && ledger.hasChanged(session.ref);
-  const looks = owner === "soft" || (known?.applied !== undefined && !isNews);
-  const current = looks ? await ledger.peek(ref, signal).catch(unseen) : undefined;
-  // A child that is new to this key, or was changed by others, costs a request only if the cache says it is another's.
-  const isOurs = known?.child && known.applied !== undefined;
-  const found = current ?? (owner === "controller" && !isOurs ? await ledger.glance(ref) : undefined);
-  if (owner !== "none" && rivalOf(session, found)) await refuseTakeover(session, ref, signal);
-  // The garbage collector can take a child before the cache shows that its owner went.
-  if (looks && known?.applied && !current && owner !== "none" && !primary.metadata.deletionTimestamp) {
-    const live = await session.reread();
-    if (live?.metadata.uid !== primary.metadata.uid || live.metadata.deletionTimestamp) {
-      throw new PrimaryGone(`${objectId(session.ref)} was deleted`);
+  return session.turns.object(ref, async () => {
+    const known = ledger.known(ref);
+    const applied = hashOf(manifest);
+    const manager = owner === "none" && !isPrimary ? keyManagerOf(fn.name, session.ref) : fn.name;
+    const job: Application = {
+      primary,
+      ref,
+      manifest,
+      owner,
+      manager,
+      known,
+      previous: known?.fields,
+      signal,
+    };
+
+    const mayBeInPlace = ledger.trusted && known?.applied === applied;
+    const current = mayBeInPlace ? await ledger.peek(ref, signal) : undefined;
+    const isInPlace =
+      current !== undefined &&
+      fingerprints(current).shape === known?.shape &&
+      (!isSecret(manifest) || contains(current, manifest));
+    if (mayBeInPlace && !isInPlace) ledger.noteInspected(ref, current);
+    const stored = isInPlace
+      ? current
+      : await write(session, job, await expectation(session, job, mayBeInPlace ? { current } : undefined));
+
+    const line = ledger.note(ref, stored);
+    const { uid } = stored.metadata;
+    line.child =
+      job.owner === "none" ? undefined : { soft: job.owner === "soft", owner: primary.metadata.uid, uid };
+    const bound = await bind(session, job, stored);
+    line.applied = job.manifest === manifest ? applied : undefined;
+    return bound;
+  });
+}
+
+/** The state that the object is probably in, if an apply onto that state needs no further checks. */
+async function expectation(
+  { fn, ledger }: Session,
+  { primary, ref, owner, known }: Application,
+  justRead: { current: KubeObject | undefined } | undefined,
+): Promise<Precondition> {
+  const looked = justRead !== undefined || ledger.hasLookedAt(ref);
+  const seen = justRead ? justRead.current : ledger.latest(ref);
+  const isNewToKey = !justRead && !known?.applied && !known?.fields && !known?.child;
+  if (isNewToKey) return (looked ? seen : await ledger.glance(ref)) ? undefined : ABSENT;
+
+  const wasAppliedAlike = owner === "none" ? !known?.child : known?.child?.soft === (owner === "soft");
+  if (!ledger.trusted || known?.fields === undefined || !wasAppliedAlike) return undefined;
+  if (looked) {
+    const isOwn = seen && (owner === "none" || isChildOf(seen, primary.metadata.uid, fn, owner === "soft"));
+    return isOwn ? { uid: seen.metadata.uid, resourceVersion: seen.metadata.resourceVersion } : undefined;
+  }
+  // The memo's version is then the one that the key's own apply left.
+  const isOwn = known.applied && (owner === "none" || known.child?.owner === primary.metadata.uid);
+  return isOwn && known.version ? { uid: known.child?.uid, resourceVersion: known.version } : undefined;
+}
+
+/** Without a `precondition`, and after it has failed, the API server is asked what is there. */
+async function write(session: Session, job: Application, precondition: Precondition): Promise<KubeObject> {
+  const { env, ledger } = session;
+  const { ref, signal } = job;
+  let mayClear = true;
+  for (let attempt = 1; ; attempt++) {
+    let live: KubeObject | undefined;
+    try {
+      if (!precondition) {
+        const found = await inspect(session, job);
+        if (found.state === "in place") return found.object;
+        live = found.state === "present" ? found.object : undefined;
+        if (found.state === "unreadable" || attempt > MAX_GUARDED_ATTEMPTS) {
+          if (live) await confirmPrimary(session, job);
+        } else {
+          precondition = live
+            ? { uid: live.metadata.uid, resourceVersion: live.metadata.resourceVersion }
+            : ABSENT;
+        }
+      }
+      const { manifest, manager } = job;
+      const stored = await session.write(signal, () =>
+        env.api.apply(manifest, { manager, precondition, signal }),
+      );
+      const demanded = manifest.metadata.resourceVersion ?? precondition?.resourceVersion;
+      ledger.noteWrite(ref, stored, precondition !== undefined && demanded === precondition.resourceVersion);
+      return await tidy(session, job, stored);
+    } catch (error) {
+      if (error instanceof InvalidError && mayClear) {
+        if (!(await clear(session, job, error))) throw error;
+        mayClear = false;
+      } else if (
+        !hasCode(error, 409) ||
+        attempt > MAX_GUARDED_ATTEMPTS ||
+        job.manifest.metadata.resourceVersion
+      ) {
+        throw error;
+      }
+      precondition = undefined;
     }
   }
+}
 
-  const settled =
-    ledger.trusted &&
-    current !== undefined &&
-    known?.applied === applied &&
-    fingerprints(current).shape === known.shape &&
-    (!isSecret(manifest) || contains(current, manifest));
-  const stored = settled
-    ? current
-    : await session.write(signal, () => env.api.apply(manifest, { manager: fn.name, signal }));
-  const line = ledger.note(ref, stored, settled ? undefined : { sent: manifest, removes: true });
-  line.applied = applied;
-  line.child = owner === "none" ? undefined : { soft: owner === "soft", owner: primary.metadata.uid };
+/** Removes what the apply has dropped and left, and notes which fields the key holds now. */
+async function tidy(session: Session, job: Application, applied: KubeObject): Promise<KubeObject> {
+  const { ref, manager, previous = "" } = job;
+  const held = managersOf(applied)?.filter(
+    (one) => one.manager === manager && one.operation === "Apply" && !one.subresource,
+  );
+  const fields = packFields(held ?? []);
+  const stored =
+    fields === previous ? applied : await removeDropped(session, { ...job, previous, stored: applied });
+  session.ledger.noteWrite(ref, stored, true).fields = fields;
   return stored;
 }
 
-/** A replay can write an object that its input cannot show. */
-function unseen(error: unknown): undefined {
-  if (!(error instanceof NotCapturedError)) throw error;
-}
-
-/** The manifest as it is sent. Throws if it must not be. */
-export function prepare(
-  session: Session,
-  primary: KubeObject,
-  given: Manifest,
-  ref: ObjectRef,
-  owner: string,
-): Manifest {
-  const { fn } = session;
-  const manifest = wireCopy(given);
-  if (ref.namespace) manifest.metadata.namespace = ref.namespace;
-  else delete manifest.metadata.namespace;
-  // With its uid, an apply cannot bring a deleted primary back.
-  if (objectId(ref) === objectId(session.ref)) manifest.metadata.uid = primary.metadata.uid;
-
-  // The API server's own complaint would be withheld, as it may quote the value.
-  for (const [name, value] of Object.entries(
-    isSecret(manifest) && isRecord(manifest.data) ? manifest.data : {},
-  )) {
-    if (typeof value === "string" && !BASE64.safeParse(value.replace(/[\r\n]/g, "")).success)
-      throw new TypeError(`data.${name} of ${objectId(ref)} must be base64; plain text goes in stringData`);
+/** Whether it is worth trying again. */
+async function clear(session: Session, job: Application, refusal: InvalidError): Promise<boolean> {
+  const { env, ledger } = session;
+  try {
+    const stored = await env.api.get(job.ref, job.signal);
+    if (!stored) return false;
+    ledger.noteInspected(job.ref, stored);
+    const cleared = await clearTheWay(session, { ...job, previous: job.previous ?? "", stored }, refusal);
+    if (cleared) ledger.noteWrite(job.ref, cleared, true);
+    return cleared !== undefined;
+  } catch {
+    // The refusal says more, and the run is retried either way.
+    return false;
   }
+}
 
-  // The API server does not track who owns `stringData`, so a key dropped from it would stay for ever.
-  if (isSecret(manifest) && manifest.stringData) {
-    const encoded = Object.entries(manifest.stringData).map(([name, value]) => {
-      if (typeof value !== "string")
-        throw new TypeError(`stringData.${name} of ${objectId(ref)} must be a string`);
-      return [name, Buffer.from(value).toString("base64")] as const;
-    });
-    manifest.data = { ...(manifest.data as object | undefined), ...Object.fromEntries(encoded) };
-    delete manifest.stringData;
+/** Binds a child's mark to the child's uid, unless it is already. */
+async function bind(session: Session, { ref, signal }: Application, child: KubeObject): Promise<KubeObject> {
+  const { fn, ledger } = session;
+  const owner = ledger.known(ref)?.child && markOf(child.metadata, fn)?.owner.uid;
+  if (!owner || child.metadata.annotations?.[BINDING] === bindingFor(child, owner)) return child;
+  try {
+    return await patch(session, ref, bindingPatch(child, owner), { manager: SLUICE_MANAGER, signal });
+  } catch (error) {
+    // An admission rule may forbid every update.
+    if (!hasCode(error, 400, 403, 422)) throw error;
+    session.env.log.warn(`a child's mark was not bound, so it may outlive its owner: ${error.message}`);
+    return child;
   }
-
-  if (owner === "controller") {
-    addController(manifest, primary);
-    if (fn.prune) addMark(manifest, primary, fn, false);
-  } else if (owner === "soft") {
-    if (!fn.owns.some((kind) => sameKind(kind, ref))) {
-      throw new TerminalError(`${objectId(ref)} is soft-owned, so its kind must be in the function's "owns"`);
-    }
-    addMark(manifest, primary, fn, true);
-  } else if (owner !== "none") {
-    throw new TypeError(`owner must be "controller", "soft" or "none", not ${JSON.stringify(owner)}`);
-  }
-  refuseDistantOwner(manifest, primary);
-  return manifest;
-}
-
-function withoutValues({ data, metadata, type, immutable }: Manifest): unknown {
-  return [
-    Object.keys(data ?? {}),
-    { ...metadata, annotations: Object.keys(metadata.annotations ?? {}) },
-    type,
-    immutable,
-  ];
-}
-
-/** The function's other primary that owns `child`, if any. */
-function rivalOf({ fn, ref }: Session, child: KubeObject | undefined): ObjectRef | undefined {
-  if (!child) return undefined;
-  const [mark, controller] = [markOf(child.metadata, fn), controllerOf(child.metadata)];
-  // Any mark but a soft one only goes with an ownerReference, and stays behind when the child is orphaned.
-  const { namespace, name } = mark?.soft
-    ? mark.owner
-    : { ...ref, name: controller && sameKind(controller, fn.for) ? controller.name : ref.name };
-  return namespace === ref.namespace && name === ref.name ? undefined : { ...ref, namespace, name };
-}
-
-/**
- * A function's keys share a field manager, so the API server would let each take the child from the last.
- * The cache may not show yet that the child was let go, even by this very run, so it does not decide.
- */
-async function refuseTakeover(session: Session, child: ObjectRef, signal: AbortSignal): Promise<void> {
-  const rival = rivalOf(session, await session.env.api.get(child, signal));
-  if (rival) throw new Error(`${child.kind} ${child.name} already belongs to ${objectId(rival)}`);
 }

@@ -1,23 +1,17 @@
 // The `ctx` that a function is handed. Objects are copied on the way out, so that it may change them freely.
 import type { ConditionInput, Context, ListOptions, Patch, Target } from "../api/context.js";
 import { hasCode } from "../api/errors.js";
-import {
-  type KindRef,
-  type KubeObject,
-  type Manifest,
-  objectId,
-  type ObjectRef,
-  refOf,
-} from "../api/objects.js";
+import { type KindRef, type KubeObject, type Manifest, objectId, type ObjectRef } from "../api/objects.js";
 import { selectorText } from "../api/selector.js";
 import { wireCopy } from "../util/json.js";
 import { apply } from "./apply.js";
 import { checkCall, misuse } from "./arguments.js";
 import { can } from "./can.js";
+import { checkCondition } from "./conditions.js";
 import type { EventRecorder } from "./events.js";
 import { wakesReaders } from "./route.js";
 import type { Session } from "./session.js";
-import { checkCondition } from "./status.js";
+import { patch, remove } from "./writes.js";
 
 export interface Reports {
   events: EventRecorder;
@@ -38,7 +32,7 @@ export function createContext(
   reports: Reports,
   run: { readonly signal: AbortSignal },
 ): Context {
-  const { fn, env, ledger } = session;
+  const { fn, env, ledger, turns } = session;
   const context = {
     log: env.log,
     now: env.now,
@@ -65,8 +59,11 @@ export function createContext(
       signal.throwIfAborted();
       const ref = await session.locate(kind, at, signal);
       if (wakesReaders(fn, ref)) await registerReader(session, ref);
-      const { object } = ledger.note(ref, await ledger.peek(ref, signal));
-      return object && session.handOut(object);
+      return turns.object(ref, async () => {
+        const { object } = ledger.note(ref, await ledger.peek(ref, signal));
+        if (!object) session.missed.set(objectId(ref), ref);
+        return object && session.handOut(object);
+      });
     },
 
     async list(kind: KindRef, options: ListOptions = {}) {
@@ -74,40 +71,42 @@ export function createContext(
       const { signal } = run;
       const { namespace = session.ref.namespace, selector } = options;
       const { namespaced } = await env.api.resource(kind, signal);
-      const objects = await env.api.list(kind, {
+      const scope = {
         namespace: namespaced && namespace !== "*" ? namespace : "",
-        selector: selector === undefined ? undefined : selectorText(selector),
-        signal,
+        selector: selector === undefined ? "" : selectorText(selector),
+      };
+      return turns.list(kind, async () => {
+        const objects = await env.api.list(kind, { ...scope, signal });
+        ledger.noteList({ kind, ...scope }, objects, primary.metadata.uid);
+        return objects.map((object) => session.handOut(object));
       });
-      for (const object of objects) ledger.noteListed(refOf(object), object, primary.metadata.uid);
-      return objects.map((object) => session.handOut(object));
     },
 
-    async patch(target: Target, patch: Patch, options: { subresource?: "status" } = {}) {
+    async patch(target: Target, given: Patch, options: { subresource?: "status" } = {}) {
       checkCall("patch", target, options);
       const { signal } = run;
-      if (typeof patch !== "object" || !patch)
+      if (typeof given !== "object" || !given)
         throw misuse("patch", "the patch must be an object or an array");
       const { subresource } = options;
       if (subresource !== undefined && subresource !== "status")
         throw misuse("patch", 'the only subresource is "status"');
       const ref = await session.locate(target, target.metadata, signal);
-      const sent = withUid(wireCopy(patch), target.metadata.uid);
-      const stored = await session.write(signal, () =>
-        env.api.patch(ref, sent, { manager: fn.name, subresource, signal }),
+      const sent = withUid(wireCopy(given), target.metadata.uid);
+      return session.handOut(
+        await turns.object(ref, () => patch(session, ref, sent, { manager: fn.name, subresource, signal })),
       );
-      ledger.note(ref, stored, { sent });
-      return session.handOut(stored);
     },
 
     async delete(target: Target, options?: unknown) {
       checkCall("delete", target, options);
       const { signal } = run;
       const ref = await session.locate(target, target.metadata, signal);
-      // Without a uid of its own, the target is whichever object the run has seen under that name.
-      const uid = target.metadata.uid ?? ledger.latest(ref)?.metadata.uid;
-      await remove(session, ref, { uid }, signal).catch((error: unknown) => {
-        if (!hasCode(error, 409)) throw error;
+      await turns.object(ref, async () => {
+        // Without a uid of its own, the target is whichever object the run has seen under that name.
+        const uid = target.metadata.uid ?? ledger.latest(ref)?.metadata.uid;
+        await remove(session, ref, { uid }, signal).catch((error: unknown) => {
+          if (!hasCode(error, 409)) throw error;
+        });
       });
     },
 
@@ -138,16 +137,4 @@ function withUid(patch: Patch, uid: string | undefined): Patch {
   if (uid === undefined) return patch;
   if (Array.isArray(patch)) return [{ op: "test", path: "/metadata/uid", value: uid }, ...patch];
   return { ...patch, metadata: { ...(patch.metadata as object | undefined), uid } };
-}
-
-/** Throws an ApiError of code 409 if a precondition fails. */
-export async function remove(
-  session: Session,
-  ref: ObjectRef,
-  preconditions: { uid?: string; resourceVersion?: string },
-  signal: AbortSignal,
-): Promise<void> {
-  const left = await session.write(signal, () => session.env.api.delete(ref, { ...preconditions, signal }));
-  const sent = { metadata: { deletionTimestamp: true, deletionGracePeriodSeconds: true } };
-  session.ledger.note(ref, left, { sent });
 }

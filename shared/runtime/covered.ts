@@ -21,7 +21,7 @@ export async function isCovered(
   cached: Cached | undefined,
   memo: Memo | undefined,
   self: Identity,
-  api: Api,
+  { api, now }: { api: Api; now: number },
   signal?: AbortSignal,
 ): Promise<boolean> {
   if (trigger.why === "revision")
@@ -32,7 +32,7 @@ export async function isCovered(
   // A deleted primary needs a run only to clear its memo away.
   if (trigger.role === "primary" && !present) return cached !== undefined && !memo;
   if (!memo) return false;
-  if (trigger.listed && trigger.role === "primary" && missedWhileAway(memo, self)) return false;
+  if (trigger.listed && trigger.role === "primary" && missedWhileAway(memo, self, now)) return false;
 
   const id = objectId(trigger.source);
   const entry = memo.objects.find(({ ref }) => objectId(ref) === id);
@@ -63,8 +63,8 @@ export async function isCovered(
 }
 
 /** A key that was in another scope, or not granted, got neither its timer nor a new revision's sweep. */
-function missedWhileAway({ subscription, revision, last }: Memo, self: Identity): boolean {
-  const overdue = last.againAfterMs !== undefined && last.at + last.againAfterMs < Date.now();
+function missedWhileAway({ subscription, revision, last }: Memo, self: Identity, now: number): boolean {
+  const overdue = last.againAfterMs !== undefined && last.at + last.againAfterMs < now;
   return overdue || subscription !== self.subscription || revision !== self.revision;
 }
 
@@ -72,7 +72,7 @@ function awaitsVerdict({ role }: Change, { object: { metadata } }: Cached): bool
   return (role === "marked" || role === "soft") && isMarked(metadata) && !metadata.deletionTimestamp;
 }
 
-/** A copied ownerReference, or a child of an earlier object of this name, is the garbage collector's business. */
+/** A copied ownerReference, or one to an earlier object of this name, is the garbage collector's business. */
 function namesAnotherOwner({ role, owner }: Change, memo: Memo): boolean {
-  return (role === "child" || role === "marked") && memo.uid !== undefined && owner !== memo.uid;
+  return role === "child" && memo.uid !== undefined && owner !== memo.uid;
 }

@@ -1,67 +1,94 @@
 // Kubernetes Events on the primary. They are a courtesy: losing one never fails a run.
 import type { EventInput } from "../api/context.js";
-import { messageOf } from "../api/errors.js";
+import { hasCode, messageOf } from "../api/errors.js";
 import { type KubeObject, kubeTime } from "../api/objects.js";
 import { digestJson } from "../util/hash.js";
+import { count, type EventLog, type Series } from "./event-series.js";
 import type { Session } from "./session.js";
 
 const MAX_EVENTS = 25;
 const MAX_MESSAGE = 1024;
+const EVENT = { apiVersion: "v1", kind: "Event" };
 
 export class EventRecorder {
   readonly #recorded = new Set<string>();
-  readonly #sending: Promise<unknown>[] = [];
+  /** One at a time, since an Event may update the one before it. */
+  #sending: Promise<unknown> = Promise.resolve();
 
   constructor(
     private readonly session: Session,
     private readonly primary: KubeObject,
+    /** Is changed in place. */
+    private readonly log: EventLog,
+    private readonly countsRepeats: boolean,
   ) {}
 
-  record({ type = "Normal", reason, message }: EventInput): void {
+  record({ type = "Normal", reason, message: given }: EventInput): void {
     const { session, primary } = this;
-    const { fn, env } = session;
+    const { env } = session;
     if (typeof reason !== "string" || !reason) {
       env.log.warn("an Event was not recorded: the call is ctx.event({ reason, message, type? })");
       return;
     }
-    const { name, namespace, uid } = primary.metadata;
     // The spec stands for the generation, which a status write raises where there is no subresource.
-    const id = digestJson([uid, primary.spec, type, reason, message]);
+    const id = digestJson([primary.metadata.uid, primary.spec, type, reason, given]);
     if (this.#recorded.has(id) || this.#recorded.size >= MAX_EVENTS) return;
     this.#recorded.add(id);
-    // Saying it again would be a write by a run that has changed nothing.
-    if (session.memo?.events.includes(id)) return;
+    const isRepeat = session.memo?.events.includes(id) ?? false;
+    // Counting it again would be a write by a run that has changed nothing.
+    if (isRepeat && (!this.countsRepeats || env.plainEvents)) return;
 
-    const now = env.now();
-    const time = kubeTime(now);
-    const suffix = Buffer.from(digestJson([id, fn.name, now]), "base64url").toString("hex");
-    const event = {
-      apiVersion: "v1",
-      kind: "Event",
-      metadata: { name: `${fn.name}.${suffix}`, namespace: namespace ?? "default" },
-      involvedObject: { apiVersion: primary.apiVersion, kind: primary.kind, name, namespace, uid },
-      type,
-      reason,
-      message: String(message).slice(0, MAX_MESSAGE),
-      source: { component: fn.name },
-      firstTimestamp: time,
-      lastTimestamp: time,
-      count: 1,
-    };
-    const send = async (): Promise<void> => {
-      env.assertHeld();
-      await env.api.create(event, { manager: fn.name, signal: env.signal });
-    };
-    this.#sending.push(
-      send().catch((error: unknown) =>
+    const event = { type, reason, message: String(given).slice(0, MAX_MESSAGE) };
+    const log = env.plainEvents ? { fullAt: {}, series: [] } : this.log;
+    const counted = count(log, event, env.now().getTime());
+    if (!counted) return;
+    const { series, message } = counted;
+    const occurrence = { ...event, message, count: series.count, lastTimestamp: kubeTime(env.now()) };
+    const send = (): Promise<unknown> =>
+      this.#send(id, series, occurrence, isRepeat).catch((error: unknown) =>
         env.log.warn(`the Event ${reason} was not recorded: ${messageOf(error)}`),
-      ),
-    );
+      );
+    this.#sending = env.plainEvents ? Promise.all([this.#sending, send()]) : this.#sending.then(send);
+  }
+
+  async #send(
+    id: string,
+    series: Series,
+    occurrence: Required<EventInput> & { count: number; lastTimestamp: string },
+    isRepeat: boolean,
+  ): Promise<void> {
+    const { fn, env } = this.session;
+    const { apiVersion, kind, metadata } = this.primary;
+    const { name, uid, namespace: place } = metadata;
+    const namespace = place ?? "default";
+    const options = { manager: fn.name, signal: env.signal };
+    env.assertHeld();
+    if (series.name) {
+      const { type, reason, ...update } = occurrence;
+      try {
+        return void (await env.api.patch({ ...EVENT, namespace, name: series.name }, update, options));
+      } catch (error) {
+        // The Event has expired, or the worker may only create Events. It then says only what is new.
+        if (!hasCode(error, 403, 404)) throw error;
+        if (error.code === 403 && isRepeat) return;
+      }
+    }
+    const suffix = Buffer.from(digestJson([id, fn.name, env.now()]), "base64url").toString("hex");
+    const event = {
+      ...EVENT,
+      metadata: { name: `${fn.name}.${suffix}`, namespace },
+      involvedObject: { apiVersion, kind, name, namespace: place, uid },
+      source: { component: fn.name },
+      firstTimestamp: occurrence.lastTimestamp,
+      ...occurrence,
+    };
+    await env.api.create(event, options);
+    series.name = event.metadata.name;
   }
 
   /** Waits for what is being sent, and gives the hashes for the memo. */
   async flush(): Promise<string[]> {
-    await Promise.all(this.#sending);
+    await this.#sending;
     return [...this.#recorded];
   }
 }

@@ -30,7 +30,7 @@ export async function setFinalizer(session: Session, uid: string, wanted: boolea
         env.api.patch(ref, sent, { manager: fn.name, signal: env.signal }),
       );
       // Removing the last finalizer of a dying object deletes it, though the answer still shows it.
-      ledger.note(ref, deletionTimestamp && others.length === 0 ? undefined : stored, { sent });
+      ledger.noteWrite(ref, deletionTimestamp && others.length === 0 ? undefined : stored, true);
       return;
     } catch (error) {
       if (!hasCode(error, 404, 409) || attempt > MAX_CONFLICTS) throw error;

@@ -1,14 +1,16 @@
 // Calling the user's code: its time limit, and the check of what it returns.
-import { toMillis } from "../api/duration.js";
+import { z } from "zod";
+import { toSignedMillis } from "../api/duration.js";
 import { TerminalError } from "../api/errors.js";
 import type { SluiceFunction } from "../api/function.js";
-import type { KubeObject } from "../api/objects.js";
+import { type KubeObject, objectId, refOf } from "../api/objects.js";
 import { isRecord, wireCopy } from "../util/json.js";
 import { ENDED } from "../util/loops.js";
 import { createContext, type Reports } from "./context.js";
 import type { Session } from "./session.js";
 
 const MAX_TIMEOUT_MS = 2 ** 31 - 1;
+const MAX_FIELDS_NAMED = 5;
 
 export interface Returned {
   status?: Record<string, unknown>;
@@ -58,11 +60,32 @@ export async function invoke(
       Promise.resolve(handler(session.handOut(primary), context)).then(resolve, reject);
     });
     return checkResult(result);
+  } catch (error) {
+    throw withLargeIntegers(error, session, primary);
   } finally {
     clearTimeout(timer);
     env.signal.removeEventListener("abort", follow);
     run.abort(ENDED);
   }
+}
+
+/** JavaScript's own errors about a bigint do not say where it came from. */
+function withLargeIntegers(error: unknown, { ledger }: Session, primary: KubeObject): unknown {
+  if (!(error instanceof TypeError) || !error.message.includes("BigInt")) return error;
+  const fields = [primary, ...ledger.seen()].flatMap((object) =>
+    bigIntPaths(object).map((path) => `${path} of ${objectId(refOf(object))}`),
+  );
+  if (fields.length === 0) return error;
+  const named = [...new Set(fields)].slice(0, MAX_FIELDS_NAMED).join(", ");
+  return new TypeError(`${error.message}; too large for a number, and so a bigint: ${named}`, {
+    cause: error,
+  });
+}
+
+function bigIntPaths(value: unknown, path: PropertyKey[] = []): string[] {
+  if (typeof value === "bigint") return [z.core.toDotPath(path)];
+  const fields = Array.isArray(value) ? [...value.entries()] : isRecord(value) ? Object.entries(value) : [];
+  return fields.flatMap(([name, field]) => bigIntPaths(field, [...path, name]));
 }
 
 function checkResult(result: unknown): Returned {
@@ -75,11 +98,14 @@ function checkResult(result: unknown): Returned {
   }
   if (status !== undefined && !isRecord(status))
     throw new TerminalError("the status that a function returns must be an object");
-  const requeueAfterMs = toMillis(requeueAfter);
+  const requeueAfterMs = toSignedMillis(requeueAfter);
   if (requeueAfter !== undefined && requeueAfterMs === undefined) {
     throw new TerminalError(
       `requeueAfter must be milliseconds or a duration such as "30s", not ${JSON.stringify(requeueAfter)}`,
     );
   }
-  return { status: status && wireCopy(status), requeueAfterMs };
+  return {
+    status: status && wireCopy(status),
+    requeueAfterMs: requeueAfterMs && Math.max(0, requeueAfterMs),
+  };
 }

@@ -1,24 +1,37 @@
-// How a child names its primary: by ownerReference, by Sluice's own mark, or both.
+// How a child names its primary: by ownerReference, by Sluice's own mark, or both. Annotations get copied, and restored
+// onto new objects, so a second annotation binds the mark to the very object that Sluice wrote.
 import { z } from "zod";
+import type { Patch } from "../api/context.js";
 import { TerminalError } from "../api/errors.js";
 import type { SluiceFunction } from "../api/function.js";
+import { managersOf } from "../api/managed-fields.js";
 import {
   kindId,
   type KubeObject,
   type Manifest,
   type Metadata,
   objectId,
+  type ObjectRef,
   type OwnerReference,
   refOf,
+  sameKind,
 } from "../api/objects.js";
+import { digest } from "../util/hash.js";
 import { parseAs } from "../util/json.js";
+import { fingerprints } from "./fingerprint.js";
+import type { Entry } from "./memo.js";
 
 export const ANNOTATION_PREFIX = "kube-sluice.dev/";
 const MARK = `${ANNOTATION_PREFIX}owner`;
 
+export const BINDING = `${ANNOTATION_PREFIX}owner-binding`;
+/** The field manager of the writes that Sluice makes of its own accord. */
+export const SLUICE_MANAGER = "sluice";
+const MAX_MANAGER_LENGTH = 128;
+
 const Place = z.object({ namespace: z.string(), name: z.string() });
 
-/** Says that a function may delete this object. It names the child too, so a copy is never taken for it. */
+/** Names a child's function and owner. It names the child too, so a copy under another name has no mark. */
 const Mark = z.object({
   v: z.literal(1),
   function: z.string(),
@@ -31,16 +44,96 @@ type Mark = z.infer<typeof Mark>;
 type Owner = Pick<SluiceFunction, "name" | "for">;
 type Marked = Pick<Metadata, "name" | "namespace" | "annotations">;
 
-/** The mark that function `fn` put on this very object, if any. */
-export function markOf({ name, namespace = "", annotations }: Marked, fn: Owner): Mark | undefined {
+function anyMarkOf({ name, namespace = "", annotations }: Marked): Mark | undefined {
   const text = annotations?.[MARK];
   const mark = text === undefined ? undefined : parseAs(Mark, text);
-  return mark?.function === fn.name &&
-    mark.owner.kind === kindId(fn.for) &&
-    mark.child.name === name &&
-    mark.child.namespace === namespace
-    ? mark
-    : undefined;
+  return mark?.child.name === name && mark.child.namespace === namespace ? mark : undefined;
+}
+
+/** The mark that function `fn` put on an object of this name, if any. */
+export function markOf(metadata: Marked, fn: Owner): Mark | undefined {
+  const mark = anyMarkOf(metadata);
+  return mark?.function === fn.name && mark.owner.kind === kindId(fn.for) ? mark : undefined;
+}
+
+/** A child's uid is known only once it exists, so this takes a write of its own. */
+export function bindingFor({ metadata }: KubeObject, owner: string): string {
+  return `${metadata.uid}/${owner}`;
+}
+
+export function bindingPatch(child: KubeObject, owner: string): Patch {
+  return { metadata: { uid: child.metadata.uid, annotations: { [BINDING]: bindingFor(child, owner) } } };
+}
+
+export function isBinding(patch: Patch): boolean {
+  const { metadata, ...rest } = patch as Partial<Manifest>;
+  return Object.keys(rest).length === 0 && Object.keys(metadata?.annotations ?? {}).join() === BINDING;
+}
+
+/**
+ * Whether `child` is the very object that `fn` wrote for the primary with the uid `owner`. Nothing else may be deleted.
+ * `child` must come from the API server. `remembered` is the key's memo of it.
+ */
+export function wasWrittenFor(child: KubeObject, owner: string, fn: Owner, remembered?: Entry): boolean {
+  const { uid, annotations, creationTimestamp } = child.metadata;
+  if (remembered?.child?.owner === owner) {
+    // A memo that has no uid has a hash that includes it.
+    const isAsLeft = remembered.applied !== undefined && remembered.shape === fingerprints(child).shape;
+    if (remembered.child.uid === uid || isAsLeft) return true;
+  }
+  if (markOf(child.metadata, fn)?.owner.uid !== owner) return false;
+  if (annotations?.[BINDING] !== undefined) return annotations[BINDING] === bindingFor(child, owner);
+  // The binding was never written. The API server still shows whether the function's own apply created the object.
+  // A replay has no managers, and takes the mark at its word.
+  return (
+    managersOf(child)?.some(
+      ({ manager, operation, time }) =>
+        manager === fn.name && operation === "Apply" && time === creationTimestamp,
+    ) ?? true
+  );
+}
+
+/** Whether `child` names the primary with this uid as its owner, in the way that `soft` asks for. */
+export function isChildOf({ metadata }: KubeObject, uid: string, fn: Owner, soft: boolean): boolean {
+  if (!soft) return controllerOf(metadata)?.uid === uid;
+  const mark = markOf(metadata, fn);
+  return mark?.soft === true && mark.owner.uid === uid && !controllerOf(metadata);
+}
+
+/** Whether a reference is to the primary, or to an earlier object of its name. */
+export function namesPrimary(reference: OwnerReference, primary: KubeObject): boolean {
+  return sameKind(reference, primary) && reference.name === primary.metadata.name;
+}
+
+/** Whoever else owns `child`, in words. A copied mark is no claim: nobody would ever release it. */
+export function rivalOf(
+  child: KubeObject,
+  manifest: Manifest,
+  primary: KubeObject,
+  fn: Owner,
+): string | undefined {
+  const controller = controllerOf(child.metadata);
+  const isAskedFor = manifest.metadata.ownerReferences?.some(({ uid }) => uid === controller?.uid);
+  if (controller && !isAskedFor && !namesPrimary(controller, primary))
+    return objectId({ ...controller, namespace: child.metadata.namespace ?? "" });
+
+  // Any mark but a soft one only goes with an ownerReference, and stays behind when the child is orphaned.
+  const mark = anyMarkOf(child.metadata);
+  if (!mark?.soft) return undefined;
+  const { kind, namespace, name, uid } = mark.owner;
+  const own = refOf(primary);
+  const binding = child.metadata.annotations?.[BINDING];
+  const isCopy = binding !== undefined && binding !== bindingFor(child, uid);
+  if (isCopy || (kind === kindId(fn.for) && namespace === own.namespace && name === own.name))
+    return undefined;
+  return `${kind} ${namespace && `${namespace}/`}${name}`;
+}
+
+/** The field manager for objects that have no owner. Several keys may each apply a part of one. */
+export function keyManagerOf(fn: string, { namespace, name }: ObjectRef): string {
+  const manager = `${fn}/${namespace}/${name}`;
+  const fits = manager.length <= MAX_MANAGER_LENGTH && /^[!-~]+$/.test(manager);
+  return fits ? manager : `${fn}/${digest(manager)}`;
 }
 
 export function isMarked({ annotations }: Marked): boolean {

@@ -14,7 +14,28 @@ export interface Resource {
 export interface WriteOptions {
   manager: string;
   subresource?: "status";
+  /**
+   * An apply or a patch fails with a 409 if the object exists in another version. An apply still creates a missing
+   * object, unless `uid` is given too.
+   */
+  precondition?: { resourceVersion: string; uid?: string } | undefined;
+  dryRun?: boolean;
   signal?: AbortSignal;
+}
+
+/** As much of an OpenAPI schema as the status writer reads. */
+export interface FieldSchema {
+  type?: string;
+  format?: string;
+  enum?: unknown[];
+  default?: unknown;
+  minLength?: number;
+  maxLength?: number;
+  required?: string[];
+  properties?: Record<string, FieldSchema> | undefined;
+  additionalProperties?: unknown;
+  items?: FieldSchema | undefined;
+  "x-kubernetes-preserve-unknown-fields"?: boolean;
 }
 
 /**
@@ -23,6 +44,8 @@ export interface WriteOptions {
  */
 export interface Api {
   resource(kind: KindRef, signal?: AbortSignal): Promise<Resource>;
+  /** Undefined if the API server publishes none. With `refetch`, a remembered one will not do. */
+  statusSchema(kind: KindRef, refetch: boolean, signal?: AbortSignal): Promise<FieldSchema | undefined>;
   /** Undefined only if the API server says that this object does not exist. */
   get(ref: ObjectRef, signal?: AbortSignal): Promise<KubeObject | undefined>;
   /** Namespace "" lists across all of them. */
@@ -42,6 +65,12 @@ export interface Api {
     ref: ObjectRef,
     options: { uid?: string; resourceVersion?: string; signal?: AbortSignal },
   ): Promise<KubeObject | undefined>;
+}
+
+/** The API server's recent past. */
+export interface History {
+  /** The object as it was at a version of the cluster. Fails with a 410 after some minutes. */
+  getPast(ref: ObjectRef, resourceVersion: string, signal?: AbortSignal): Promise<KubeObject | undefined>;
 }
 
 /** The newest state of an object that the forwarder has published. */

@@ -47,6 +47,8 @@ export interface Observation {
   object: KubeObject;
   deleted: boolean;
   former: Relations[];
+  /** By apiVersion, what a `map` gets in place of `object`. Undefined if that is not to be had. */
+  views?: Map<string, KubeObject | undefined>;
 }
 
 const Mapped = z.array(z.object({ name: z.string().min(1), namespace: z.string().optional() }));
@@ -71,7 +73,7 @@ export class Router {
 
   /** All but the keys that read the object, which only their runs know of. */
   route(
-    { object, deleted, former }: Observation,
+    { object, deleted, former, views }: Observation,
     primaryIsNamespaced: boolean,
   ): (Wake & { trigger: Change })[] {
     const { fn } = this;
@@ -101,7 +103,12 @@ export class Router {
 
     for (const { kind, map } of fn.watches) {
       if (!map || !sameKind(kind, object)) continue;
-      for (const state of states) {
+      // A view may be of a later state than the event.
+      const view = views?.get(kind.apiVersion);
+      const viewed = view
+        ? [view, ...[object.metadata, ...former].map((was) => withRelations(view, was))]
+        : [];
+      for (const state of views?.has(kind.apiVersion) ? viewed : states) {
         try {
           const keys = Mapped.safeParse(map(structuredClone(state))).data;
           if (!keys) throw new Error("map must return an array of { name, namespace? }");

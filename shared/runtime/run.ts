@@ -1,23 +1,16 @@
 // One run of one key: load the primary, call the function, write the status, and say what comes next.
-import type { ConditionInput } from "../api/context.js";
 import { messageOf, TerminalError } from "../api/errors.js";
 import type { SluiceFunction } from "../api/function.js";
-import { type KubeObject, objectId } from "../api/objects.js";
-import { compileSelector } from "../api/selector.js";
-import { validated } from "../api/validate.js";
+import { objectId } from "../api/objects.js";
 import { backoff } from "../util/loops.js";
-import { PrimaryGone } from "./apply.js";
-import { deleteOrphans, orphansOf, prune } from "./children.js";
-import type { Reports } from "./context.js";
+import { PrimaryGone } from "./adoption.js";
 import type { Identity } from "./covered.js";
-import { EventRecorder } from "./events.js";
-import { holdsFinalizer, setFinalizer } from "./finalizer.js";
-import { invoke, type Returned } from "./invoke.js";
+import { carriedOver } from "./event-series.js";
 import { type Entry, type Memo, type Outcome, paceAfterRun } from "./memo.js";
 import type { Cached } from "./ports.js";
+import { advance, type Given, type Progress } from "./primary.js";
 import type { Key, Trigger } from "./route.js";
 import { type Environment, Session } from "./session.js";
-import { writeStatus } from "./status.js";
 
 const FIRST_RETRY_MS = 5;
 const LAST_RETRY_MS = 1_000_000;
@@ -30,15 +23,10 @@ export interface RunRequest {
   triggers: Trigger[];
   /** What the cache had of the primary after those triggers came, if it has just been read. */
   primary?: Cached | undefined;
+  /** Its times are on this machine's clock; see `onOwnClock`. */
   memo: Memo | undefined;
   /** A run since `memo` did not finish. */
   dirty: boolean;
-}
-
-/** What the function said of its primary's status. */
-export interface Given {
-  status: Record<string, unknown> | undefined;
-  conditions: ConditionInput[];
 }
 
 export interface RunReport {
@@ -47,15 +35,6 @@ export interface RunReport {
   memo: Memo | undefined;
   error?: unknown;
   given?: Given;
-}
-
-/** What a run has come to so far; still of use if it then throws. */
-interface Progress {
-  primary?: KubeObject;
-  status?: Memo["status"];
-  given?: Given;
-  events?: EventRecorder;
-  requeueAfterMs?: number;
 }
 
 /** Reports the function's failures. Throws only if the run was cut short, and so has to be made again. */
@@ -69,7 +48,12 @@ export async function runKey(request: RunRequest, env: Environment): Promise<Run
   }
 
   const at = env.now().getTime();
-  const progress: Progress = {};
+  const progress: Progress = {
+    eventLog: carriedOver(memo?.eventLog, at),
+    countsRepeats: triggers.some(
+      (one) => one.why === "timer" || (one.why === "change" && !one.listed && memo?.eventLog !== undefined),
+    ),
+  };
   let outcome: Outcome;
   let error: unknown;
   try {
@@ -124,95 +108,14 @@ export async function runKey(request: RunRequest, env: Environment): Promise<Run
       unsure,
       status: progress.status,
       events,
+      eventLog: memo?.eventLog || progress.eventLog.series.length > 0 ? progress.eventLog : undefined,
+      editedSpec: progress.editedSpec,
       failures,
       paced,
       last,
+      ended: env.now().getTime(),
     },
   };
-}
-
-async function advance(session: Session, progress: Progress, cached: Cached | undefined): Promise<Outcome> {
-  const { fn, ledger, ref } = session;
-  let primary = await load(session, cached ?? (await session.env.cache.get(ref)));
-  if (!primary) return "gone";
-  const { uid } = primary.metadata;
-  const isWanted = ({ metadata }: KubeObject): boolean =>
-    !metadata.deletionTimestamp && compileSelector(fn.selector)(metadata.labels);
-
-  if (!fn.finalize || isWanted(primary)) {
-    await setFinalizer(session, uid, fn.finalize !== undefined);
-    primary = ledger.latest(ref);
-    if (primary?.metadata.uid !== uid) return "ignored";
-  }
-  progress.primary = primary;
-
-  if (fn.finalize && primary.metadata.deletionTimestamp && holdsFinalizer(primary, fn.name)) {
-    await call(session, progress, fn.finalize, leniently(fn, primary));
-    if (progress.requeueAfterMs === undefined) await setFinalizer(session, uid, false);
-    return "finalized";
-  }
-  if (!isWanted(primary)) return "ignored";
-
-  progress.events = new EventRecorder(session, primary);
-  await call(session, progress, fn.reconcile, validated(fn.for, primary));
-  if (fn.prune) await prune(session, uid);
-  return "reconciled";
-}
-
-/** The primary, if there is one. Soft-owned children of its predecessors are deleted on the way. */
-async function load(session: Session, cached: Cached | undefined): Promise<KubeObject | undefined> {
-  const { ledger, env, ref, memo } = session;
-  const buried = cached?.deleted && ledger.trusted && (!memo?.uid || memo.uid === cached.object.metadata.uid);
-  let primary = buried ? undefined : await ledger.peek(ref, env.signal, cached);
-  if (orphansOf(session, primary?.metadata.uid).length > 0) {
-    primary = await env.api.get(ref, env.signal);
-    await deleteOrphans(session, primary?.metadata.uid);
-  }
-  return ledger.note(ref, primary).object;
-}
-
-/** An invalid spec never blocks `finalize`. */
-function leniently(fn: SluiceFunction, primary: KubeObject): KubeObject {
-  try {
-    return validated(fn.for, primary);
-  } catch {
-    return primary;
-  }
-}
-
-async function call(
-  session: Session,
-  progress: Progress,
-  handler: SluiceFunction["reconcile"],
-  primary: KubeObject,
-): Promise<void> {
-  const reports: Reports = {
-    events: (progress.events ??= new EventRecorder(session, primary)),
-    conditions: new Map(),
-  };
-  const report = async (returned?: Returned): Promise<void> => {
-    const conditions = [...reports.conditions.values()];
-    if (returned?.status || conditions.length > 0) progress.given = { status: returned?.status, conditions };
-    progress.status = await writeStatus(session, {
-      primary,
-      given: returned?.status,
-      conditions,
-      succeeded: returned !== undefined,
-    });
-  };
-  let returned: Returned;
-  try {
-    returned = await invoke(session, handler, primary, reports);
-  } catch (error) {
-    await report().catch((statusError: unknown) => {
-      // A terminal error is not retried, so its conditions would be lost.
-      if (error instanceof TerminalError) throw statusError;
-      session.env.log.warn(`the conditions were not written: ${messageOf(statusError)}`);
-    });
-    throw error;
-  }
-  await report(returned);
-  progress.requeueAfterMs = returned.requeueAfterMs;
 }
 
 /** Unregisters the key from the objects that it no longer reads, and marks those that it does. */

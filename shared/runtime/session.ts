@@ -8,6 +8,7 @@ import { Ledger } from "./ledger.js";
 import type { Memo } from "./memo.js";
 import type { Api, Cache, Readers } from "./ports.js";
 import type { Key } from "./route.js";
+import { Turns } from "./turns.js";
 
 export interface Environment {
   api: Api;
@@ -23,6 +24,8 @@ export interface Environment {
   random?: () => number;
   /** Lifts the function's time limit. */
   untimed?: boolean;
+  /** Records each Event that is new to the key as it is given, with no counting and no limit. */
+  plainEvents?: boolean;
   /** Makes the function's own copy of an object. Defaults to a plain one. */
   handOut?: (object: KubeObject) => KubeObject;
 }
@@ -33,6 +36,9 @@ export class Session {
   /** Objects that this run has applied, and those that it is registered as a reader of. */
   readonly applied = new Set<string>();
   readonly reads = new Map<string, ObjectRef>();
+  readonly turns = new Turns();
+  /** Objects that the function has asked for, and that were not there. */
+  readonly missed = new Map<string, ObjectRef>();
   #unanswered = 0;
 
   constructor(
@@ -97,7 +103,7 @@ export class Session {
 }
 
 /** Whether a write surely did not land. An apply that does not fit the schema is refused with a 500. */
-function wasRefused(error: unknown): boolean {
+export function wasRefused(error: unknown): boolean {
   return (
     error instanceof ApiError &&
     (error.code < 500 || error.message.includes("failed to create typed patch object"))

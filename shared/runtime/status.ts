@@ -1,139 +1,172 @@
-// Writing the primary's status and conditions, once, at the end of a run.
-import type { ConditionInput } from "../api/context.js";
+// Writing the primary's status and conditions, once, at the end of a run. Other controllers may write the same
+// status, and its schema may be anyone's.
+import { isDeepStrictEqual } from "node:util";
 import { ApiError, hasCode } from "../api/errors.js";
-import { type Condition, type KubeObject, kubeTime } from "../api/objects.js";
+import { managersOf } from "../api/managed-fields.js";
+import { kindId, type KubeObject } from "../api/objects.js";
 import { digestJson } from "../util/hash.js";
-import { isRecord, wireCopy } from "../util/json.js";
-import { contains } from "./fingerprint.js";
+import { isRecord, mergePatchBetween } from "../util/json.js";
+import { conditionSchemaOf } from "./conditions.js";
+import { packFields } from "./field-sets.js";
 import type { Memo } from "./memo.js";
-import type { Resource } from "./ports.js";
-import type { Session } from "./session.js";
+import type { FieldSchema, Resource, WriteOptions } from "./ports.js";
+import { type Session, wasRefused } from "./session.js";
+import { isInPlace, planStatus, type Status, type StatusInput, type StatusPlan } from "./status-plan.js";
+import { withoutDropped } from "./status-plan.js";
+import { shareOf, statusPart } from "./status-share.js";
+import { MAX_GUARDED_ATTEMPTS } from "./writes.js";
 
-const MAX_CONFLICTS = 5;
-const MAX_MESSAGE = 32_768;
+const MAX_ATTEMPTS = 8;
 
-type Status = Record<string, unknown> & { conditions?: Condition[] };
-
-export function checkCondition(condition: ConditionInput): ConditionInput {
-  const { type, status, reason } = condition;
-  if (!type || !reason || ![true, false, "True", "False", "Unknown"].includes(status)) {
-    throw new TypeError('a condition needs a type, a reason, and a status of true, false or "Unknown"');
-  }
-  return { ...condition };
+interface StatusReport extends Omit<StatusInput, "kind" | "now"> {
+  /** The primary's. */
+  uid: string;
 }
 
-/** `base` with `set` laid over it. A condition whose status is as `stored` keeps its `lastTransitionTime`. */
-function mergeConditions(
-  base: Condition[],
-  stored: Condition[],
-  set: ConditionInput[],
-  now: Date,
-  generation?: number,
-): Condition[] {
-  const merged = [...base];
-  for (const { type, status: given, reason, message = "" } of set) {
-    const status = given === true ? "True" : given === false ? "False" : given;
-    const since = stored.find((old) => old.type === type && old.status === status)?.lastTransitionTime;
-    const lastTransitionTime = since ?? kubeTime(now);
-    const index = merged.findIndex((old) => old.type === type);
-    const condition = { type, status, reason, message: message.slice(0, MAX_MESSAGE), lastTransitionTime };
-    merged[index < 0 ? merged.length : index] = { ...condition, observedGeneration: generation };
-  }
-  return merged;
-}
+/** Discovery's answers for the kinds that have refused a status. The others are mostly spared a request for their schema. */
+const refusing = new WeakSet<Resource>();
 
-/** Where a CRD's schema has no `observedGeneration`. It is learnt from a refusal, and lasts as long as discovery's answer. */
-const undeclared = new WeakMap<Resource, Set<"status" | "condition">>();
-
-function learnUndeclared(resource: Resource, error: unknown): boolean {
-  if (!(error instanceof ApiError)) return false;
-  const places = undeclared.get(resource) ?? new Set();
-  undeclared.set(resource, places);
-  const found = [...error.message.matchAll(/(\.status|\])\.observedGeneration: field not declared/g)];
-  for (const [, before] of found) places.add(before === "]" ? "condition" : "status");
-  return found.length > 0;
-}
-
-interface StatusReport {
-  /** The primary as the function saw it. */
-  primary: KubeObject;
-  given: Record<string, unknown> | undefined;
-  conditions: ConditionInput[];
-  succeeded: boolean;
-}
+const statusOf = ({ status }: KubeObject): Status => (isRecord(status) ? status : {});
 
 /** Resolves to what the memo should keep. */
 export async function writeStatus(session: Session, report: StatusReport): Promise<Memo["status"]> {
-  const { primary, given, conditions, succeeded } = report;
+  const { uid, given, conditions, succeeded } = report;
   const { fn, env, ledger, ref } = session;
-  const remembered =
-    ledger.trusted && session.memo?.uid === primary.metadata.uid ? session.memo.status : undefined;
-  if (!given && conditions.length === 0) return remembered;
+  const last = session.memo?.uid === uid ? session.memo.status : undefined;
+  const trusted = ledger.trusted ? last : undefined;
+  if (!given && conditions.length === 0) return trusted;
 
   const resource = await env.api.resource(ref, env.signal);
-  const { conditions: givenConditions, ...fields } = (given ?? {}) as Status;
-  const fieldsHash = given
-    ? digestJson(Object.keys(fields).length ? fields : null)
-    : (remembered?.fields ?? "");
+  const options: WriteOptions = resource.statusSubresource
+    ? { manager: fn.name, subresource: "status", signal: env.signal }
+    : { manager: `${fn.name}-status`, signal: env.signal };
   // Without the subresource, writing the generation down would raise it.
-  const observed = resource.custom && resource.statusSubresource ? primary.metadata.generation : undefined;
-  // Leaves out what this process has learnt of the schema, so that it means the same on every replica.
-  const settled = (result: unknown): string =>
-    digestJson([fieldsHash, succeeded, observed, conditions, givenConditions, result]);
+  const generation = resource.custom && resource.statusSubresource ? report.generation : undefined;
+  const { conditions: returned, ...fields } = given ?? {};
+  const fieldsHash = given ? digestJson(Object.keys(fields).length ? fields : null) : (trusted?.fields ?? "");
+  // Leaves out the schema, so that it means the same on every replica.
+  const settled = ({ status }: KubeObject): string =>
+    digestJson([fieldsHash, succeeded, generation, conditions, returned, status]);
 
-  for (let attempt = 1; ; attempt++) {
-    const current = ledger.latest(ref);
-    if (current?.metadata.uid !== primary.metadata.uid) return undefined;
-    const stored: Status = isRecord(current.status) ? current.status : {};
-    const generation = (place: "status" | "condition"): number | undefined =>
-      undeclared.get(resource)?.has(place) ? undefined : observed;
+  for (let attempt = 1, refused = false; ; attempt++) {
+    let current = ledger.latest(ref);
+    if (current?.metadata.uid !== uid) return undefined;
+    if (trusted?.settled === settled(current)) return trusted;
 
-    const storedConditions = Array.isArray(stored.conditions) ? stored.conditions : [];
-    const merged = mergeConditions(
-      givenConditions ?? storedConditions,
-      storedConditions,
-      conditions,
-      env.now(),
-      generation("condition"),
-    );
-    const status: Status = wireCopy({
-      ...fields,
-      ...(succeeded && generation("status") !== undefined && { observedGeneration: generation("status") }),
-      conditions: merged.length > 0 ? merged : givenConditions,
-    });
-    if (
-      remembered?.fields === fieldsHash &&
-      (contains(stored, status) || remembered.settled === settled(current.status))
-    )
-      return remembered;
+    // Who holds what is known for as long as the status is as this function left it.
+    let share = trusted?.stored === digestJson(current.status) ? trusted.share : undefined;
+    if (!share && !managersOf(current) && Object.keys(statusOf(current)).length > 0) {
+      current = await session.reread();
+      if (current?.metadata.uid !== uid) return undefined;
+    }
+    share ??= shareOf(statusOf(current), managersOf(current), options.manager, last?.share?.conditions);
 
-    // The whole list of conditions is sent, so it must not be laid over a newer one.
-    const { uid, resourceVersion } = current.metadata;
-    const metadata = { uid, ...(status.conditions && { resourceVersion }) };
-    const options = resource.statusSubresource
-      ? { manager: fn.name, subresource: "status" as const, signal: env.signal }
-      : { manager: `${fn.name}-status`, signal: env.signal };
+    const needsSchema = refusing.has(resource) || (resource.custom && conditions.length > 0);
+    const schema = needsSchema ? await schemaOf(session, refused) : undefined;
+    // Where no schema is published, `observedGeneration` is the likeliest cause of a refusal.
+    const input = {
+      ...report,
+      kind: fn.for,
+      now: env.now(),
+      generation: refused && !schema ? undefined : generation,
+    };
+    const plan = planStatus(input, statusOf(current), share, schema);
+    if (conditions.length > 0 && !conditionSchemaOf(schema))
+      env.log.warn(`the conditions were not written: the status of ${kindId(ref)} has no list of conditions`);
+
+    const previous = last?.applied ?? appliedFields(current, options.manager);
+    const isNeedless = given
+      ? trusted?.fields === fieldsHash
+      : (trusted ?? Object.keys(plan.whole).length === 0);
     try {
-      // An apply of the conditions alone would remove the fields that an earlier run gave.
-      const written = await session.write(env.signal, () =>
-        given
-          ? env.api.apply(
-              {
-                apiVersion: ref.apiVersion,
-                kind: ref.kind,
-                metadata: { ...metadata, name: ref.name, namespace: current.metadata.namespace },
-                status,
-              },
-              options,
-            )
-          : env.api.patch(ref, { metadata, status }, options),
-      );
-      ledger.note(ref, written, { sent: { status } });
-      return { fields: fieldsHash, settled: settled(written.status) };
+      let applied = previous;
+      if (!isNeedless || !isInPlace(statusOf(current), plan, share)) {
+        // A list that is sent whole must not be laid over a newer one.
+        const guarded = attempt <= MAX_GUARDED_ATTEMPTS || plan.whole.conditions !== undefined;
+        // An apply of the conditions alone would remove the fields that an earlier run gave.
+        current = await (given
+          ? apply(session, current, plan.applied, guarded, options)
+          : patch(session, current, plan.whole, options));
+        if (given) applied = appliedFields(current, options.manager);
+        if (applied !== previous || plan.dropped.length > 0)
+          current = await removeDropped(session, current, plan, previous, options);
+        share = shareOf(statusOf(current), managersOf(current), options.manager, plan.own);
+      }
+      return {
+        fields: fieldsHash,
+        settled: settled(current),
+        stored: digestJson(current.status),
+        share,
+        applied,
+      };
     } catch (error) {
-      if (attempt > MAX_CONFLICTS) throw error;
-      if (hasCode(error, 404, 409)) await session.reread();
-      else if (!learnUndeclared(resource, error)) throw error;
+      if (attempt >= MAX_ATTEMPTS) throw error;
+      if (hasCode(error, 404, 409)) {
+        await session.reread();
+      } else if (!refused && wasRefused(error) && hasCode(error, 422, 500)) {
+        refusing.add(resource);
+        refused = true;
+      } else {
+        throw error;
+      }
     }
   }
+}
+
+/** A cluster that withholds its schemas is taken to follow the conventions. */
+function schemaOf({ env, ref }: Session, refetch: boolean): Promise<FieldSchema | undefined> {
+  return env.api.statusSchema(ref, refetch, env.signal).catch((error: unknown) => {
+    if (!(error instanceof ApiError && error.code < 500)) throw error;
+    return undefined;
+  });
+}
+
+function appliedFields(object: KubeObject, manager: string): string {
+  const own = managersOf(object)?.filter((one) => one.manager === manager && one.operation === "Apply");
+  return packFields(own?.flatMap(statusPart) ?? []);
+}
+
+async function apply(
+  session: Session,
+  current: KubeObject,
+  status: Status,
+  guarded: boolean,
+  options: WriteOptions,
+): Promise<KubeObject> {
+  const { env, ledger, ref } = session;
+  const { uid, resourceVersion, name, namespace } = current.metadata;
+  const metadata = { uid, ...(guarded && { resourceVersion }), name, namespace };
+  const manifest = { apiVersion: ref.apiVersion, kind: ref.kind, metadata, status };
+  const written = await session.write(env.signal, () => env.api.apply(manifest, options));
+  // A write of the status explains no change to the rest, which is all that wakes a primary's key.
+  if (!guarded) ledger.note(ref, written);
+  ledger.noteWrite(ref, written, true);
+  return written;
+}
+
+async function patch(
+  session: Session,
+  current: KubeObject,
+  status: unknown,
+  options: WriteOptions,
+): Promise<KubeObject> {
+  const { env, ledger, ref } = session;
+  const { uid, resourceVersion } = current.metadata;
+  const sent = { metadata: { uid, resourceVersion }, status };
+  const written = await session.write(env.signal, () => env.api.patch(ref, sent, options));
+  ledger.noteWrite(ref, written, true);
+  return written;
+}
+
+/** An apply cannot remove what a patch has written too, be it the function's own after a failed run. */
+async function removeDropped(
+  session: Session,
+  written: KubeObject,
+  plan: StatusPlan,
+  previous: string,
+  options: WriteOptions,
+): Promise<KubeObject> {
+  const wanted = withoutDropped(written, plan, previous, options.manager);
+  if (isDeepStrictEqual(statusOf(written), wanted)) return written;
+  return patch(session, written, mergePatchBetween(statusOf(written), wanted), options);
 }

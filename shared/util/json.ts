@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { z } from "zod";
 import { parseExact, stringifyExact } from "./exact-json.js";
 
@@ -17,4 +18,13 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
 /** A copy as it would come back from the wire: no `undefined`, and Dates as text. */
 export function wireCopy<T>(value: T): T {
   return parseExact(stringifyExact(value)) as T;
+}
+
+/** The JSON merge patch that turns `before` into `after`. */
+export function mergePatchBetween(before: unknown, after: unknown): unknown {
+  if (!isRecord(before) || !isRecord(after)) return after ?? null;
+  const changed = Object.keys({ ...before, ...after }).filter(
+    (name) => !isDeepStrictEqual(before[name], after[name]),
+  );
+  return Object.fromEntries(changed.map((name) => [name, mergePatchBetween(before[name], after[name])]));
 }

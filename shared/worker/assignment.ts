@@ -1,7 +1,7 @@
 import type { SluiceFunction } from "../api/function.js";
 import type { Bus } from "../bus/bus.js";
 import type { Identity } from "../runtime/covered.js";
-import type { Api } from "../runtime/ports.js";
+import type { Api, History } from "../runtime/ports.js";
 import type { Subscription } from "../scope/subscription.js";
 import type { Logger } from "../telemetry/log.js";
 import type { Served } from "../telemetry/vitals.js";
@@ -14,7 +14,7 @@ export interface Assignment {
   subscription: Subscription;
   self: Identity;
   bus: Bus;
-  api: Api;
+  api: Api & History;
   grants: GrantView;
   echoes: Echoes;
   served: Served;

@@ -3,12 +3,12 @@
 import { z } from "zod";
 import { isOlder, sameKind } from "../api/objects.js";
 import { eventCache } from "../bus/envelope.js";
-import { Lease, readLease, recordOf } from "../bus/lease.js";
+import { Lease, type LeaseRecord, readLease, recordOf } from "../bus/lease.js";
 import type { Delivery } from "../bus/pull.js";
 import { scan } from "../bus/scan.js";
 import { subjects } from "../bus/subjects.js";
 import { publishWork } from "../bus/work.js";
-import { asMemo, type Entry } from "../runtime/memo.js";
+import { asMemo, type Entry, onOwnClock } from "../runtime/memo.js";
 import { markOf } from "../runtime/ownership.js";
 import type { Change } from "../runtime/route.js";
 import { pause } from "../util/loops.js";
@@ -28,14 +28,13 @@ export async function auditIfDue(assignment: Assignment, signal: AbortSignal): P
   if (!lease) return false;
   return lease.guard(async () => {
     await assignment.grants.refresh();
-    const listedAt = listed.time + Date.now() - (await bus.now());
     const running: Delivery[] = [];
     for await (const batch of scan(bus, "LEASES", subjects.keysIn(fn.name), { signal })) {
       await Promise.all(
         batch.map(async (message) => {
-          const { heldFor, value } = await recordOf(bus, message.subject, message);
-          if (heldFor > 0) running.push(message);
-          else await audit(assignment, message.subject, value, listedAt);
+          const found = await recordOf(bus, message.subject, message);
+          if (found.heldFor > 0) running.push(message);
+          else await audit(assignment, found, listed.time);
         }),
       );
     }
@@ -47,21 +46,21 @@ export async function auditIfDue(assignment: Assignment, signal: AbortSignal): P
         signal.throwIfAborted();
         latest = await readLease(bus, subject);
       }
-      await audit(assignment, subject, latest.value, listedAt);
+      await audit(assignment, latest, listed.time);
     }
     return { listed: listed.seq };
   });
 }
 
-/** A cache that merely lags costs no run: the work is checked against the API server first. */
+/** A cache that merely lags costs no run: the work is checked against the API server first. Times are by NATS's clock. */
 async function audit(
   assignment: Assignment,
-  subject: string,
-  value: unknown,
+  { subject, value, time }: LeaseRecord,
   listedAt: number,
 ): Promise<void> {
   const { fn, bus, self, grants } = assignment;
-  const memo = asMemo(value);
+  const stored = asMemo(value);
+  const memo = stored && onOwnClock(stored, time);
   const primary = memo?.objects.find(
     ({ ref }) => sameKind(ref, fn.for) && subjects.key(fn.name, ref) === subject,
   );

@@ -7,14 +7,14 @@ import { consume, type Delivery } from "../bus/pull.js";
 import { subjects } from "../bus/subjects.js";
 import { decodeWork, LANES } from "../bus/work.js";
 import { isCovered } from "../runtime/covered.js";
-import { asMemo, paceDelay } from "../runtime/memo.js";
+import { asMemo, type Memo, paceDelay } from "../runtime/memo.js";
 import type { Cached } from "../runtime/ports.js";
 import type { Key, Wake } from "../runtime/route.js";
 import { consumerContact, vitals } from "../telemetry/vitals.js";
 import { backoff, Complaint, pause } from "../util/loops.js";
 import type { Assignment } from "./assignment.js";
 import { Holding, type Item } from "./holding.js";
-import { runUnderLease } from "./settle.js";
+import { memoIn, runUnderLease } from "./settle.js";
 
 const KEEP_EVERY_MS = 1000;
 const LEASE_POLL_MS = { first: 5, max: 200 };
@@ -103,8 +103,9 @@ export class Executor {
   /** Sees to a key's messages until none is left. */
   async #drive(key: Key, subject: string, holding: Holding): Promise<void> {
     try {
-      for (let waits = 0; !holding.isEmpty && !this.shutdown.drain.aborted;) {
-        const delay = await this.#attempt(key, subject, holding);
+      for (let waits = 0, isPaced = false; !holding.isEmpty && !this.shutdown.drain.aborted;) {
+        const delay = await this.#attempt(key, subject, holding, isPaced);
+        isPaced = typeof delay === "number" && delay > 0;
         if (delay === "done") {
           holding.acknowledge();
           this.#complaint.clear();
@@ -124,7 +125,12 @@ export class Executor {
   }
 
   /** Resolves to "done" if all that was taken is dealt with, or else to how long to wait. */
-  async #attempt(key: Key, subject: string, holding: Holding): Promise<"done" | "held" | number> {
+  async #attempt(
+    key: Key,
+    subject: string,
+    holding: Holding,
+    isPaced: boolean,
+  ): Promise<"done" | "held" | number> {
     const { fn, bus, api, self, grants } = this.assignment;
     const items = holding.take();
     const triggers = items.map(({ trigger }) => trigger);
@@ -133,7 +139,7 @@ export class Executor {
     // Where a list finds one new key it mostly finds many. Taking the lease tests the guess, and spares two reads.
     const isListed = triggers.every((one) => one.why === "change" && one.listed && one.role === "primary");
     if (isListed && this.#listedAreNew) {
-      const result = await this.#inSlot(() => this.#run(key, noRecord(subject), holding));
+      const result = await this.#inSlot(() => this.#run(key, noRecord(subject), undefined, holding));
       if (result === "done") return result;
       this.#listedAreNew = false;
       return 0;
@@ -150,13 +156,16 @@ export class Executor {
     if (isListed) this.#listedAreNew = record.seq === 0;
     if (record.heldFor > 0) return "held";
 
-    const memo = asMemo(record.value);
+    const memo = await memoIn(bus, record);
+    const now = Date.now();
     let covered = !record.dirty;
     for (const [index, trigger] of triggers.entries())
-      covered &&= await isCovered(trigger, sources[index], memo, self, api, this.shutdown.drain);
+      covered &&= await isCovered(trigger, sources[index], memo, self, { api, now }, this.shutdown.drain);
     if (covered) return "done";
 
-    return paceDelay(memo, Date.now()) || this.#inSlot(() => this.#run(key, record, holding));
+    // Waiting once is enough, whatever any clock does meanwhile.
+    const delay = isPaced ? 0 : paceDelay(memo, now);
+    return delay || this.#inSlot(() => this.#run(key, record, memo, holding));
   }
 
   /** The work may have been the key's timer. Without its memo, the key runs if it is ever granted again. */
@@ -183,7 +192,12 @@ export class Executor {
     });
   }
 
-  async #run(key: Key, record: LeaseRecord, holding: Holding): Promise<"done" | "held"> {
+  async #run(
+    key: Key,
+    record: LeaseRecord,
+    memo: Memo | undefined,
+    holding: Holding,
+  ): Promise<"done" | "held"> {
     const { fn, bus, grants } = this.assignment;
     if (this.shutdown.drain.aborted || !grants.table.allows(fn.for, key.namespace)) return "held";
     const triggers = holding.take().map(({ trigger }) => trigger);
@@ -196,7 +210,7 @@ export class Executor {
     ]);
     if (!lease) return "held";
     vitals.meter?.dequeued(fn.name, holding.queuedAt, bus);
-    await runUnderLease(this.assignment, { key, triggers, primary, record, lease }, this.shutdown.halt);
+    await runUnderLease(this.assignment, { key, triggers, primary, record, memo, lease }, this.shutdown.halt);
     return "done";
   }
 }

@@ -7,7 +7,7 @@ import { decodeEnvelope, eventCache } from "../bus/envelope.js";
 import { Lease, readLease } from "../bus/lease.js";
 import { scan } from "../bus/scan.js";
 import { subjects } from "../bus/subjects.js";
-import { markOf } from "../runtime/ownership.js";
+import { isChildOf, markOf, wasWrittenFor } from "../runtime/ownership.js";
 import { digestJson } from "../util/hash.js";
 import type { Assignment } from "./assignment.js";
 import type { SweepOptions } from "./sweep.js";
@@ -75,8 +75,10 @@ async function collect(
   const owner = { apiVersion: fn.for.apiVersion, kind: fn.for.kind, namespace, name };
   const cached = await eventCache(bus).get(owner);
   if (cached?.deleted === false && cached.object.metadata.uid === uid) return;
-  if ((await api.get(owner, signal))?.metadata.uid === uid) return;
-  // The preconditions prove that the child still is as it was when it named that owner.
-  await api.delete(ref, { uid: child.metadata.uid, resourceVersion: child.metadata.resourceVersion, signal });
+  // A primary of that name may be the owner restored, so its own run decides.
+  if (await api.get(owner, signal)) return;
+  const live = await api.get(ref, signal);
+  if (!live || !isChildOf(live, uid, fn, true) || !wasWrittenFor(live, uid, fn)) return;
+  await api.delete(ref, { uid: live.metadata.uid, resourceVersion: live.metadata.resourceVersion, signal });
   log.info(`deleted ${objectId(ref)}, whose owner is gone`);
 }

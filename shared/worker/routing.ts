@@ -11,8 +11,10 @@ import { LaneChooser, publishWork } from "../bus/work.js";
 import { Router, wakesReaders } from "../runtime/route.js";
 import { consumerContact } from "../telemetry/vitals.js";
 import { Complaint } from "../util/loops.js";
+import { enqueueAll } from "./all-keys.js";
 import type { Assignment } from "./assignment.js";
 import type { Executor } from "./executor.js";
+import { viewsOf } from "./views.js";
 
 const CAPACITY = 128;
 
@@ -38,14 +40,19 @@ export async function routeEvents(
   /** Resolves to true if the executor has taken the event over. */
   async function route(
     kind: KindRef,
-    { object, type, former, via, partial }: Envelope,
+    envelope: Envelope,
     delivery: Delivery,
     vacate: () => void,
   ): Promise<boolean> {
+    const { object, type, former, via, partial } = envelope;
     const source = refOf(object);
     if (asked?.has(source.namespace) === false || !(await grants.allows(kind, source.namespace)))
       return false;
-    const observation = { object, former, deleted: type === "delete" };
+    const views = await viewsOf(assignment, envelope, signal);
+    const observation = { object, former, deleted: type === "delete", views };
+    // No `map` can say which keys the deletion concerns.
+    if (observation.deleted && [...views.values()].includes(undefined))
+      await enqueueAll(assignment, router, { why: "change", source, role: "watched" }, signal);
     const wakes = router.route(observation, !grants.table.allows(fn.for, ""));
     for (const key of wakesReaders(fn, kind) ? await keysThatRead(bus, fn.name, source) : []) {
       wakes.push({ key, trigger: { why: "change", source, role: "read" } });

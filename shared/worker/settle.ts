@@ -1,10 +1,11 @@
 // A run under its lease, and what is stored after it.
 import { ApiError, messageOf } from "../api/errors.js";
+import type { Bus } from "../bus/bus.js";
 import { eventCache } from "../bus/envelope.js";
 import type { Lease, LeaseRecord } from "../bus/lease.js";
 import { readersFor } from "../bus/readers.js";
 import { setTimer } from "../bus/timers.js";
-import { asMemo, fitMemo } from "../runtime/memo.js";
+import { asMemo, fitMemo, type Memo, onOwnClock } from "../runtime/memo.js";
 import type { Cached } from "../runtime/ports.js";
 import type { Key, Trigger } from "../runtime/route.js";
 import { runKey, type RunReport } from "../runtime/run.js";
@@ -20,15 +21,21 @@ export interface Claim {
   triggers: Trigger[];
   primary: Cached | undefined;
   record: LeaseRecord;
+  memo: Memo | undefined;
   lease: Lease;
+}
+
+/** The record's memo, on this machine's clock. Its age is measured by NATS. */
+export async function memoIn(bus: Bus, record: LeaseRecord): Promise<Memo | undefined> {
+  const memo = asMemo(record.value);
+  return memo && onOwnClock(memo, Date.now() - Math.max(0, (await bus.now()) - record.time));
 }
 
 /** Stores the timer, then the memo. The caller acknowledges last, so a crash in between only repeats the run. */
 export async function runUnderLease(assignment: Assignment, claim: Claim, halt: AbortSignal): Promise<void> {
   const { fn, self, bus, api } = assignment;
-  const { key, triggers, primary, record, lease } = claim;
+  const { key, triggers, primary, record, memo, lease } = claim;
   const log = assignment.log.child({ object: key.namespace ? `${key.namespace}/${key.name}` : key.name });
-  const memo = asMemo(record.value);
   const started = performance.now();
   const ended = assignment.echoes.begin(key);
   const measured = vitals.meter?.running(fn.name);

@@ -1,13 +1,9 @@
 // Enqueues every key when no event will: for new code, after NATS has lost a stream, and at each resync.
 import { z } from "zod";
-import { refOf } from "../api/objects.js";
-import { decodeEnvelope } from "../bus/envelope.js";
 import { Lease, readLease } from "../bus/lease.js";
 import { ALIVE_MS, lastHeartbeat } from "../bus/presence.js";
-import { scan } from "../bus/scan.js";
 import { subjects } from "../bus/subjects.js";
-import { publishWork } from "../bus/work.js";
-import type { Trigger } from "../runtime/route.js";
+import { enqueueAll } from "./all-keys.js";
 import type { Assignment } from "./assignment.js";
 import { retire, type Standing } from "./membership.js";
 import { routerFor } from "./routing.js";
@@ -44,6 +40,7 @@ export async function sweepIfDue(
   return lease.guard(async () => {
     await enqueueAll(
       assignment,
+      routerFor(assignment),
       resync ? { why: "resync" } : { why: "revision", revision: self.revision },
       options.signal,
     );
@@ -69,20 +66,4 @@ export async function sweepDueAt(
   const swept = Swept.safeParse(record.value).data;
   if (record.heldFor > 0 || swept?.store !== standing.store || standing.departed.length > 0) return 0;
   return standing.alone && swept.revision !== self.revision ? 0 : swept.resyncedAt + resyncMs;
-}
-
-async function enqueueAll(assignment: Assignment, trigger: Trigger, signal: AbortSignal): Promise<void> {
-  const { fn, bus, self, grants } = assignment;
-  const router = routerFor(assignment);
-  for await (const batch of scan(bus, "EVENTS", subjects.events(fn.for, "*"), { signal })) {
-    await Promise.all(
-      batch.map(async ({ text }) => {
-        const envelope = decodeEnvelope(text);
-        if (envelope?.type !== "upsert" || !router.concerns(envelope.object)) return;
-        const { namespace, name } = refOf(envelope.object);
-        if (await grants.allows(fn.for, namespace))
-          await publishWork(bus, self.subscription, "bulk", { key: { namespace, name }, trigger });
-      }),
-    );
-  }
 }

@@ -4,7 +4,7 @@ import type { SluiceFunction } from "../api/function.js";
 import { kindId } from "../api/objects.js";
 import type { Bus } from "../bus/bus.js";
 import { type NatsSettings, withBus } from "../bus/connection.js";
-import type { Api } from "../runtime/ports.js";
+import type { Api, History } from "../runtime/ports.js";
 import { describeScope } from "../scope/scope.js";
 import { type Subscription, subscriptionId } from "../scope/subscription.js";
 import type { Logger } from "../telemetry/log.js";
@@ -24,7 +24,7 @@ import { sweepIfDue, type SweepOptions } from "./sweep.js";
 
 export interface WorkerOptions extends Shutdown {
   functions: { fn: SluiceFunction; subscription: Subscription }[];
-  api: Api;
+  api: Api & History;
   nats: NatsSettings;
   /** Runs at once, for each function. */
   concurrency: number;

@@ -52,7 +52,12 @@ async function runAgain(worker: Process, primary: any): Promise<void> {
 }
 
 /** A migration may add annotations of Sluice's to each child, in one write, and then nothing more is written. */
-async function expectLeftAlone(worker: Process, primary: any, children: any[]): Promise<void> {
+async function expectLeftAlone(
+  worker: Process,
+  primary: any,
+  children: any[],
+  hasMemo = true,
+): Promise<void> {
   const { name } = primary.metadata;
   await runAgain(worker, primary);
   for (const released of children) {
@@ -68,7 +73,11 @@ async function expectLeftAlone(worker: Process, primary: any, children: any[]): 
     expect(Object.keys(metadata.annotations).filter((key) => !key.startsWith("kube-sluice.dev/"))).toEqual(
       [],
     );
-    expect(proxy.writes(`/configmaps/${released.metadata.name}`).length).toBeLessThanOrEqual(1);
+    // With no memo, each child is also applied again, to no effect.
+    const managers = proxy
+      .writes(`/configmaps/${released.metadata.name}`)
+      .map(({ query }) => query.get("fieldManager"));
+    expect(managers.filter((manager) => hasMemo || manager !== "site")).toEqual(["sluice"]);
   }
   expect((await statusOf(primary)).conditions[0].lastTransitionTime).toBe(
     primary.status.conditions[0].lastTransitionTime,
@@ -229,7 +238,7 @@ it("with an empty store, the release's children are left as they are, and the so
   sluice(["forward"], env);
   const worker = sluice(["run", SITE], env);
   await worker.waitForLog("reconciled");
-  await expectLeftAlone(worker, site("alone"), [child("alone-index"), child("alone-mirror")]);
+  await expectLeftAlone(worker, site("alone"), [child("alone-index"), child("alone-mirror")], false);
   await admin.delete(site("alone"));
   await gone(child("alone-mirror"));
   expect(await admin.list(Site, STORELESS)).toEqual([]);

@@ -3,12 +3,13 @@ import type { RunStep } from "../../shared/replay/steps.js";
 import type { apiProxy } from "./api-proxy.js";
 
 /**
- * Leaves out what two live runs would not agree on either: Secret values, the time, the version that guards a status
- * write, and the conditions of other functions that it carries along.
+ * Leaves out what two live runs would not agree on either: Secret values, the time, the preconditions of a write,
+ * and the conditions of other functions that it carries along.
  */
 function comparable(intent: any, condition: string) {
   const { metadata, data, status, ...rest } = structuredClone(intent);
   delete metadata.resourceVersion;
+  delete metadata.uid;
   if (status?.conditions) {
     status.conditions = status.conditions.filter(({ type }) => type === condition);
     for (const each of status.conditions) delete each.lastTransitionTime;
@@ -20,11 +21,11 @@ function comparable(intent: any, condition: string) {
   ] as const;
 }
 
-/** In order, as [object, write]. `condition` is the type that the function sets. */
+/** In order, as [object, write]. `condition` is the type that the function sets. Sluice's own writes are left out. */
 export function liveWrites(proxy: Awaited<ReturnType<typeof apiProxy>>, condition: string) {
   return proxy
     .requests("PATCH")
-    .filter(({ status }) => status! < 300)
+    .filter(({ status, query }) => status! < 300 && query.get("fieldManager") !== "sluice")
     .map(({ body }) => comparable(JSON.parse(body), condition));
 }
 

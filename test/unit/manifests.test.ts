@@ -34,7 +34,7 @@ function rights(objects, forwarder = false) {
 
 describe("RBAC", () => {
   it("gives a function that only reconciles its kind, its status and Events", () => {
-    const least = ["events create", "widgets get,list,watch", "widgets/status patch"];
+    const least = ["events create,patch", "widgets get,list,watch", "widgets/status patch"];
     expect(rights(generate([fn()]))).toEqual({ "*": least });
     expect(rights(generate([fn()], listed))).toEqual({ a: least, b: least });
     expect(rights(generate([fn()], listed), true)).toEqual({
@@ -47,7 +47,7 @@ describe("RBAC", () => {
     const owns = [core("ConfigMap")];
     expect(rights(generate([fn({ owns, watches: [{ kind: core("Secret") }] })]))["*"]).toEqual([
       "configmaps create,get,list,patch,watch",
-      "events create",
+      "events create,patch",
       "secrets get,list,watch",
       "widgets get,list,watch",
       "widgets/finalizers update",
@@ -76,7 +76,7 @@ describe("RBAC", () => {
       "*": ["policies get,list,watch", "policies/status patch"],
       a: ["widgets get,list,watch"],
       b: ["widgets get,list,watch"],
-      default: ["events create"],
+      default: ["events create,patch"],
     });
     const selected = generate([fn()], { ...listed, watchNamespaceSelector: "team=x" });
     expect(Object.keys(rights(selected))).toEqual(["a", "b"]);

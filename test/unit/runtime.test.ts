@@ -1,7 +1,7 @@
 // The runtime's pure decisions.
 import { describe, expect, it } from "vitest";
 import { isCovered } from "../../shared/runtime/covered.js";
-import { changedByOthers, fingerprints } from "../../shared/runtime/fingerprint.js";
+import { fingerprints } from "../../shared/runtime/fingerprint.js";
 import { Ledger } from "../../shared/runtime/ledger.js";
 import { asMemo, fitMemo, paceAfterRun, paceDelay } from "../../shared/runtime/memo.js";
 
@@ -25,7 +25,7 @@ describe("the last run covers a change", () => {
       { object, deleted: false, partial: false },
       { ...memo, ...differences },
       self,
-      { get: async () => live } as any,
+      { api: { get: async () => live } as any, now: Date.now() },
     );
   const primary = { role: "primary" };
 
@@ -54,16 +54,6 @@ describe("the last run covers a change", () => {
     expect(await listed({ revision: "older" })).toBe(false);
     expect(await listed({ subscription: "other" })).toBe(false);
   });
-});
-
-it("tells a write's own effect from a change that its answer carries along", () => {
-  const resized = { spec: { size: 2 } };
-  for (const sent of [resized, [{ op: "replace" as const, path: "/spec/size", value: 2 }]]) {
-    const overtaken = (after) => changedByOthers(pod("5"), after, { sent, withStatus: true });
-    expect(overtaken(pod("6", resized))).toBe(false);
-    expect(overtaken(pod("7", resized, { deletionTimestamp: "2024-01-01T00:00:00Z" }))).toBe(true);
-    expect(overtaken(pod("7", { ...resized, status: { phase: "Running" } }))).toBe(true);
-  }
 });
 
 it("keeps no hash that depends on a Secret's values", () => {

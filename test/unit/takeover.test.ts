@@ -22,7 +22,11 @@ function childOf(name) {
 function runOfB(cached, live, objects: any[] = []) {
   const { signal } = new AbortController();
   const env: any = {
-    api: { resource: async () => ({ namespaced: true }), get: async () => live, apply: async (sent) => sent },
+    api: {
+      resource: async () => ({ namespaced: true }),
+      get: async ({ kind }) => (kind === Widget.kind ? widget("b") : live),
+      apply: async (sent) => sent,
+    },
     cache: { get: async () => ({ object: cached }) },
     now: () => new Date(),
     assertHeld() {},

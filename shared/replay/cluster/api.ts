@@ -6,6 +6,7 @@ import { ApiError, messageOf, NotCapturedError } from "../../api/errors.js";
 import { isSecret, kindId, objectId, refOf } from "../../api/objects.js";
 import type { KindRef, KubeObject, Manifest, Metadata, ObjectRef } from "../../api/objects.js";
 import { compileSelector } from "../../api/selector.js";
+import { isBinding } from "../../runtime/ownership.js";
 import type { Api, Resource, WriteOptions } from "../../runtime/ports.js";
 import { wireCopy } from "../../util/json.js";
 import type { Write } from "../steps.js";
@@ -26,6 +27,10 @@ export class MemoryApi implements Api {
 
   async resource(kind: KindRef): Promise<Resource> {
     return this.store.kinds.resource(kind);
+  }
+
+  async statusSchema(): Promise<undefined> {
+    return undefined;
   }
 
   async get(ref: ObjectRef): Promise<KubeObject | undefined> {
@@ -57,12 +62,13 @@ export class MemoryApi implements Api {
     return { ...(object as KubeObject), status: { allowed: this.can } };
   }
 
-  async apply(object: Manifest, { manager, subresource }: WriteOptions): Promise<KubeObject> {
+  async apply(object: Manifest, { manager, subresource, precondition }: WriteOptions): Promise<KubeObject> {
     const intent = wireCopy(object);
     const ref = refOf(intent);
     const { current, managers = new Map<string, unknown>() } = this.store.slot(ref) ?? {};
     if (!current && (subresource || intent.metadata.uid)) throw missing("apply", ref);
-    if (current) check("apply", current, intent.metadata);
+    if (current) check("apply", current, { ...precondition, ...intent.metadata });
+    else if (precondition?.uid) throw refusal("apply", ref, "it no longer exists", 409, "Conflict");
 
     const id = `${manager}/${subresource ?? ""}`;
     const others = [...managers].flatMap(([other, fields]) => (other === id ? [] : [fields]));
@@ -77,6 +83,7 @@ export class MemoryApi implements Api {
   }
 
   async patch(ref: ObjectRef, patch: Patch, { subresource }: WriteOptions): Promise<KubeObject> {
+    if (isBinding(patch)) return this.store.follow(ref, (object) => patched(object, patch) as KubeObject);
     const current = this.#read("patch", ref);
     if (!current) throw missing("patch", ref);
     const intent = wireCopy(patch);

@@ -3,7 +3,7 @@ import { hash } from "node:crypto";
 import { kindId, type KindRef, type KubeObject, objectId, refOf } from "../../api/objects.js";
 import type { ObjectRef } from "../../api/objects.js";
 import type { Cached } from "../../runtime/ports.js";
-import type { Given } from "../../runtime/run.js";
+import type { Given } from "../../runtime/primary.js";
 import type { Changed, Covered } from "../capture/records.js";
 import { follow, shows, type Slot } from "./histories.js";
 import type { Kinds } from "./kinds.js";
@@ -113,6 +113,15 @@ export class Store {
     }
     this.#set(ref, slot, after);
     return after;
+  }
+
+  /** Makes a write only if the input's next event shows it, so that versions stay those of the cluster. */
+  follow(ref: ObjectRef, write: (object: KubeObject) => KubeObject): KubeObject {
+    const current = this.slot(ref)!.current!;
+    const after = write(current);
+    const upcoming = this.around.upcoming?.(objectId(ref));
+    const isShown = upcoming && shows(upcoming.record, current, after, this.kinds.resource(ref).custom);
+    return (isShown && this.write(ref, after)) || current;
   }
 
   /** Notes which parts of a primary's status a replayed function gives. */

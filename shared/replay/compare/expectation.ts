@@ -4,6 +4,7 @@ import { readFile, writeFile } from "node:fs/promises";
 import { text } from "node:stream/consumers";
 import { z } from "zod";
 import { reasonOf, UsageError } from "../../api/errors.js";
+import { parseExact } from "../../util/exact-json.js";
 import { isRecord } from "../../util/json.js";
 import { plain, safeJson } from "../../util/terminal.js";
 import { Effect } from "./effects.js";
@@ -39,7 +40,7 @@ export async function writeExpectation(path: string, effects: Effect[]): Promise
 
 export async function readExpectation(path: string): Promise<Effect[]> {
   try {
-    const value: unknown = JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(await readFile(path)));
+    const value: unknown = parseExact(new TextDecoder("utf-8", { fatal: true }).decode(await readFile(path)));
     if (!isRecord(value) || value.format !== FORMAT) throw new Error(`it lacks "format": "${FORMAT}"`);
     if (value.version !== 1)
       throw new Error(`it has version ${JSON.stringify(value.version)}, and this Sluice reads version 1`);

@@ -1,0 +1,157 @@
+// The steps of a run that follow from its primary's state: finalize it, reconcile it, or clear up after it.
+import type { ConditionInput } from "../api/context.js";
+import { messageOf, TerminalError } from "../api/errors.js";
+import type { SluiceFunction } from "../api/function.js";
+import type { KubeObject } from "../api/objects.js";
+import { compileSelector } from "../api/selector.js";
+import { validated } from "../api/validate.js";
+import { deleteOrphans, orphansOf, prune } from "./children.js";
+import type { Reports } from "./context.js";
+import type { EventLog } from "./event-series.js";
+import { EventRecorder } from "./events.js";
+import { holdsFinalizer, setFinalizer } from "./finalizer.js";
+import { invoke, type Returned } from "./invoke.js";
+import type { Memo, Outcome } from "./memo.js";
+import type { Cached } from "./ports.js";
+import type { Session } from "./session.js";
+import { writeStatus } from "./status.js";
+
+/** What the function said of its primary's status. */
+export interface Given {
+  status: Record<string, unknown> | undefined;
+  conditions: ConditionInput[];
+}
+
+/** What a run has come to so far; still of use if it then throws. */
+export interface Progress {
+  readonly eventLog: EventLog;
+  /** Whether an Event that the last run recorded too has happened again. In a resync it has not. */
+  readonly countsRepeats: boolean;
+  primary?: KubeObject;
+  status?: Memo["status"];
+  given?: Given;
+  events?: EventRecorder;
+  requeueAfterMs?: number;
+  editedSpec?: boolean;
+}
+
+export async function advance(
+  session: Session,
+  progress: Progress,
+  cached: Cached | undefined,
+): Promise<Outcome> {
+  const { fn, ledger, ref } = session;
+  let primary = await load(session, cached ?? (await session.env.cache.get(ref)));
+  if (!primary) {
+    await deleteOrphans(session, undefined);
+    return "gone";
+  }
+  const { uid } = primary.metadata;
+  const isWanted = ({ metadata }: KubeObject): boolean =>
+    !metadata.deletionTimestamp && compileSelector(fn.selector)(metadata.labels);
+
+  if (!fn.finalize || isWanted(primary)) {
+    await setFinalizer(session, uid, fn.finalize !== undefined);
+    primary = ledger.latest(ref);
+    if (primary?.metadata.uid !== uid) return "ignored";
+  }
+  progress.primary = primary;
+
+  if (fn.finalize && primary.metadata.deletionTimestamp && holdsFinalizer(primary, fn.name)) {
+    await call(session, progress, fn.finalize, leniently(fn, primary));
+    if (progress.requeueAfterMs === undefined) await setFinalizer(session, uid, false);
+    return "finalized";
+  }
+  if (!isWanted(primary)) {
+    await deleteOrphans(session, uid);
+    return "ignored";
+  }
+
+  progress.events = new EventRecorder(session, primary, progress.eventLog, progress.countsRepeats);
+  await call(session, progress, fn.reconcile, validated(fn.for, primary));
+  if (fn.prune) await prune(session, uid);
+  // A primary that was restored has a new uid. It has now adopted the children that it wants, unless it is waiting.
+  const isMissing = [...session.missed.values()].some((missed) => !ledger.latest(missed));
+  if (!isMissing && (fn.prune || progress.requeueAfterMs === undefined)) await deleteOrphans(session, uid);
+  return "reconciled";
+}
+
+/** The primary, if there is one. The cache does not decide that where children may have to be deleted. */
+async function load(session: Session, cached: Cached | undefined): Promise<KubeObject | undefined> {
+  const { ledger, env, ref, memo } = session;
+  const buried = cached?.deleted && ledger.trusted && (!memo?.uid || memo.uid === cached.object.metadata.uid);
+  let primary = buried ? undefined : await ledger.peek(ref, env.signal, cached);
+  if (orphansOf(session, primary?.metadata.uid).length > 0) primary = await env.api.get(ref, env.signal);
+  return ledger.note(ref, primary).object;
+}
+
+/** An invalid spec never blocks `finalize`. */
+function leniently(fn: SluiceFunction, primary: KubeObject): KubeObject {
+  try {
+    return validated(fn.for, primary);
+  } catch {
+    return primary;
+  }
+}
+
+async function call(
+  session: Session,
+  progress: Progress,
+  handler: SluiceFunction["reconcile"],
+  primary: KubeObject,
+): Promise<void> {
+  const reports: Reports = {
+    events: (progress.events ??= new EventRecorder(
+      session,
+      primary,
+      progress.eventLog,
+      progress.countsRepeats,
+    )),
+    conditions: new Map(),
+  };
+  const isSecondRun = session.memo?.editedSpec === true && !session.ledger.hasChanged(session.ref);
+  const report = async (returned?: Returned): Promise<void> => {
+    const conditions = [...reports.conditions.values()];
+    if (returned?.status || conditions.length > 0) progress.given = { status: returned?.status, conditions };
+    let { generation } = primary.metadata;
+    const raised = await generationAfterOwnEdit(session, primary);
+    // A function that edits its spec runs once more, to see the result. One that edits it on every run must not loop.
+    if (raised !== undefined && isSecondRun) {
+      generation = raised;
+    } else if (raised !== undefined) {
+      progress.editedSpec = true;
+      session.ledger.runAgainFor(session.ref);
+    }
+    progress.status = await writeStatus(session, {
+      uid: primary.metadata.uid,
+      generation,
+      given: returned?.status,
+      conditions,
+      succeeded: returned !== undefined,
+    });
+  };
+  let returned: Returned;
+  try {
+    returned = await invoke(session, handler, primary, reports);
+  } catch (error) {
+    await report().catch((statusError: unknown) => {
+      // A terminal error is not retried, so its conditions would be lost.
+      if (error instanceof TerminalError) throw statusError;
+      session.env.log.warn(`the conditions were not written: ${messageOf(statusError)}`);
+    });
+    throw error;
+  }
+  await report(returned);
+  progress.requeueAfterMs = returned.requeueAfterMs;
+}
+
+/** The primary's generation, if the run's own writes to its spec, and nothing else, have raised it. */
+async function generationAfterOwnEdit(
+  { env, ledger, ref }: Session,
+  seen: KubeObject,
+): Promise<number | undefined> {
+  const generation = ledger.latest(ref)?.metadata.generation;
+  if (generation === seen.metadata.generation || !ledger.known(ref)?.seen) return undefined;
+  const { custom, statusSubresource } = await env.api.resource(ref, env.signal);
+  return custom && statusSubresource ? generation : undefined;
+}
