@@ -1,145 +1,99 @@
-// The forwarder watches the cluster, and publishes to each team what that team has asked for and is granted.
-//
-//   teams/     whom to serve      file -> roster -> team -> term
-//   plan/      what to forward    planning -> planner, which asks kinds, namespaces, authority and claims
-//   watch/     events come in     watches -> watcher and lister -> sink
-//   publish/   events go out      feed, which is a sink -> outbox -> published; the grantor opens and closes feeds
-//   timers/    work with no event
-import { isDeepStrictEqual } from "node:util";
-import type { NatsSettings } from "../../shared/bus/connection.js";
-import type { HistoryBounds } from "../../shared/bus/history.js";
-import type { KubeClient } from "../../shared/kube/client.js";
-import { describeScope, type Scope } from "../../shared/scope/scope.js";
-import { scopeId } from "../../shared/scope/subscription.js";
-import type { Logger } from "../../shared/telemetry/log.js";
-import { Account, show, vitals } from "../../shared/telemetry/vitals.js";
-import { scoped } from "../../shared/util/loops.js";
-import { type Authority, ownAuthority, reviewedAuthority } from "./plan/authority.js";
-import { Claims } from "./plan/claims.js";
-import { Kinds } from "./plan/kinds.js";
-import { NamespaceIndex } from "./plan/namespaces.js";
-import { Planning } from "./plan/planning.js";
-import { Rbac } from "./plan/rbac.js";
-import { Reviewer } from "./plan/reviewer.js";
-import { Verdicts } from "./plan/verdicts.js";
-import { followTeamsFile, readTeamsFile } from "./teams/file.js";
-import { Roster } from "./teams/roster.js";
-import { serveTeam } from "./teams/team.js";
-import { Watches } from "./watch/watches.js";
+// The feeds of one team: just those that its grants need.
+import { kindId, type KindRef } from "../../shared/api/objects.js";
+import { eventConsumer, progressOf } from "../../shared/protocol/consumers.js";
+import { Feed, type FeedSettings } from "./publish/feed.js";
 
-interface ForwarderOptions {
-  kube: KubeClient;
-  nats: NatsSettings;
-  /** Without one there is a single team: the account of `nats`, with the forwarder's own rights. */
-  teamsFile?: string | undefined;
-  scope: Scope;
-  watchTimeoutSeconds: number;
-  retireAfterMs: number;
-  history: HistoryBounds;
-  log: Logger;
-  signal: AbortSignal;
+const idOf = (kind: KindRef, namespace: string): string => `${kindId(kind)} ${namespace}`;
+
+interface Need {
+  kind: KindRef;
+  namespace: string;
 }
 
-interface TeamContext {
-  log: Logger;
-  signal: AbortSignal;
-  changed: () => void;
-}
-
-/** Runs until `signal` aborts. Throws UsageError if the teams file is bad to begin with. */
-export async function runForwarder(options: ForwarderOptions): Promise<void> {
-  const { kube, teamsFile, scope, log, signal } = options;
-  const teams = teamsFile === undefined ? undefined : await readTeamsFile(teamsFile, options.nats);
-  log.info({ server: kube.server, scope: describeScope(scope) }, "starting");
-  const watchesThatLogTo = (to: Logger, maxDelayMs?: number): Watches =>
-    new Watches(
-      { kube, timeoutSeconds: options.watchTimeoutSeconds, log: to, maxDelayMs },
-      scope.namespaces !== undefined,
-    );
-  const watches = watchesThatLogTo(log);
-  const namespaces = new NamespaceIndex(scope, { watches, signal });
-  const claims = new Claims();
-  vitals.started = true;
-
-  function serve(
-    team: string,
-    nats: NatsSettings,
-    own: Omit<TeamContext, "changed">,
-    authorize: (context: TeamContext) => Authority,
-    rbac?: Rbac,
-  ): Promise<void> {
-    return scoped([own.signal], (served) => {
-      const account = show(vitals.accounts, new Account(team, scopeId(scope)), served.signal);
-      const planning = new Planning(own.log, account.nats);
-      const context = { log: own.log, signal: served.signal, changed: planning.bell.ring };
-      for (const source of [namespaces, claims, rbac]) {
-        source?.on("change", context.changed);
-        served.signal.addEventListener("abort", () => source?.off("change", context.changed));
-      }
-      const knowledge = {
-        team,
-        kinds: new Kinds(kube, context),
-        namespaces,
-        authority: authorize(context),
-        claims,
-      };
-      return serveTeam(
-        {
-          nats,
-          forwarder: scopeId(scope),
-          watches,
-          planning,
-          knowledge,
-          account,
-          retireAfterMs: options.retireAfterMs,
-          history: options.history,
-          log: own.log,
-        },
-        served.signal,
-      );
-    });
-  }
-  if (teamsFile === undefined || !teams) return serve("", options.nats, { log, signal }, () => ownAuthority);
-
-  // Watching RBAC is optional, so being refused is nothing to warn of, or to retry in a hurry.
-  const rbac = new Rbac(scope.namespaces, {
-    watches: watchesThatLogTo(log.child({}, { level: "silent" }), 30_000),
-    signal,
-  });
-  let sight = rbac.sight;
-  rbac.on("change", () => {
-    if (sight === (sight = rbac.sight)) return;
-    log.info(
-      sight === "known"
-        ? "watching RBAC"
-        : "not all of RBAC may be watched, so its changes can take 30 s to count",
-    );
-  });
-  const reviewer = new Reviewer(kube);
-  const roster = new Roster(signal, ({ name, nats, serviceAccount }, own) =>
-    serve(
-      name,
-      nats,
-      { log: log.child({ team: name }), signal: own },
-      (context) =>
-        reviewedAuthority(
-          serviceAccount,
-          new Verdicts(serviceAccount, reviewer, rbac, context),
-          rbac,
-          namespaces,
-        ),
-      rbac,
-    ),
+/** EVENTS holds one version of a kind: the first that is asked for. A feed of all namespaces serves each of them. */
+function feedsFor(needs: Need[]): Map<string, Need> {
+  const versions = new Map(needs.toReversed().map(({ kind }) => [kindId(kind), kind]));
+  const wanted = new Map(
+    needs.map(({ kind, namespace }) => [
+      idOf(kind, namespace),
+      { kind: versions.get(kindId(kind)) ?? kind, namespace },
+    ]),
   );
-  let serving: typeof teams | undefined;
-  const employ = (listed: typeof teams): void => {
-    if (isDeepStrictEqual(listed, serving)) return;
-    serving = listed;
-    log.info({ teams: listed.map(({ name }) => name) }, "serving teams");
-    claims.setOrder(listed.map(({ name }) => name));
-    roster.set(listed);
-  };
-  employ(teams);
-  await followTeamsFile(teamsFile, options.nats, { log, signal }, employ);
-  await roster.ended();
+  return new Map(
+    [...wanted].filter(([, { kind, namespace }]) => namespace === "*" || !wanted.has(idOf(kind, "*"))),
+  );
+}
+
+export class Feeds {
+  readonly #feeds = new Map<string, Feed>();
+  #allowed = new Map<string, Need>();
+  #closing: Promise<unknown> = Promise.resolve();
+
+  constructor(private readonly settings: FeedSettings) {}
+
+  /** The feed that serves `kind` in `namespace`. */
+  find(kind: KindRef, namespace: string): Feed | undefined {
+    return this.#feeds.get(idOf(kind, "*")) ?? this.#feeds.get(idOf(kind, namespace));
+  }
+
+  /** How many objects EVENTS should hold, at least. */
+  get size(): number {
+    return [...this.#feeds.values()].reduce((sum, { size }) => sum + size, 0);
+  }
+
+  /** Whether a feed is keeping `kind` in `namespace` up to date. */
+  isFed(kind: KindRef, namespace: string): boolean {
+    const feed = this.find(kind, namespace);
+    return feed !== undefined && !feed.refusal;
+  }
+
+  /** Closes every other feed at once, and keeps it from opening. */
+  allowOnly(needs: Need[]): void {
+    this.#allowed = feedsFor(needs);
+    for (const [id, feed] of this.#feeds) {
+      if (!feed.isSpent && this.#allows(id, feed.kind)) continue;
+      this.#feeds.delete(id);
+      this.#closing = Promise.all([this.#closing, feed.close()]).then(() => {});
+    }
+  }
+
+  #allows(id: string, kind: KindRef): boolean {
+    return this.#allowed.get(id)?.kind.apiVersion === kind.apiVersion;
+  }
+
+  /** Resolves once the feeds that were closed or refused will publish nothing more. */
+  async closed(): Promise<void> {
+    await Promise.all([this.#closing, ...[...this.#feeds.values()].map((feed) => feed.silenced())]);
+  }
+
+  /** Returns whether any feed is new. */
+  open(needs: Need[]): boolean {
+    const before = this.#feeds.size;
+    for (const [id, { kind, namespace }] of feedsFor(needs)) {
+      if (!this.#feeds.has(id) && this.#allows(id, kind))
+        this.#feeds.set(id, new Feed(kind, namespace, this.settings));
+    }
+    return this.#feeds.size > before;
+  }
+
+  /** Tells each feed how far all the subscriptions of its kind have read. */
+  async settle(subscribersOf: (kind: KindRef) => string[]): Promise<void> {
+    const waiting = [...this.#feeds.values()].flatMap((feed) => {
+      const newest = feed.published.awaited;
+      return newest === undefined ? [] : [{ feed, newest }];
+    });
+    const floors = new Map<string, number>();
+    for (const { feed, newest } of waiting) {
+      let floor = floors.get(kindId(feed.kind));
+      if (floor === undefined) {
+        const all = await Promise.all(
+          subscribersOf(feed.kind).map((id) => progressOf(this.settings.bus, eventConsumer(id, feed.kind))),
+        );
+        // A consumer that was deleted will be made again, and has then seen nothing.
+        floor = Math.min(...all.map((progress) => progress?.floor ?? 0));
+        floors.set(kindId(feed.kind), floor);
+      }
+      feed.settle(Math.min(newest, floor));
+    }
+  }
 }

@@ -1,5 +1,5 @@
 // The `accounts` block of a nats-server configuration.
-import { newSeed, publicKeyOf } from "../../shared/bus/nkeys.js";
+import { newSeed, publicKeyOf } from "../../shared/adapters/nats/nkeys.js";
 
 export type User = { nkey: string } | { user: string; password: string };
 

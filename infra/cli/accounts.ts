@@ -2,11 +2,11 @@
 import { existsSync, mkdirSync, readFileSync, realpathSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { stringify } from "yaml";
-import { readTeamsText } from "../../functions/watch-forwarder/teams/file.js";
-import { bytesOf, parseTeams, type TeamFields } from "../../functions/watch-forwarder/teams/format.js";
-import { type Access, accessOf } from "../../functions/watch-forwarder/teams/login.js";
+import { readTeamsText } from "../../functions/authorizer/teams/file.js";
+import { bytesOf, parseTeams, type TeamFields } from "../../functions/authorizer/teams/format.js";
+import { type Access, accessOf } from "../../functions/authorizer/teams/login.js";
 import { messageOf, UsageError } from "../../shared/api/errors.js";
-import { newSeed, publicKeyOf, seedIn } from "../../shared/bus/nkeys.js";
+import { newSeed, publicKeyOf, seedIn } from "../../shared/adapters/nats/nkeys.js";
 import { oneLine } from "../../shared/util/terminal.js";
 import { type Account, accountsConfig, accountsIn, type User } from "../accounts/config.js";
 import { createSecret, HEADER, refuseForeign, replace } from "../accounts/output.js";

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { hasAdmission } from "../../shared/api/admission.js";
 import { crdsOf } from "../../shared/api/crd.js";
 import { messageOf, UsageError } from "../../shared/api/errors.js";
-import { type LoadedFunction, loadFunctions } from "../../shared/worker/load.js";
+import { type LoadedFunction, loadFunctions } from "../../shared/loader/load.js";
 import type { Report } from "../local/dev/worker.js";
 import { work } from "./run.js";
 import { type LogFlags, type ScopeFlags, WORKER_DEFAULTS } from "./settings.js";

@@ -5,10 +5,10 @@ import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { hasCode, KindMissingError, messageOf, UsageError } from "../../shared/api/errors.js";
 import { type KubeObject, type Manifest, objectId, refOf, sameKind } from "../../shared/api/objects.js";
-import { connectKube } from "../../shared/kube/client.js";
-import type { Api } from "../../shared/runtime/ports.js";
+import { connectKube } from "../../shared/adapters/kube/client.js";
+import type { KubeApi } from "../../shared/ports/kube.js";
 import { stringifyExact } from "../../shared/util/exact-json.js";
-import { pause } from "../../shared/util/loops.js";
+import { pause } from "../../shared/loops/supervise.js";
 import { scratchDir } from "../../shared/util/scratch.js";
 import { oneLine } from "../../shared/util/terminal.js";
 import { Child } from "../local/dev/child.js";
@@ -165,7 +165,7 @@ function blameUser(error: unknown): never {
 }
 
 /** Prints the first status that each object gets. A function need not write one, so it looks only for a while. */
-async function showStatus(api: Api, objects: KubeObject[], signal: AbortSignal): Promise<void> {
+async function showStatus(api: KubeApi, objects: KubeObject[], signal: AbortSignal): Promise<void> {
   const waiting = new Set(objects.map(refOf));
   for (let looks = 0; looks < 120 && waiting.size > 0 && !signal.aborted; looks++) {
     await pause(500, signal);

@@ -1,7 +1,7 @@
 // `sluice forward`: from flags to a running forwarder.
-import { runForwarder } from "../../functions/watch-forwarder/forwarder.js";
-import { connectionOptions } from "../../shared/bus/connection.js";
-import { connectKube } from "../../shared/kube/client.js";
+import { runForwarder } from "../../functions/forward.js";
+import { connectionOptions } from "../../shared/adapters/nats/connect.js";
+import { connectKube } from "../../shared/adapters/kube/client.js";
 import { createLogger } from "../../shared/telemetry/log.js";
 import { startMonitor } from "./monitor.js";
 import { untilReachable } from "./reachable.js";

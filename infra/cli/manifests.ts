@@ -4,7 +4,7 @@ import { mkdir, readdir, readFile, realpath, writeFile } from "node:fs/promises"
 import { dirname, join } from "node:path";
 import { messageOf, UsageError } from "../../shared/api/errors.js";
 import { isDnsLabel, isDnsSubdomain, isLetterLabel } from "../../shared/api/names.js";
-import { loadFunctions } from "../../shared/worker/load.js";
+import { loadFunctions } from "../../shared/loader/load.js";
 import { manifestsOf } from "../manifests/index.js";
 import { bundleFiles, bundleManifests } from "../manifests/olm.js";
 import { PLATFORM, planOf, type Settings, softWarnings } from "../manifests/plan.js";

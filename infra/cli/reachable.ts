@@ -1,10 +1,10 @@
 // Without this, a process with nothing to do yet would look healthy with a wrong address or token.
-import type { Api } from "../../shared/runtime/ports.js";
+import type { KubeApi } from "../../shared/ports/kube.js";
 import type { Logger } from "../../shared/telemetry/log.js";
-import { scoped, supervise } from "../../shared/util/loops.js";
+import { scoped, supervise } from "../../shared/loops/supervise.js";
 
 /** Resolves once the API server has answered, or `signal` aborts. Says why meanwhile. */
-export function untilReachable(api: Api, log: Logger, signal: AbortSignal): Promise<void> {
+export function untilReachable(api: KubeApi, log: Logger, signal: AbortSignal): Promise<void> {
   return scoped([signal], (waiting) =>
     supervise({ log, signal: waiting.signal, maxDelayMs: 1000 }, async (healthy) => {
       await api.resource({ apiVersion: "v1", kind: "Namespace" }, waiting.signal);

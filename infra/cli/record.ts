@@ -2,11 +2,11 @@
 import { UsageError } from "../../shared/api/errors.js";
 import { namesKind } from "../../shared/api/kind-names.js";
 import { kindId } from "../../shared/api/objects.js";
-import type { NatsSettings } from "../../shared/bus/connection.js";
-import { readGrants } from "../../shared/bus/control.js";
-import { extentOf } from "../../shared/bus/history.js";
-import { visit } from "../../shared/bus/visit.js";
-import { parseNamespaces } from "../../shared/scope/scope.js";
+import type { NatsSettings } from "../../shared/adapters/nats/connect.js";
+import { readGrants } from "../../shared/records/control.js";
+import { extentOf } from "../../shared/adapters/nats/history.js";
+import { visit } from "../../shared/adapters/nats/once.js";
+import { parseNamespaces } from "../../shared/protocol/scope.js";
 import { oneLine } from "../../shared/util/terminal.js";
 import { Journal } from "../record/journal.js";
 import { Output } from "../record/output.js";

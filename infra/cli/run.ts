@@ -2,13 +2,13 @@
 import type { WebhookSettings } from "../../shared/admission/place.js";
 import { hasAdmission } from "../../shared/api/admission.js";
 import { messageOf, UsageError } from "../../shared/api/errors.js";
-import { connectionOptions } from "../../shared/bus/connection.js";
-import { connectKube } from "../../shared/kube/client.js";
-import { subscriptionOf } from "../../shared/scope/subscription.js";
+import { connectionOptions } from "../../shared/adapters/nats/connect.js";
+import { connectKube } from "../../shared/adapters/kube/client.js";
+import { subscriptionOf } from "../../shared/protocol/subscription.js";
 import { createLogger } from "../../shared/telemetry/log.js";
 import type { Monitor } from "../../shared/telemetry/server.js";
-import { aborted, pause } from "../../shared/util/loops.js";
-import { type LoadedFunction, loadFunctions } from "../../shared/worker/load.js";
+import { aborted, pause } from "../../shared/loops/supervise.js";
+import { type LoadedFunction, loadFunctions } from "../../shared/loader/load.js";
 import { runWorker } from "../../shared/worker/worker.js";
 import { startMonitor } from "./monitor.js";
 import { untilReachable } from "./reachable.js";

@@ -1,11 +1,11 @@
 // Compose's second step: `install.js KUBECONFIG` applies the CRD and RBAC, once the API server is ready.
 import { Website } from "../../functions/website/index.js";
 import { crdOf } from "../../shared/api/crd.js";
-import { connectKube } from "../../shared/kube/client.js";
-import { loadTarget } from "../../shared/kube/kubeconfig.js";
-import { Transport } from "../../shared/kube/transport.js";
+import { connectKube } from "../../shared/adapters/kube/client.js";
+import { loadTarget } from "../../shared/adapters/kube/kubeconfig.js";
+import { Transport } from "../../shared/adapters/kube/transport.js";
 import { createLogger } from "../../shared/telemetry/log.js";
-import { scoped, supervise } from "../../shared/util/loops.js";
+import { scoped, supervise } from "../../shared/loops/supervise.js";
 import { applyAll, readManifests } from "../local/dev/manifests.js";
 import { composeFile } from "./files.js";
 

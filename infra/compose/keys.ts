@@ -6,7 +6,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { authority, nodeCertificate, type Pair } from "../../functions/elasticsearch/certificates.js";
-import { parseTeams } from "../../functions/watch-forwarder/teams/format.js";
+import { parseTeams } from "../../functions/authorizer/teams/format.js";
 import { replace } from "../accounts/output.js";
 import { composeFile } from "./files.js";
 

@@ -4,7 +4,7 @@ import { hashPassword, Secret, USER_OF, valuesOf } from "../../functions/elastic
 import { Kibana } from "../../functions/kibana/kind.js";
 import type { ObjectOf } from "../../shared/api/infer.js";
 import type { KindRef } from "../../shared/api/objects.js";
-import { pause } from "../../shared/util/loops.js";
+import { pause } from "../../shared/loops/supervise.js";
 import type { Stage } from "./stage.js";
 
 const PATIENCE_MS = 60_000;

@@ -3,7 +3,7 @@ import type { ChildProcess } from "node:child_process";
 import { randomInt } from "node:crypto";
 import { createServer } from "node:net";
 import { basename } from "node:path";
-import { pause } from "../../shared/util/loops.js";
+import { pause } from "../../shared/loops/supervise.js";
 import { spawnTied } from "./leftovers.js";
 
 export const LOOPBACK = "127.0.0.1";

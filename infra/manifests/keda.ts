@@ -1,8 +1,8 @@
 // Scaling to zero: a ScaledObject on every consumer, and the Job that makes those consumers while there is no worker.
 import { hash } from "node:crypto";
 import type { Manifest } from "../../shared/api/objects.js";
-import { consumersOf } from "../../shared/bus/consumers.js";
-import { subscriptionOf } from "../../shared/scope/subscription.js";
+import { consumersOf } from "../../shared/protocol/consumers.js";
+import { subscriptionOf } from "../../shared/protocol/subscription.js";
 import { labelsOf, type Plan } from "./plan.js";
 import { podOf } from "./workload.js";
 

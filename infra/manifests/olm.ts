@@ -1,7 +1,7 @@
 // An Operator Lifecycle Manager bundle. Whoever installs it chooses the namespaces, so nothing here may name them.
 import { UsageError } from "../../shared/api/errors.js";
 import { groupOf, type Manifest } from "../../shared/api/objects.js";
-import { declaredKinds, distinctKinds } from "../../shared/scope/subscription.js";
+import { declaredKinds, distinctKinds } from "../../shared/protocol/subscription.js";
 import { webhookDefinitions, withOlmAdmission } from "./admission.js";
 import { labelsOf, type Plan } from "./plan.js";
 import { rolesOf, rulesOf } from "./rbac.js";

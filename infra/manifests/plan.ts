@@ -4,10 +4,10 @@ import { crdOf, crdsOf } from "../../shared/api/crd.js";
 import { UsageError } from "../../shared/api/errors.js";
 import { isDefinedKind } from "../../shared/api/kind.js";
 import { kindId, type Manifest } from "../../shared/api/objects.js";
-import type { ServiceAccount } from "../../shared/scope/identity.js";
-import type { Scope } from "../../shared/scope/scope.js";
-import { distinctKinds } from "../../shared/scope/subscription.js";
-import type { LoadedFunction } from "../../shared/worker/load.js";
+import type { ServiceAccount } from "../../shared/protocol/identity.js";
+import type { Scope } from "../../shared/protocol/scope.js";
+import { distinctKinds } from "../../shared/protocol/subscription.js";
+import type { LoadedFunction } from "../../shared/loader/load.js";
 import { type Access, forwarderAccess, mentionedKinds, resolverFor, workerAccess } from "./rights.js";
 
 export const PLATFORM = {

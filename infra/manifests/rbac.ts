@@ -1,6 +1,6 @@
 // Turns what an account must be allowed into roles and bindings.
 import type { Manifest } from "../../shared/api/objects.js";
-import type { ServiceAccount } from "../../shared/scope/identity.js";
+import type { ServiceAccount } from "../../shared/protocol/identity.js";
 import { labelsOf, type Plan } from "./plan.js";
 import type { Access } from "./rights.js";
 

@@ -3,8 +3,8 @@ import type { SluiceFunction } from "../../shared/api/function.js";
 import { isDefinedKind } from "../../shared/api/kind.js";
 import { groupOf, type KindRef, sameKind } from "../../shared/api/objects.js";
 import { type KnownResource, resourceOf } from "../../shared/api/resources.js";
-import type { Scope } from "../../shared/scope/scope.js";
-import { declaredKinds } from "../../shared/scope/subscription.js";
+import type { Scope } from "../../shared/protocol/scope.js";
+import { declaredKinds } from "../../shared/protocol/subscription.js";
 
 export interface Access {
   group: string;

@@ -1,6 +1,6 @@
 // Objects as YAML that kubectl, and any other reader, takes as it was meant.
 import { Document, visit } from "yaml";
-import { yamlSafe } from "../../shared/kube/apply-body.js";
+import { yamlSafe } from "../../shared/adapters/kube/apply-body.js";
 import { plainValue } from "../../shared/util/yaml-scalars.js";
 
 /** A namespace may be named "no" or "1e3". Readers also differ on odd characters, tabs, and space at either end. */

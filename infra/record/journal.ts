@@ -2,9 +2,9 @@
 // written once, and an object that vanished unseen is written as deleted.
 import { isDeepStrictEqual } from "node:util";
 import { isSecret, type KubeObject } from "../../shared/api/objects.js";
-import { decodeEnvelope, type Envelope, travelling } from "../../shared/bus/envelope.js";
-import { originOf } from "../../shared/bus/history.js";
-import type { Delivery } from "../../shared/bus/pull.js";
+import { decodeEnvelope, type Envelope, travelling } from "../../shared/protocol/envelope.js";
+import { originOf } from "../../shared/adapters/nats/history.js";
+import type { Delivery } from "../../shared/adapters/nats/pull.js";
 import type { Changed } from "../../shared/replay/capture/records.js";
 import type { Output } from "./output.js";
 import type { Redactor } from "./redact.js";

@@ -1,9 +1,9 @@
 // `--since`: the objects as they were at an earlier time. HISTORY holds what each event led to and not what it
 // replaced, so an object whose state from then has left it is taken as it was next seen, and a gap says so.
 import { objectId, refOf } from "../../shared/api/objects.js";
-import type { Bus } from "../../shared/bus/bus.js";
-import { type Extent, originOf } from "../../shared/bus/history.js";
-import { scan } from "../../shared/bus/scan.js";
+import type { Bus } from "../../shared/adapters/nats/jetstream.js";
+import { type Extent, originOf } from "../../shared/adapters/nats/history.js";
+import { scan } from "../../shared/adapters/nats/scan.js";
 import type { Journal, Sighting } from "./journal.js";
 
 const MAX_MESSAGE_BYTES = 1 << 20;

@@ -1,12 +1,12 @@
 // Follows an account's events into a journal. They are read from HISTORY, which has every one, or else from EVENTS,
 // where one can replace another unread. Whatever interrupts that is marked as a gap, and then made up for from EVENTS.
-import type { Bus } from "../../shared/bus/bus.js";
-import { readGrants } from "../../shared/bus/control.js";
-import { type Extent, extentOf, originOf } from "../../shared/bus/history.js";
-import type { Delivery } from "../../shared/bus/pull.js";
-import { scan } from "../../shared/bus/scan.js";
-import { ID_KEY } from "../../shared/bus/streams.js";
-import { pause } from "../../shared/util/loops.js";
+import type { Bus } from "../../shared/adapters/nats/jetstream.js";
+import { readGrants } from "../../shared/records/control.js";
+import { type Extent, extentOf, originOf } from "../../shared/adapters/nats/history.js";
+import type { Delivery } from "../../shared/adapters/nats/pull.js";
+import { scan } from "../../shared/adapters/nats/scan.js";
+import { ID_KEY } from "../../shared/adapters/nats/streams.js";
+import { pause } from "../../shared/loops/supervise.js";
 import type { Journal } from "./journal.js";
 import { horizonOf, snapshotAsOf } from "./past.js";
 import { Place } from "./place.js";

@@ -1,9 +1,9 @@
 // One recording from its snapshot to its end record: when it stops, and how it outlasts a failure of NATS.
 import { messageOf } from "../../shared/api/errors.js";
-import type { Bus } from "../../shared/bus/bus.js";
-import { type NatsSettings, withBus } from "../../shared/bus/connection.js";
+import type { Bus } from "../../shared/adapters/nats/jetstream.js";
+import { type NatsSettings, withBus } from "../../shared/adapters/nats/connect.js";
 import { createLogger } from "../../shared/telemetry/log.js";
-import { aborted, pause } from "../../shared/util/loops.js";
+import { aborted, pause } from "../../shared/loops/supervise.js";
 import type { Journal } from "./journal.js";
 import { DiskError, type Output } from "./output.js";
 import { Recorder } from "./recorder.js";

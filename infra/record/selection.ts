@@ -1,8 +1,8 @@
 // Which objects a recording takes, and for which of them the forwarders' grants vouch that none is missing.
 import { kindId, type KindRef } from "../../shared/api/objects.js";
-import type { GrantsRecord } from "../../shared/bus/control.js";
+import type { GrantsRecord } from "../../shared/records/control.js";
 import type { Covered } from "../../shared/replay/capture/records.js";
-import { GrantTable } from "../../shared/scope/grants.js";
+import { GrantTable } from "../../shared/protocol/grants.js";
 import { namesKind } from "../../shared/api/kind-names.js";
 
 /** By kind. */

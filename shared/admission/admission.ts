@@ -1,14 +1,15 @@
 // Serves a worker's hooks: listens, keeps a certificate fresh, registers, and drains. None of it depends on NATS.
 import { once } from "node:events";
 import type { AddressInfo } from "node:net";
+import type { KubeClient } from "../adapters/kube/client.js";
+import type { KubeSettings } from "../adapters/kube/kubeconfig.js";
 import { messageOf, UsageError } from "../api/errors.js";
 import type { SluiceFunction } from "../api/function.js";
 import { matchExpressions } from "../api/selector.js";
-import type { KubeClient, KubeSettings } from "../kube/client.js";
-import type { Scope } from "../scope/scope.js";
+import { aborted, pause, scoped, supervise } from "../loops/supervise.js";
+import type { Scope } from "../protocol/scope.js";
 import type { Logger } from "../telemetry/log.js";
 import { Fault, vitals } from "../telemetry/vitals.js";
-import { aborted, pause, scoped, supervise } from "../util/loops.js";
 import { type Certificate, expiryOf, inMemory, mounted, shared } from "./certificates.js";
 import { hostOf, placeOf, type WebhookSettings } from "./place.js";
 import { Registry } from "./registry.js";

@@ -5,7 +5,7 @@ import { isIP } from "node:net";
 import { join } from "node:path";
 import { hasCode, messageOf } from "../api/errors.js";
 import { objectId } from "../api/objects.js";
-import type { Api } from "../runtime/ports.js";
+import type { KubeApi } from "../ports/kube.js";
 import type { Issued } from "./self-signed.js";
 
 const RENEW_BEFORE_MS = 120 * 86_400_000;
@@ -56,7 +56,7 @@ export function inMemory(host: string): Source {
   return async () => (held = await renewed(held, host));
 }
 
-export function shared(api: Api, at: { namespace: string; name: string }, host: string): Source {
+export function shared(api: KubeApi, at: { namespace: string; name: string }, host: string): Source {
   const ref = { apiVersion: "v1", kind: "Secret", ...at };
   const recode = (data: object, from: BufferEncoding, to: BufferEncoding): Record<string, string> =>
     Object.fromEntries(

@@ -1,7 +1,7 @@
 // Where the hooks are served, and how the API server finds them. What a process watches has no say in this.
 import { existsSync, readFileSync } from "node:fs";
 import { UsageError } from "../api/errors.js";
-import type { KubeSettings } from "../kube/kubeconfig.js";
+import type { KubeSettings } from "../adapters/kube/kubeconfig.js";
 import type { Address } from "../telemetry/server.js";
 import { POD_PORT, type Route, serviceName } from "./webhooks.js";
 

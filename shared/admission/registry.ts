@@ -2,8 +2,8 @@
 import { HOOKS } from "../api/admission.js";
 import type { SluiceFunction } from "../api/function.js";
 import type { KubeObject, ObjectRef } from "../api/objects.js";
-import type { Api } from "../runtime/ports.js";
-import type { Scope } from "../scope/scope.js";
+import type { KubeApi } from "../ports/kube.js";
+import type { Scope } from "../protocol/scope.js";
 import { CONFIGURATIONS, configurationName, configurationOf, type Route } from "./webhooks.js";
 
 /** Replicas get a new authority at different times: a kubelet takes a minute or two. */
@@ -24,7 +24,7 @@ export class Registry {
   readonly #applied = new Map<string, string>();
 
   constructor(
-    private readonly api: Api,
+    private readonly api: KubeApi,
     private readonly functions: SluiceFunction[],
     private readonly scope: Scope,
     private readonly route: Route,

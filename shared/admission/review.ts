@@ -6,11 +6,11 @@ import type { SluiceFunction } from "../api/function.js";
 import { isSecret, type KubeObject, objectId, refOf } from "../api/objects.js";
 import { selectorText } from "../api/selector.js";
 import { validated } from "../api/validate.js";
-import type { Api } from "../runtime/ports.js";
+import type { KubeApi } from "../ports/kube.js";
 import type { Logger } from "../telemetry/log.js";
 import { viaPlainJson } from "../util/exact-json.js";
 import { isRecord, wireCopy } from "../util/json.js";
-import { pause, scoped } from "../util/loops.js";
+import { pause, scoped } from "../loops/supervise.js";
 import { isExempt } from "./exempt.js";
 import { TIMEOUT_S } from "./webhooks.js";
 
@@ -29,7 +29,7 @@ export interface Verdict {
 }
 
 export interface Surroundings {
-  api: Pick<Api, "get" | "list" | "resource">;
+  api: Pick<KubeApi, "get" | "list" | "resource">;
   log: Logger;
 }
 
@@ -134,7 +134,7 @@ function readsOf(
   { metadata }: KubeObject,
   signal: AbortSignal,
 ): Pick<AdmissionRequest, "get" | "list"> {
-  type Kind = Parameters<Api["resource"]>[0];
+  type Kind = Parameters<KubeApi["resource"]>[0];
   async function namespaceFor(kind: Kind, given = metadata.namespace): Promise<string> {
     if (!(await api.resource(kind, signal)).namespaced) return "";
     if (!given) throw new Misuse(`reading ${kind.kind} needs a namespace, as the object has none`);

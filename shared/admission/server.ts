@@ -5,7 +5,7 @@ import { z } from "zod";
 import { HOOKS } from "../api/admission.js";
 import type { SluiceFunction } from "../api/function.js";
 import type { KubeObject } from "../api/objects.js";
-import { normalize } from "../kube/wire.js";
+import { normalize } from "../adapters/kube/wire.js";
 import { stringifyExact } from "../util/exact-json.js";
 import { parseAs } from "../util/json.js";
 import { review, type Surroundings, type Verdict } from "./review.js";

@@ -6,7 +6,7 @@ import { childName } from "../api/names.js";
 import { groupOf, kindId, type KindRef, type Manifest } from "../api/objects.js";
 import { isBuiltInGroup } from "../api/resources.js";
 import { matchExpressions } from "../api/selector.js";
-import type { Scope } from "../scope/scope.js";
+import type { Scope } from "../protocol/scope.js";
 import { NOT_EXEMPT } from "./exempt.js";
 
 export const TIMEOUT_S = 10;

@@ -54,6 +54,15 @@ export interface Condition {
   observedGeneration?: number;
 }
 
+/** What discovery says of a kind. */
+export interface Resource {
+  plural: string;
+  namespaced: boolean;
+  statusSubresource: boolean;
+  /** False for the kinds built into Kubernetes. */
+  custom: boolean;
+}
+
 /** Names one object. `namespace` is "" at cluster scope. */
 export interface ObjectRef extends KindRef {
   readonly namespace: string;

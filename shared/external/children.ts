@@ -2,7 +2,7 @@
 import { KindMissingError, messageOf } from "../api/errors.js";
 import { kindId, type KubeObject, type Manifest, objectId, refOf, sameKind } from "../api/objects.js";
 import { prepare } from "../runtime/manifest.js";
-import { ANNOTATION_PREFIX, controllerOf, markOf } from "../runtime/ownership.js";
+import { ANNOTATION_PREFIX, controllerOf, markOf } from "../protocol/marks.js";
 import type { Session } from "../runtime/session.js";
 import { plain } from "../util/terminal.js";
 import { badReply } from "./reply.js";

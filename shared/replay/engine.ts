@@ -1,7 +1,7 @@
 // A replay: the input's records in, and what the functions make of them out. It does no I/O, and reads no clock.
 import type { SluiceFunction } from "../api/function.js";
 import { kindId, type KubeObject, refOf, sameKind } from "../api/objects.js";
-import { finalizerOf } from "../runtime/ownership.js";
+import { finalizerOf } from "../protocol/marks.js";
 import { Kinds } from "./cluster/kinds.js";
 import { Store } from "./cluster/store.js";
 import { Lookahead, type Records } from "./lookahead.js";

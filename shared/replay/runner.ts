@@ -1,8 +1,8 @@
 // One run of the live worker's runtime, over the store in memory.
 import { pino } from "pino";
 import { messageOf, NotCapturedError } from "../api/errors.js";
-import type { Identity } from "../runtime/covered.js";
-import type { Cache, Readers } from "../runtime/ports.js";
+import type { Cache, Readers } from "../ports/cache.js";
+import type { Identity } from "../runtime/needs-run.js";
 import { runKey, type RunReport, type RunRequest } from "../runtime/run.js";
 import { parseExact } from "../util/exact-json.js";
 import { MemoryApi } from "./cluster/api.js";

@@ -2,11 +2,11 @@
 import { messageOf } from "../api/errors.js";
 import type { SluiceFunction } from "../api/function.js";
 import { type KubeObject, objectId, type ObjectRef, refOf } from "../api/objects.js";
-import { travelling } from "../bus/envelope.js";
-import { isCovered } from "../runtime/covered.js";
-import { type Memo, paceDelay } from "../runtime/memo.js";
-import type { Readers } from "../runtime/ports.js";
-import { type Key, Router, type Trigger } from "../runtime/route.js";
+import type { Readers } from "../ports/cache.js";
+import { travelling } from "../protocol/envelope.js";
+import { type Memo, paceDelay } from "../protocol/memo.js";
+import { isCovered } from "../runtime/needs-run.js";
+import { type Key, Router, type Trigger } from "../runtime/router.js";
 import { MemoryApi } from "./cluster/api.js";
 import { masked } from "./cluster/secrets.js";
 import type { Store } from "./cluster/store.js";

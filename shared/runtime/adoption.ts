@@ -5,10 +5,10 @@ import { ApiError, NotAuthorizedError, NotCapturedError } from "../api/errors.js
 import { type FieldManager, managersOf } from "../api/managed-fields.js";
 import { type KubeObject, type Manifest, objectId, type ObjectRef } from "../api/objects.js";
 import { packFields } from "./field-sets.js";
-import { contains, fingerprints } from "./fingerprint.js";
-import type { Entry } from "./memo.js";
+import { contains, fingerprints } from "../protocol/fingerprint.js";
+import type { Entry } from "../protocol/memo.js";
 import { removeDropped } from "./overwrite.js";
-import { controllerOf, isChildOf, namesPrimary, rivalOf, SLUICE_MANAGER } from "./ownership.js";
+import { controllerOf, isChildOf, namesPrimary, rivalOf, SLUICE_MANAGER } from "../protocol/marks.js";
 import type { Session } from "./session.js";
 
 /** Each manager adds to the object's size. Further keys that want nothing new of a shared object do not write. */

@@ -6,7 +6,7 @@ import { managersOf } from "../api/managed-fields.js";
 import { isSecret, type KubeObject, type Manifest, objectId } from "../api/objects.js";
 import { type Application, confirmPrimary, inspect } from "./adoption.js";
 import { packFields } from "./field-sets.js";
-import { contains, fingerprints } from "./fingerprint.js";
+import { contains, fingerprints } from "../protocol/fingerprint.js";
 import { hashOf, prepare } from "./manifest.js";
 import { clearTheWay, removeDropped } from "./overwrite.js";
 import {
@@ -17,8 +17,8 @@ import {
   keyManagerOf,
   markOf,
   SLUICE_MANAGER,
-} from "./ownership.js";
-import type { WriteOptions } from "./ports.js";
+} from "../protocol/marks.js";
+import type { WriteOptions } from "../ports/kube.js";
 import type { Session } from "./session.js";
 import { MAX_GUARDED_ATTEMPTS, patch } from "./writes.js";
 

@@ -1,6 +1,6 @@
 // `ctx.can`: an access review on behalf of a ServiceAccount.
 import type { AccessQuestion } from "../api/context.js";
-import { identityOf } from "../scope/identity.js";
+import { identityOf } from "../protocol/identity.js";
 import type { Session } from "./session.js";
 
 interface Verdict {

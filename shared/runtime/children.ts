@@ -1,7 +1,7 @@
 // Deleting children. The memo and events only ever name candidates: the object on the API server decides.
 import { KindMissingError } from "../api/errors.js";
 import { type KubeObject, objectId, type ObjectRef, sameKind } from "../api/objects.js";
-import { controllerOf, markOf, wasWrittenFor } from "./ownership.js";
+import { controllerOf, markOf, wasWrittenFor } from "../protocol/marks.js";
 import type { Session } from "./session.js";
 import { remove } from "./writes.js";
 

@@ -2,7 +2,7 @@
 import type { ConditionInput } from "../api/context.js";
 import { kubeTime } from "../api/objects.js";
 import { isRecord } from "../util/json.js";
-import type { FieldSchema } from "./ports.js";
+import type { FieldSchema } from "../ports/kube.js";
 
 const MAX_MESSAGE = 32_768;
 

@@ -9,7 +9,7 @@ import { checkCall, misuse } from "./arguments.js";
 import { can } from "./can.js";
 import { checkCondition } from "./conditions.js";
 import type { EventRecorder } from "./events.js";
-import { wakesReaders } from "./route.js";
+import { wakesReaders } from "./router.js";
 import type { Session } from "./session.js";
 import { patch, remove } from "./writes.js";
 

@@ -1,6 +1,6 @@
 import { hasCode } from "../api/errors.js";
 import type { KubeObject } from "../api/objects.js";
-import { finalizerOf } from "./ownership.js";
+import { finalizerOf } from "../protocol/marks.js";
 import type { Session } from "./session.js";
 
 const MAX_CONFLICTS = 5;

@@ -5,7 +5,7 @@ import { TerminalError } from "../api/errors.js";
 import type { SluiceFunction } from "../api/function.js";
 import { type KubeObject, objectId, refOf } from "../api/objects.js";
 import { isRecord, wireCopy } from "../util/json.js";
-import { ENDED } from "../util/loops.js";
+import { ENDED } from "../loops/supervise.js";
 import { createContext, type Reports } from "./context.js";
 import type { Session } from "./session.js";
 

@@ -11,7 +11,7 @@ import {
 } from "../api/objects.js";
 import { digestJson } from "../util/hash.js";
 import { isRecord, wireCopy } from "../util/json.js";
-import { addController, addMark, BINDING, refuseDistantOwner } from "./ownership.js";
+import { addController, addMark, BINDING, refuseDistantOwner } from "../protocol/marks.js";
 import type { Session } from "./session.js";
 
 const BASE64 = z.base64();

@@ -7,7 +7,7 @@ import { type FieldManager, managersOf } from "../api/managed-fields.js";
 import { type KubeObject, type Manifest, objectId, refOf } from "../api/objects.js";
 import { mergePatchBetween } from "../util/json.js";
 import { type Field, isLeftOver, overlay, rootField, without } from "./field-sets.js";
-import { keyManagerOf, SLUICE_MANAGER } from "./ownership.js";
+import { keyManagerOf, SLUICE_MANAGER } from "../protocol/marks.js";
 import type { Session } from "./session.js";
 
 /** Each suspect costs a dry run. */

@@ -5,14 +5,14 @@ import type { SluiceFunction } from "../api/function.js";
 import type { KubeObject } from "../api/objects.js";
 import { compileSelector } from "../api/selector.js";
 import { validated } from "../api/validate.js";
+import type { Cached } from "../ports/cache.js";
+import type { Memo, Outcome } from "../protocol/memo.js";
 import { deleteOrphans, orphansOf, prune } from "./children.js";
 import type { Reports } from "./context.js";
 import type { EventLog } from "./event-series.js";
 import { EventRecorder } from "./events.js";
 import { holdsFinalizer, setFinalizer } from "./finalizer.js";
 import { invoke, type Returned } from "./invoke.js";
-import type { Memo, Outcome } from "./memo.js";
-import type { Cached } from "./ports.js";
 import type { Session } from "./session.js";
 import { writeStatus } from "./status.js";
 

@@ -2,14 +2,14 @@
 import { messageOf, TerminalError } from "../api/errors.js";
 import type { SluiceFunction } from "../api/function.js";
 import { objectId } from "../api/objects.js";
-import { backoff } from "../util/loops.js";
+import { backoff } from "../loops/supervise.js";
+import type { Cached } from "../ports/cache.js";
+import { type Entry, type Memo, type Outcome, paceAfterRun } from "../protocol/memo.js";
 import { PrimaryGone } from "./adoption.js";
-import type { Identity } from "./covered.js";
 import { carriedOver } from "./event-series.js";
-import { type Entry, type Memo, type Outcome, paceAfterRun } from "./memo.js";
-import type { Cached } from "./ports.js";
+import type { Identity } from "./needs-run.js";
 import { advance, type Given, type Progress } from "./primary.js";
-import type { Key, Trigger } from "./route.js";
+import type { Key, Trigger } from "./router.js";
 import { type Environment, Session } from "./session.js";
 
 const FIRST_RETRY_MS = 5;

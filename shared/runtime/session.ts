@@ -2,16 +2,17 @@
 import { ApiError } from "../api/errors.js";
 import type { SluiceFunction } from "../api/function.js";
 import { type KindRef, type KubeObject, objectId, type ObjectRef } from "../api/objects.js";
+import type { Cache, Readers } from "../ports/cache.js";
+import type { KubeApi } from "../ports/kube.js";
+import type { Memo } from "../protocol/memo.js";
 import type { Logger } from "../telemetry/log.js";
 import { wireCopy } from "../util/json.js";
-import { Ledger } from "./ledger.js";
-import type { Memo } from "./memo.js";
-import type { Api, Cache, Readers } from "./ports.js";
-import type { Key } from "./route.js";
+import type { Key } from "./router.js";
 import { Turns } from "./turns.js";
+import { Ledger } from "./view.js";
 
 export interface Environment {
-  api: Api;
+  api: KubeApi;
   cache: Cache;
   readers: Readers;
   log: Logger;

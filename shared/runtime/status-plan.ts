@@ -7,8 +7,8 @@ import { isRecord, wireCopy } from "../util/json.js";
 import { conditionFor, conditionSchemaOf, conditionsIn, fieldOf, fit, idOf } from "./conditions.js";
 import { type StoredCondition, withConditions } from "./conditions.js";
 import { isLeftOver, overlay, rootField, without } from "./field-sets.js";
-import { contains } from "./fingerprint.js";
-import type { FieldSchema } from "./ports.js";
+import { contains } from "../protocol/fingerprint.js";
+import type { FieldSchema } from "../ports/kube.js";
 import { statusPart, type StatusShare } from "./status-share.js";
 
 export type Status = Record<string, unknown>;

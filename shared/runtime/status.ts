@@ -3,16 +3,22 @@
 import { isDeepStrictEqual } from "node:util";
 import { ApiError, hasCode } from "../api/errors.js";
 import { managersOf } from "../api/managed-fields.js";
-import { kindId, type KubeObject } from "../api/objects.js";
+import { kindId, type KubeObject, type Resource } from "../api/objects.js";
+import type { FieldSchema, WriteOptions } from "../ports/kube.js";
+import type { Memo } from "../protocol/memo.js";
 import { digestJson } from "../util/hash.js";
 import { isRecord, mergePatchBetween } from "../util/json.js";
 import { conditionSchemaOf } from "./conditions.js";
 import { packFields } from "./field-sets.js";
-import type { Memo } from "./memo.js";
-import type { FieldSchema, Resource, WriteOptions } from "./ports.js";
 import { type Session, wasRefused } from "./session.js";
-import { isInPlace, planStatus, type Status, type StatusInput, type StatusPlan } from "./status-plan.js";
-import { withoutDropped } from "./status-plan.js";
+import {
+  isInPlace,
+  planStatus,
+  type Status,
+  type StatusInput,
+  type StatusPlan,
+  withoutDropped,
+} from "./status-plan.js";
 import { shareOf, statusPart } from "./status-share.js";
 import { MAX_GUARDED_ATTEMPTS } from "./writes.js";
 

@@ -5,7 +5,7 @@ import type { Patch } from "../api/context.js";
 import { hasCode } from "../api/errors.js";
 import { type KubeObject, objectId, type ObjectRef } from "../api/objects.js";
 import { isRecord } from "../util/json.js";
-import type { WriteOptions } from "./ports.js";
+import type { WriteOptions } from "../ports/kube.js";
 import type { Session } from "./session.js";
 
 /** After so many conflicts a write goes without a precondition, so that a busy object cannot starve it. */

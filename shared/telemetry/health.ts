@@ -1,7 +1,7 @@
 // What the vitals mean for Kubernetes. Unready: this process cannot do its job, so a rollout must not go on.
 // Not alive: a server answers but this process has stopped hearing its part, which a restart can cure.
-import { describeGrant, type Grant, isGranted, isRest } from "../scope/grants.js";
-import { functionOf } from "../scope/subscription.js";
+import { describeGrant, type Grant, isGranted, isRest } from "../protocol/grants.js";
+import { functionOf } from "../protocol/subscription.js";
 import type { Account, Pulse, Served, Vitals } from "./vitals.js";
 
 /** Each loop gives up and tries again within its patience. After this many, that has plainly not helped. */

@@ -1,6 +1,6 @@
 // A worker's metrics, under the names and labels that controller-runtime gives them.
 import { Histogram, type Registry } from "prom-client";
-import { pause, scoped } from "../util/loops.js";
+import { pause, scoped } from "../loops/supervise.js";
 import { counter, gauge, type Labels, type Sample } from "./instruments.js";
 import type { Meter, Served, Vitals } from "./vitals.js";
 

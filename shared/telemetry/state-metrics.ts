@@ -1,7 +1,7 @@
 // Metrics of connections, leadership, grants and watches. No label names an object or a namespace.
 import type { Registry } from "prom-client";
-import { Grant, isRest } from "../scope/grants.js";
-import { functionOf } from "../scope/subscription.js";
+import { Grant, isRest } from "../protocol/grants.js";
+import { functionOf } from "../protocol/subscription.js";
 import { counter, gauge, type Labels, type Sample } from "./instruments.js";
 import { type Meter, type Pulse, type Vitals, WATCH_STATES } from "./vitals.js";
 

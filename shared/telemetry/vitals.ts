@@ -1,8 +1,8 @@
 // What the running parts of this process show of themselves. Probes and metrics read it when they are asked, so
 // a process that serves neither pays only for a few assignments.
 import { ApiError, KindMissingError, messageOf, NotAuthorizedError } from "../api/errors.js";
-import type { Memo } from "../runtime/memo.js";
-import type { Grant } from "../scope/grants.js";
+import type { Memo } from "../protocol/memo.js";
+import type { Grant } from "../protocol/grants.js";
 
 /** A heartbeat or a pull is answered every second or two. */
 const NATS_PATIENCE_MS = 5000;

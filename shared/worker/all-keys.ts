@@ -1,11 +1,11 @@
 // Work for every key of a function.
 import { refOf } from "../api/objects.js";
-import { decodeEnvelope } from "../bus/envelope.js";
-import { scan } from "../bus/scan.js";
-import { subjects } from "../bus/subjects.js";
-import { publishWork } from "../bus/work.js";
-import type { Router, Trigger } from "../runtime/route.js";
-import type { Assignment } from "./assignment.js";
+import { decodeEnvelope } from "../protocol/envelope.js";
+import { scan } from "../adapters/nats/scan.js";
+import { subjects } from "../protocol/subjects.js";
+import { publishWork } from "../records/work.js";
+import type { Router, Trigger } from "../runtime/router.js";
+import type { Assignment } from "./context.js";
 
 export async function enqueueAll(
   assignment: Assignment,

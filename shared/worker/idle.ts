@@ -1,12 +1,12 @@
 // What lets a function do without workers: a record of when it next needs one, and a measure of how long it has
 // been idle. That is read from the consumers, as a scaler reads it, and so covers the work of every replica.
-import { consumersOf, progressOf } from "../bus/consumers.js";
-import { writeDue } from "../bus/presence.js";
-import { pause, supervise } from "../util/loops.js";
-import type { Assignment } from "./assignment.js";
+import { consumersOf, progressOf } from "../protocol/consumers.js";
+import { writeDue } from "../records/presence.js";
+import { pause, supervise } from "../loops/supervise.js";
+import type { Assignment } from "./context.js";
 import type { Standing } from "./membership.js";
-import { orphansDueAt } from "./orphans.js";
-import { sweepDueAt } from "./sweep.js";
+import { orphansDueAt } from "./periodic/orphans.js";
+import { sweepDueAt } from "./periodic/resync.js";
 
 const LOOK_EVERY_MS = { min: 100, max: 2000 };
 /** A look that is this late was held up by NATS or by a pause of this process, and proves nothing. */

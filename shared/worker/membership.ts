@@ -1,12 +1,12 @@
 // Keeps a worker's place in NATS, whatever was wiped or deleted: streams, consumers, subscription and heartbeat.
-import { consumersOf, deleteConsumer, ensureConsumers } from "../bus/consumers.js";
-import { readSubscriptions, writeSubscription } from "../bus/control.js";
-import { ALIVE_MS, lastHeartbeat } from "../bus/presence.js";
-import { ensureStreams } from "../bus/streams.js";
-import { subjects } from "../bus/subjects.js";
-import type { Subscription } from "../scope/subscription.js";
-import { Bell, supervise } from "../util/loops.js";
-import type { Assignment } from "./assignment.js";
+import { consumersOf, deleteConsumer, ensureConsumers } from "../protocol/consumers.js";
+import { readSubscriptions, writeSubscription } from "../records/control.js";
+import { ALIVE_MS, lastHeartbeat } from "../records/presence.js";
+import { ensureStreams } from "../adapters/nats/streams.js";
+import { subjects } from "../protocol/subjects.js";
+import type { Subscription } from "../protocol/subscription.js";
+import { Bell, supervise } from "../loops/supervise.js";
+import type { Assignment } from "./context.js";
 
 const BEAT_MS = 2000;
 const FORWARDER_EXPECTED_MS = 10_000;

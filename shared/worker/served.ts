@@ -1,7 +1,7 @@
 // What probes and metrics may know of a function.
-import { consumersOf, progressOf } from "../bus/consumers.js";
+import { consumersOf, progressOf } from "../protocol/consumers.js";
 import type { Account, Served } from "../telemetry/vitals.js";
-import type { Assignment } from "./assignment.js";
+import type { Assignment } from "./context.js";
 
 export function servedOf(
   { fn, bus, subscription, grants }: Pick<Assignment, "fn" | "bus" | "subscription" | "grants">,

@@ -2,8 +2,8 @@
 // whole team, and only the metadata of a large object, so the rest comes from the API server.
 import { ApiError, KindMissingError, messageOf } from "../api/errors.js";
 import { isSecret, type KubeObject, objectId, refOf, sameKind } from "../api/objects.js";
-import type { Envelope } from "../bus/envelope.js";
-import type { Assignment } from "./assignment.js";
+import type { Envelope } from "../protocol/envelope.js";
+import type { Assignment } from "./context.js";
 
 /** By apiVersion, for the watches that `envelope` does not suit. Undefined where the object is not to be had. */
 export async function viewsOf(

@@ -1,30 +1,30 @@
 // A worker serves each of its functions with a few loops: membership, sweeps, orphans, routing and execution.
 import { setMaxListeners } from "node:events";
+import { type NatsSettings, withBus } from "../adapters/nats/connect.js";
+import type { Bus } from "../adapters/nats/jetstream.js";
 import type { SluiceFunction } from "../api/function.js";
 import { kindId } from "../api/objects.js";
-import type { Bus } from "../bus/bus.js";
-import { type NatsSettings, withBus } from "../bus/connection.js";
-import type { Api, History } from "../runtime/ports.js";
-import { describeScope } from "../scope/scope.js";
-import { type Subscription, subscriptionId } from "../scope/subscription.js";
+import { Bell, scoped, supervise } from "../loops/supervise.js";
+import type { KubeApi, KubePast } from "../ports/kube.js";
+import { describeScope } from "../protocol/scope.js";
+import { type Subscription, subscriptionId } from "../protocol/subscription.js";
 import type { Logger } from "../telemetry/log.js";
 import { Account, show, vitals } from "../telemetry/vitals.js";
-import { Bell, scoped, supervise } from "../util/loops.js";
-import type { Assignment } from "./assignment.js";
-import { auditIfDue } from "./audit.js";
+import type { Assignment } from "./context.js";
 import { Echoes } from "./echoes.js";
-import { Executor, type Shutdown } from "./executor.js";
-import { GrantView } from "./grant-view.js";
+import { GrantView } from "./grants.js";
 import { followIdleness, type IdleExit, Idleness } from "./idle.js";
+import { Executor, type Shutdown } from "./loop.js";
 import { keepMembership, type Standing } from "./membership.js";
-import { collectOrphansIfDue } from "./orphans.js";
-import { routeEvents } from "./routing.js";
+import { auditIfDue } from "./periodic/audit.js";
+import { collectOrphansIfDue } from "./periodic/orphans.js";
+import { sweepIfDue, type SweepOptions } from "./periodic/resync.js";
+import { routeEvents } from "./route.js";
 import { servedOf } from "./served.js";
-import { sweepIfDue, type SweepOptions } from "./sweep.js";
 
 export interface WorkerOptions extends Shutdown {
   functions: { fn: SluiceFunction; subscription: Subscription }[];
-  api: Api & History;
+  api: KubeApi & KubePast;
   nats: NatsSettings;
   /** Runs at once, for each function. */
   concurrency: number;

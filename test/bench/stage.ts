@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import pLimit from "p-limit";
 import { crdsOf } from "../../dist/shared/api/crd.js";
-import { loadFunctions } from "../../dist/shared/worker/load.js";
+import { loadFunctions } from "../../dist/shared/loader/load.js";
 import { type ControlPlane, startControlPlane } from "../../infra/local/control-plane.js";
 import { Client } from "../support/client.js";
 import { FUNCTION } from "./contenders/index.js";

@@ -3,9 +3,9 @@ import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { connect, StorageType } from "nats";
 import { describe, expect, it } from "vitest";
-import { readTeamsFile } from "../../functions/watch-forwarder/teams/file.js";
-import { connectionOptions, type NatsSettings } from "../../shared/bus/connection.js";
-import { newSeed } from "../../shared/bus/nkeys.js";
+import { readTeamsFile } from "../../functions/authorizer/teams/file.js";
+import { connectionOptions, type NatsSettings } from "../../shared/adapters/nats/connect.js";
+import { newSeed } from "../../shared/adapters/nats/nkeys.js";
 import {
   admin,
   cluster,

@@ -1,12 +1,12 @@
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { explanationText } from "../../infra/cli/explain/text.js";
-import { readExplanation } from "../../infra/cli/explain/read.js";
-import { writeGrants, writeSubscription } from "../../shared/bus/control.js";
-import { ensureStreams } from "../../shared/bus/streams.js";
-import { subjects } from "../../shared/bus/subjects.js";
-import { visit } from "../../shared/bus/visit.js";
-import { type Subscription, subscriptionId } from "../../shared/scope/subscription.js";
+import { readExplanation } from "../../shared/inspect/explain.js";
+import { writeGrants, writeSubscription } from "../../shared/records/control.js";
+import { ensureStreams } from "../../shared/adapters/nats/streams.js";
+import { subjects } from "../../shared/protocol/subjects.js";
+import { visit } from "../../shared/adapters/nats/once.js";
+import { type Subscription, subscriptionId } from "../../shared/protocol/subscription.js";
 import {
   admin,
   eventually,

@@ -2,9 +2,9 @@ import { execFileSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { afterEach, beforeAll, expect, it, vi } from "vitest";
-import { KubeClient } from "../../shared/kube/client.js";
-import { loadTarget } from "../../shared/kube/kubeconfig.js";
-import { Transport } from "../../shared/kube/transport.js";
+import { KubeClient } from "../../shared/adapters/kube/client.js";
+import { loadTarget } from "../../shared/adapters/kube/kubeconfig.js";
+import { Transport } from "../../shared/adapters/kube/transport.js";
 import { apiProxy, cleanup, privateControlPlane, serviceAccount, tempDir } from "../support/index.js";
 import { ConfigMap, connect, failureOf, kubeconfigWith } from "../support/kube.js";
 

@@ -1,7 +1,7 @@
 import { beforeAll, describe, expect, it } from "vitest";
 import { ApiError, KindMissingError, NotAuthorizedError } from "../../shared/api/errors.js";
 import { refOf } from "../../shared/api/objects.js";
-import { connectKube, type KubeClient } from "../../shared/kube/client.js";
+import { connectKube, type KubeClient } from "../../shared/adapters/kube/client.js";
 import { admin, apiProxy, cleanup, cluster, eventually, Gadget, looseCrd } from "../support/index.js";
 import { namespace, serviceAccount, uniqueName, Widget } from "../support/index.js";
 import { collect, ConfigMap, connect, failureOf, write } from "../support/kube.js";

@@ -2,9 +2,20 @@ import { once } from "node:events";
 import { createServer, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { describe, expect, it } from "vitest";
-import type { KubeClient, WatchEvent } from "../../shared/kube/client.js";
-import { admin, apiProxy, cleanup, cluster, consistently, eventually } from "../support/index.js";
-import { kubeconfigFor, namespace, tcpProxy, Widget } from "../support/index.js";
+import type { KubeClient } from "../../shared/adapters/kube/client.js";
+import type { WatchEvent } from "../../shared/ports/kube.js";
+import {
+  admin,
+  apiProxy,
+  cleanup,
+  cluster,
+  consistently,
+  eventually,
+  kubeconfigFor,
+  namespace,
+  tcpProxy,
+  Widget,
+} from "../support/index.js";
 import { collect, ConfigMap, connect, failureOf, kubeconfigWith } from "../support/kube.js";
 
 const put = (namespace: string, name: string, data = {}, labels = {}) =>

@@ -1,9 +1,9 @@
 import { beforeAll, expect, it } from "vitest";
-import { withBus } from "../../shared/bus/connection.js";
-import { lead, Lease, readLease } from "../../shared/bus/lease.js";
-import { ensureStreams } from "../../shared/bus/streams.js";
+import { withBus } from "../../shared/adapters/nats/connect.js";
+import { lead, Lease, readLease } from "../../shared/records/lease.js";
+import { ensureStreams } from "../../shared/adapters/nats/streams.js";
 import { createLogger } from "../../shared/telemetry/log.js";
-import { aborted } from "../../shared/util/loops.js";
+import { aborted } from "../../shared/loops/supervise.js";
 import { cleanup, eventually, startNats, tcpProxy } from "../support/index.js";
 
 let nats, bus;

@@ -1,11 +1,11 @@
 // NATS closes a connection whose protocol line exceeds 4096 bytes, and a team can store a subject just short of that.
 import { beforeAll, expect, it } from "vitest";
-import { Published } from "../../functions/watch-forwarder/publish/published.js";
-import { schedule } from "../../functions/watch-forwarder/timers/scheduler.js";
-import { ensureStreams } from "../../shared/bus/streams.js";
-import { visit } from "../../shared/bus/visit.js";
+import { Published } from "../../functions/watch-forwarder/publish/event-writer.js";
+import { schedule } from "../../functions/timers/due.js";
+import { ensureStreams } from "../../shared/adapters/nats/streams.js";
+import { visit } from "../../shared/adapters/nats/once.js";
 import { createLogger } from "../../shared/telemetry/log.js";
-import { scoped } from "../../shared/util/loops.js";
+import { scoped } from "../../shared/loops/supervise.js";
 import { ConfigMap, eventually, natsClient, startNats } from "../support/index.js";
 
 let nats, team;

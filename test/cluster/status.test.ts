@@ -1,10 +1,10 @@
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { writeGrants, writeSubscription } from "../../shared/bus/control.js";
-import { ensureStreams } from "../../shared/bus/streams.js";
-import { subjects } from "../../shared/bus/subjects.js";
-import { visit } from "../../shared/bus/visit.js";
-import { type Subscription, subscriptionId } from "../../shared/scope/subscription.js";
+import { writeGrants, writeSubscription } from "../../shared/records/control.js";
+import { ensureStreams } from "../../shared/adapters/nats/streams.js";
+import { subjects } from "../../shared/protocol/subjects.js";
+import { visit } from "../../shared/adapters/nats/once.js";
+import { type Subscription, subscriptionId } from "../../shared/protocol/subscription.js";
 import { eventually, natsClient, sluice, startNats, system, tempDir, Widget } from "../support/index.js";
 
 async function status(url: string, ...args: string[]) {

@@ -1,12 +1,12 @@
 import { join } from "node:path";
 // Sluice on three NATS nodes. The tests share one cluster, and run in order.
 import { beforeAll, expect, it } from "vitest";
-import { withBus } from "../../shared/bus/connection.js";
-import { Lease, readLease } from "../../shared/bus/lease.js";
-import { scan } from "../../shared/bus/scan.js";
-import { ensureStreams } from "../../shared/bus/streams.js";
+import { withBus } from "../../shared/adapters/nats/connect.js";
+import { Lease, readLease } from "../../shared/records/lease.js";
+import { scan } from "../../shared/adapters/nats/scan.js";
+import { ensureStreams } from "../../shared/adapters/nats/streams.js";
 import { createLogger } from "../../shared/telemetry/log.js";
-import { aborted } from "../../shared/util/loops.js";
+import { aborted } from "../../shared/loops/supervise.js";
 import { readAll } from "../support/capture.js";
 import {
   admin,

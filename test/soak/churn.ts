@@ -1,6 +1,6 @@
 // What users do to the cluster meanwhile. A few hot keys change without pause, so that runs contend for leases.
 // Every other key is touched once between two checks at most, so that no later change repairs a lost one.
-import { pause } from "../../shared/util/loops.js";
+import { pause } from "../../shared/loops/supervise.js";
 import type { Client } from "../support/client.js";
 import { Widget } from "../support/kinds.js";
 import type { History } from "./history.js";

@@ -1,5 +1,5 @@
 // Loaded into workers with --import, to prove the checker: a key's record never names a holder, and any write wins.
-import { Bus } from "../../dist/shared/bus/bus.js";
+import { Bus } from "../../dist/shared/adapters/nats/jetstream.js";
 
 const { publish } = Bus.prototype;
 Bus.prototype.publish = function (subject, text, options) {

@@ -1,8 +1,8 @@
 // What tests of teams share: Widgets for the ECHO function, and a look into an account.
 import { expect } from "vitest";
 import type { NatsConnection } from "nats";
-import type { Scope } from "../../shared/scope/scope.js";
-import { scopeId } from "../../shared/scope/subscription.js";
+import type { Scope } from "../../shared/protocol/scope.js";
+import { scopeId } from "../../shared/protocol/subscription.js";
 import { admin } from "./cluster.js";
 import { Widget } from "./kinds.js";
 import { ConfigMap } from "./system.js";

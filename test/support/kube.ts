@@ -1,8 +1,8 @@
 // The product's Kubernetes client, set up for its own tests.
 import { join } from "node:path";
-import { KubeClient } from "../../shared/kube/client.js";
-import { loadTarget } from "../../shared/kube/kubeconfig.js";
-import { Transport } from "../../shared/kube/transport.js";
+import { KubeClient } from "../../shared/adapters/kube/client.js";
+import { loadTarget } from "../../shared/adapters/kube/kubeconfig.js";
+import { Transport } from "../../shared/adapters/kube/transport.js";
 import { cleanup, tempDir } from "./cleanup.js";
 
 export const ConfigMap = { apiVersion: "v1", kind: "ConfigMap" };

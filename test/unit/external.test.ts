@@ -8,7 +8,7 @@ import { defineExternalFunction } from "kube-sluice";
 import { runOnce } from "kube-sluice/testing";
 import { describe, expect, it, vi } from "vitest";
 import { parseReply } from "../../shared/external/reply.js";
-import { loadFunctions } from "../../shared/worker/load.js";
+import { loadFunctions } from "../../shared/loader/load.js";
 import { cleanup, ConfigMap, eventually, freePort, Secret, tempDir, Widget } from "../support/index.js";
 
 const widget = { ...Widget, metadata: { name: "w" }, spec: {} };

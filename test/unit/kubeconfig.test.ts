@@ -1,9 +1,9 @@
 import { delimiter, join } from "node:path";
 import { afterEach, expect, it, vi } from "vitest";
 import { UsageError } from "../../shared/api/errors.js";
-import { connectKube } from "../../shared/kube/client.js";
-import { Credentials } from "../../shared/kube/credentials.js";
-import { loadTarget } from "../../shared/kube/kubeconfig.js";
+import { connectKube } from "../../shared/adapters/kube/client.js";
+import { Credentials } from "../../shared/adapters/kube/credentials.js";
+import { loadTarget } from "../../shared/adapters/kube/kubeconfig.js";
 import { tempDir } from "../support/cleanup.js";
 import { failureOf, kubeconfigWith } from "../support/kube.js";
 

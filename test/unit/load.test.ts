@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { afterAll, describe, expect, it, vi } from "vitest";
 import { TerminalError, UsageError } from "../../shared/api/errors.js";
-import { loadFunctions } from "../../shared/worker/load.js";
+import { loadFunctions } from "../../shared/loader/load.js";
 
 const root = realpathSync(mkdtempSync(join(tmpdir(), "sluice-load-")));
 vi.stubEnv("SLUICE_CACHE_DIR", root);

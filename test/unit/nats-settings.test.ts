@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
 import { UsageError } from "../../shared/api/errors.js";
-import { connectionOptions } from "../../shared/bus/connection.js";
+import { connectionOptions } from "../../shared/adapters/nats/connect.js";
 
 it.each([
   ["a:1", { servers: ["a:1"] }],

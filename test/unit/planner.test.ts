@@ -1,8 +1,8 @@
 import { expect, it } from "vitest";
-import { ownAuthority } from "../../functions/watch-forwarder/plan/authority.js";
-import { Claims } from "../../functions/watch-forwarder/plan/claims.js";
-import { plan } from "../../functions/watch-forwarder/plan/planner.js";
-import { groupGrants } from "../../shared/scope/grants.js";
+import { ownAuthority } from "../../functions/authorizer/access/policy.js";
+import { Claims } from "../../functions/authorizer/plan/claims.js";
+import { plan } from "../../functions/authorizer/plan/plan.js";
+import { groupGrants } from "../../shared/protocol/grants.js";
 
 it("grants a subscription no more than fits one NATS message, and says why", () => {
   const namespaces = Array.from({ length: 5000 }, (_, index) => `${index}`.padStart(63, "n"));

@@ -2,10 +2,10 @@
 import { X509Certificate } from "node:crypto";
 import { join } from "node:path";
 import { expect, it } from "vitest";
-import { readTeamsFile } from "../../functions/watch-forwarder/teams/file.js";
+import { readTeamsFile } from "../../functions/authorizer/teams/file.js";
 import { expiryOf, renewed } from "../../shared/admission/certificates.js";
-import { decodeEnvelope } from "../../shared/bus/envelope.js";
-import { newSeed } from "../../shared/bus/nkeys.js";
+import { decodeEnvelope } from "../../shared/protocol/envelope.js";
+import { newSeed } from "../../shared/adapters/nats/nkeys.js";
 import { sampleJson, sampleObject, samplePath, sampleText, SITE } from "../released/samples.js";
 import { sluice, tempDir } from "../support/index.js";
 

@@ -1,9 +1,9 @@
 // The runtime's pure decisions.
 import { describe, expect, it } from "vitest";
-import { isCovered } from "../../shared/runtime/covered.js";
-import { fingerprints } from "../../shared/runtime/fingerprint.js";
-import { Ledger } from "../../shared/runtime/ledger.js";
-import { asMemo, fitMemo, paceAfterRun, paceDelay } from "../../shared/runtime/memo.js";
+import { isCovered } from "../../shared/runtime/needs-run.js";
+import { fingerprints } from "../../shared/protocol/fingerprint.js";
+import { Ledger } from "../../shared/runtime/view.js";
+import { asMemo, fitMemo, paceAfterRun, paceDelay } from "../../shared/protocol/memo.js";
 
 const self = { subscription: "s", revision: "r" };
 const ref = { apiVersion: "v1", kind: "Pod", namespace: "n", name: "a" };

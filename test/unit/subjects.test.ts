@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, it } from "vitest";
-import { subjects, token } from "../../shared/bus/subjects.js";
+import { subjects, token } from "../../shared/protocol/subjects.js";
 
 const check = (property) => fc.assert(property, { seed: 1, numRuns: 1000 });
 const confusable = fc.string({ unit: fc.constantFrom(..."._=5F2E3D*> aA"), maxLength: 4 });

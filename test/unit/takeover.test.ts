@@ -1,8 +1,8 @@
 // When `ctx.apply` takes a child for another primary's, with a cache that may lag.
 import { expect, it } from "vitest";
 import { apply } from "../../shared/runtime/apply.js";
-import { fingerprints } from "../../shared/runtime/fingerprint.js";
-import { addController, addMark } from "../../shared/runtime/ownership.js";
+import { fingerprints } from "../../shared/protocol/fingerprint.js";
+import { addController, addMark } from "../../shared/protocol/marks.js";
 import { Session } from "../../shared/runtime/session.js";
 
 const Widget = { apiVersion: "example.com/v1", kind: "Widget" };

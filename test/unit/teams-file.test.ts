@@ -1,9 +1,9 @@
 import { mkdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, it, vi } from "vitest";
-import { followTeamsFile, readTeamsFile } from "../../functions/watch-forwarder/teams/file.js";
+import { followTeamsFile, readTeamsFile } from "../../functions/authorizer/teams/file.js";
 import { UsageError } from "../../shared/api/errors.js";
-import { newSeed } from "../../shared/bus/nkeys.js";
+import { newSeed } from "../../shared/adapters/nats/nkeys.js";
 import { cleanup, consistently, eventually, tempDir } from "../support/index.js";
 
 const DEFAULTS = { url: "nats://me:hunter2@127.0.0.1:1" };

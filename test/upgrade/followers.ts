@@ -1,5 +1,5 @@
 // Changes that reach a key only through READERS or TIMERS, and the check that each one did.
-import { pause } from "../../shared/util/loops.js";
+import { pause } from "../../shared/loops/supervise.js";
 import { ConfigMap } from "../soak/churn.js";
 import type { Random } from "../soak/random.js";
 import type { Client } from "../support/client.js";

@@ -1,12 +1,12 @@
 // Keeps one team's EVENTS equal to the cluster, for one kind in one namespace or in all.
 import type { KindRef } from "../../../shared/api/objects.js";
-import type { Bus } from "../../../shared/bus/bus.js";
-import { relationsOf } from "../../../shared/bus/envelope.js";
+import type { Bus } from "../../../shared/adapters/nats/jetstream.js";
+import { relationsOf } from "../../../shared/protocol/envelope.js";
 import type { Change } from "../watch/change.js";
 import type { Pass, Refusal, Sink } from "../watch/sink.js";
 import type { Attachment, Watches } from "../watch/watches.js";
 import type { Outbox } from "./outbox.js";
-import { Published, type Update } from "./published.js";
+import { Published, type Update } from "./event-writer.js";
 
 export interface FeedSettings {
   bus: Bus;

@@ -1,7 +1,7 @@
 // What a watcher hands to its sinks.
 import { isSecret, type KubeObject, refOf } from "../../../shared/api/objects.js";
-import { relationsOf, travelling } from "../../../shared/bus/envelope.js";
-import { subjects } from "../../../shared/bus/subjects.js";
+import { relationsOf, travelling } from "../../../shared/protocol/envelope.js";
+import { subjects } from "../../../shared/protocol/subjects.js";
 import { stringifyExact } from "../../../shared/util/exact-json.js";
 import { digest, digestJson } from "../../../shared/util/hash.js";
 

@@ -1,9 +1,9 @@
 // The lists that bring a watcher's sinks up to date: one before the watch starts, and others for sinks that join it.
 import { isSecret, type KindRef } from "../../../shared/api/objects.js";
-import type { KubeClient } from "../../../shared/kube/client.js";
+import type { KubeClient } from "../../../shared/adapters/kube/client.js";
 import type { Logger } from "../../../shared/telemetry/log.js";
 import { vitals, type WatchPulse } from "../../../shared/telemetry/vitals.js";
-import { Complaint, pause } from "../../../shared/util/loops.js";
+import { Complaint, pause } from "../../../shared/loops/supervise.js";
 import { changeOf } from "./change.js";
 import { room, type Sink, type Sinks } from "./sink.js";
 

@@ -1,5 +1,5 @@
 // Where the changes of a watched kind go: a team's feed, or one of the forwarder's own mirrors.
-import { Bell } from "../../../shared/util/loops.js";
+import { Bell } from "../../../shared/loops/supervise.js";
 import type { Outbox } from "../publish/outbox.js";
 import type { Change } from "./change.js";
 

@@ -8,10 +8,10 @@ import {
   NotAuthorizedError,
 } from "../../../shared/api/errors.js";
 import { isOlder, isSecret, kindId, type KindRef } from "../../../shared/api/objects.js";
-import type { KubeClient } from "../../../shared/kube/client.js";
+import type { KubeClient } from "../../../shared/adapters/kube/client.js";
 import type { Logger } from "../../../shared/telemetry/log.js";
 import { show, vitals, WatchPulse } from "../../../shared/telemetry/vitals.js";
-import { pause, supervise } from "../../../shared/util/loops.js";
+import { pause, supervise } from "../../../shared/loops/supervise.js";
 import { Rate } from "../../../shared/util/rate.js";
 import { changeOf } from "./change.js";
 import { Lister } from "./lister.js";

@@ -1,7 +1,7 @@
 // The commands that look into a running deployment, or tidy it.
 import { Option } from "commander";
 import type { ExplainFlags } from "../explain/index.js";
-import type { ForgetFlags } from "../forget/index.js";
+import type { ForgetFlags } from "../forget.js";
 import type { StatusFlags } from "../status/index.js";
 import { kubeSettings, natsSettings, scopeSettings } from "../settings.js";
 import type { AddCommand } from "./group.js";
@@ -44,7 +44,5 @@ export function operateCommands(command: AddCommand): void {
         "only remove its webhook configurations, as after dropping its hooks",
       ).conflicts("releaseFinalizers"),
     )
-    .action(async (name: string, flags: ForgetFlags) =>
-      (await import("../forget/index.js")).forget(name, flags),
-    );
+    .action(async (name: string, flags: ForgetFlags) => (await import("../forget.js")).forget(name, flags));
 }

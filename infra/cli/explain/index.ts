@@ -1,7 +1,7 @@
 // `sluice explain`: why one object's last run happened, or why there is none. It needs NATS alone.
 import { UsageError } from "../../../shared/api/errors.js";
 import { isDnsLabel } from "../../../shared/api/names.js";
-import { readExplanation } from "./read.js";
+import { readExplanation } from "../../../shared/inspect/explain.js";
 import { explanationText } from "./text.js";
 import { reportOnTeams, type StatusFlags } from "../status/index.js";
 

@@ -1,9 +1,9 @@
 // An explanation as people read it: a block for each function.
 import { objectId } from "../../../shared/api/objects.js";
-import { describeScope } from "../../../shared/scope/scope.js";
+import { describeScope } from "../../../shared/protocol/scope.js";
 import { plain } from "../../../shared/util/terminal.js";
-import type { KeyExplanation } from "./key.js";
-import type { Asked, Explanation, FunctionExplanation } from "./read.js";
+import type { KeyExplanation } from "../../../shared/inspect/explain-key.js";
+import type { Asked, Explanation, FunctionExplanation } from "../../../shared/inspect/explain.js";
 import type { PerTeam } from "../status/index.js";
 import { span } from "../span.js";
 

@@ -2,7 +2,7 @@
 import { type KubeObject, objectId } from "../../../shared/api/objects.js";
 import { changeLines, fieldChanges } from "../../../shared/replay/compare/fields.js";
 import type { EventStep, RunStep, Step, Write } from "../../../shared/replay/steps.js";
-import type { Key } from "../../../shared/runtime/route.js";
+import type { Key } from "../../../shared/runtime/router.js";
 import { isRecord } from "../../../shared/util/json.js";
 import { counted, plain, safeJson } from "../../../shared/util/terminal.js";
 import { span } from "../span.js";

@@ -1,12 +1,12 @@
 // `sluice status`: what each function asked for, was granted, and has left to do. It needs NATS alone.
 import pLimit from "p-limit";
-import { readTeamsFile } from "../../../functions/watch-forwarder/teams/file.js";
+import { readTeamsFile } from "../../../functions/authorizer/teams/file.js";
 import { messageOf } from "../../../shared/api/errors.js";
-import type { Bus } from "../../../shared/bus/bus.js";
-import { visit } from "../../../shared/bus/visit.js";
+import type { Bus } from "../../../shared/adapters/nats/jetstream.js";
+import { visit } from "../../../shared/adapters/nats/once.js";
 import { safeJson } from "../../../shared/util/terminal.js";
 import { type NatsFlags, natsOf } from "../settings.js";
-import { readStatus } from "./read.js";
+import { readStatus } from "../../../shared/inspect/status.js";
 import { statusTable } from "./table.js";
 
 export interface StatusFlags extends NatsFlags {

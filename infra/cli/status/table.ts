@@ -1,7 +1,7 @@
 // The status as people read it: a row for each function, then what is wrong. Long lists are cut; JSON has them.
 import { plain } from "../../../shared/util/terminal.js";
-import type { GrantStatus } from "./grants.js";
-import type { AccountStatus, FunctionStatus } from "./read.js";
+import type { GrantStatus } from "../../../shared/inspect/grant-status.js";
+import type { AccountStatus, FunctionStatus } from "../../../shared/inspect/status.js";
 import type { PerTeam } from "./index.js";
 
 type TeamStatus = PerTeam<AccountStatus>;

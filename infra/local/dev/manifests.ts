@@ -7,8 +7,8 @@ import { KindMissingError, reasonOf, UsageError } from "../../../shared/api/erro
 import type { KindRef, KubeObject, Manifest } from "../../../shared/api/objects.js";
 import { type Document, JsonSplitter } from "../../../shared/replay/capture/documents.js";
 import { itemsOf } from "../../../shared/replay/capture/kubectl.js";
-import type { Api } from "../../../shared/runtime/ports.js";
-import { pause } from "../../../shared/util/loops.js";
+import type { KubeApi } from "../../../shared/ports/kube.js";
+import { pause } from "../../../shared/loops/supervise.js";
 import { oneLine } from "../../../shared/util/terminal.js";
 import { readYaml } from "../../../shared/util/yaml.js";
 
@@ -76,7 +76,11 @@ function check(value: unknown, line: number): Manifest {
 }
 
 /** Applies in order; without a namespace, to "default". It goes past a CRD only once its kind is served. */
-export async function applyAll(api: Api, objects: Manifest[], signal: AbortSignal): Promise<KubeObject[]> {
+export async function applyAll(
+  api: KubeApi,
+  objects: Manifest[],
+  signal: AbortSignal,
+): Promise<KubeObject[]> {
   const applied: KubeObject[] = [];
   for (const object of objects) {
     const { namespaced } = await api.resource(object, signal);
@@ -100,7 +104,7 @@ function kindsOf(crd: KubeObject): KindRef[] {
     .map(({ name }) => ({ apiVersion: `${group}/${name}`, kind: names.kind }));
 }
 
-async function served(api: Api, kinds: KindRef[], signal: AbortSignal): Promise<void> {
+async function served(api: KubeApi, kinds: KindRef[], signal: AbortSignal): Promise<void> {
   const deadline = performance.now() + SERVED_WITHIN_MS;
   for (;;) {
     try {

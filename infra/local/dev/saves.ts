@@ -1,7 +1,7 @@
 // Notices saves by polling. Unlike a watch, that survives a save by rename, a folder that git replaces, and a
 // mounted drive. Only the few files that the functions import are polled.
 import { statSync } from "node:fs";
-import { pause } from "../../../shared/util/loops.js";
+import { pause } from "../../../shared/loops/supervise.js";
 
 const POLL_MS = 100;
 

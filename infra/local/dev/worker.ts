@@ -2,7 +2,7 @@
 // That process loads the files first and then waits: only if that went well does it replace the old one.
 import { messageOf, UsageError } from "../../../shared/api/errors.js";
 import type { KindRef, Manifest } from "../../../shared/api/objects.js";
-import { backoff, pause, scoped } from "../../../shared/util/loops.js";
+import { backoff, pause, scoped } from "../../../shared/loops/supervise.js";
 import { Child } from "./child.js";
 import { Saves } from "./saves.js";
 

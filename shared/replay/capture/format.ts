@@ -1,6 +1,6 @@
 // A capture on disk: JSON Lines. The first line gives the format's version, and each other line is one record.
 import { isSecret, type KubeObject } from "../../api/objects.js";
-import { travelling } from "../../bus/envelope.js";
+import { travelling } from "../../protocol/envelope.js";
 import { stringifyExact } from "../../util/exact-json.js";
 import { isRecord } from "../../util/json.js";
 import type { CaptureRecord } from "./records.js";

@@ -1,7 +1,7 @@
 // What kubectl prints, and manifests written by hand, as records. They say neither when things happened nor what
 // was asked for, so both are derived from the objects alone.
 import { isSecret, kindId, type KindRef, type KubeObject, objectId, refOf } from "../../api/objects.js";
-import { travelling } from "../../bus/envelope.js";
+import { travelling } from "../../protocol/envelope.js";
 import { digest } from "../../util/hash.js";
 import { isRecord } from "../../util/json.js";
 import type { Kinds } from "../cluster/kinds.js";

@@ -3,11 +3,21 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Patch } from "../../api/context.js";
 import { ApiError, messageOf, NotCapturedError } from "../../api/errors.js";
-import { isSecret, kindId, objectId, refOf } from "../../api/objects.js";
-import type { KindRef, KubeObject, Manifest, Metadata, ObjectRef } from "../../api/objects.js";
+import {
+  isSecret,
+  kindId,
+  type KindRef,
+  type KubeObject,
+  type Manifest,
+  type Metadata,
+  objectId,
+  type ObjectRef,
+  refOf,
+  type Resource,
+} from "../../api/objects.js";
 import { compileSelector } from "../../api/selector.js";
-import { isBinding } from "../../runtime/ownership.js";
-import type { Api, Resource, WriteOptions } from "../../runtime/ports.js";
+import type { KubeApi, WriteOptions } from "../../ports/kube.js";
+import { isBinding } from "../../protocol/marks.js";
 import { wireCopy } from "../../util/json.js";
 import type { Write } from "../steps.js";
 import { applied, patched } from "./patches.js";
@@ -17,7 +27,7 @@ import { nextVersion, type Store, terminating } from "./store.js";
 type Preconditions = Partial<Pick<Metadata, "uid" | "resourceVersion">>;
 type Request = Pick<Write, "verb" | "ref" | "intent">;
 
-export class MemoryApi implements Api {
+export class MemoryApi implements KubeApi {
   readonly writes: Write[] = [];
 
   constructor(
@@ -37,7 +47,10 @@ export class MemoryApi implements Api {
     return this.#read("get", ref);
   }
 
-  async list(kind: KindRef, { namespace, selector = "" }: Parameters<Api["list"]>[1]): Promise<KubeObject[]> {
+  async list(
+    kind: KindRef,
+    { namespace, selector = "" }: Parameters<KubeApi["list"]>[1],
+  ): Promise<KubeObject[]> {
     if (!this.store.kinds.covers(kind, namespace))
       throw this.#uncovered(`list ${kindId(kind)}`, kind, namespace);
     const selects = compileSelector(selector);

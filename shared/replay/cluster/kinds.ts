@@ -1,9 +1,8 @@
 // What a replay knows of kinds, with no discovery to ask: their scope, and where the input is complete.
 import type { SluiceFunction } from "../../api/function.js";
 import { definitionOf, isDefinedKind } from "../../api/kind.js";
-import { groupOf, kindId, type KindRef, type KubeObject } from "../../api/objects.js";
+import { groupOf, kindId, type KindRef, type KubeObject, type Resource } from "../../api/objects.js";
 import { resourceOf } from "../../api/resources.js";
-import type { Resource } from "../../runtime/ports.js";
 import { isRecord } from "../../util/json.js";
 import type { Covered } from "../capture/records.js";
 

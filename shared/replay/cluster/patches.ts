@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from "node:util";
 import jsonPatch, { type Operation } from "fast-json-patch";
 import type { Patch } from "../../api/context.js";
-import { contains } from "../../runtime/fingerprint.js";
+import { contains } from "../../protocol/fingerprint.js";
 import { isRecord } from "../../util/json.js";
 import { fieldsOf, isEmpty, rebuild } from "./fields.js";
 

@@ -2,7 +2,7 @@
 // decisions keep them from undoing or repeating those of the replayed code.
 import { isDeepStrictEqual } from "node:util";
 import type { KubeObject } from "../../api/objects.js";
-import { contains } from "../../runtime/fingerprint.js";
+import { contains } from "../../protocol/fingerprint.js";
 import { isRecord } from "../../util/json.js";
 import { fieldsOf, isEmpty, rebuild } from "./fields.js";
 

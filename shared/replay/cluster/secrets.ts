@@ -2,8 +2,8 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Patch } from "../../api/context.js";
 import { isSecret, type KubeObject } from "../../api/objects.js";
-import { contains } from "../../runtime/fingerprint.js";
-import { ANNOTATION_PREFIX } from "../../runtime/ownership.js";
+import { contains } from "../../protocol/fingerprint.js";
+import { ANNOTATION_PREFIX } from "../../protocol/marks.js";
 import { isRecord, wireCopy } from "../../util/json.js";
 import type { Write } from "../steps.js";
 

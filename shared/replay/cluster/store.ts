@@ -1,8 +1,7 @@
 // The objects of a replay, as the input and the functions change them. A stored object is only ever replaced.
 import { hash } from "node:crypto";
-import { kindId, type KindRef, type KubeObject, objectId, refOf } from "../../api/objects.js";
-import type { ObjectRef } from "../../api/objects.js";
-import type { Cached } from "../../runtime/ports.js";
+import { kindId, type KindRef, type KubeObject, objectId, type ObjectRef, refOf } from "../../api/objects.js";
+import type { Cached } from "../../ports/cache.js";
 import type { Given } from "../../runtime/primary.js";
 import type { Changed, Covered } from "../capture/records.js";
 import { follow, shows, type Slot } from "./histories.js";

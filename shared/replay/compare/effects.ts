@@ -4,7 +4,7 @@
 // no effect.
 import { z } from "zod";
 import { objectId } from "../../api/objects.js";
-import { Outcome } from "../../runtime/memo.js";
+import { Outcome } from "../../protocol/memo.js";
 import { isRecord, wireCopy } from "../../util/json.js";
 import { plain } from "../../util/terminal.js";
 import { changeLines, type FieldChange, fieldChanges } from "./fields.js";

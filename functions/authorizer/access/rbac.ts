@@ -1,0 +1,107 @@
+// Watches RBAC, where the forwarder may, to know which reviews are worth making and when. It decides nothing:
+// only a review grants.
+import { EventEmitter } from "node:events";
+import type { KubeObject } from "../../../shared/api/objects.js";
+import { type ServiceAccount, identityOf } from "../../../shared/protocol/identity.js";
+import { Mirror } from "../informer.js";
+import type { Watches } from "../../watch-forwarder/watch/watches.js";
+
+/** A role or a binding. */
+interface Rule {
+  /** "" at cluster scope. */
+  namespace: string;
+  /** The role that it is, or that it binds. */
+  role: string;
+  /** The users and groups that it binds; undefined for a role. */
+  subjects?: string[];
+}
+
+function ruleOf(object: KubeObject): Rule {
+  const { namespace = "", name } = object.metadata;
+  const roleId = (role: { kind: string; name: string }): string =>
+    `${role.kind === "Role" ? namespace : ""}/${role.name}`;
+  if (!object.roleRef) return { namespace, role: roleId({ kind: object.kind, name }) };
+  const subjects = ((object.subjects ?? []) as { kind: string; name: string; namespace?: string }[]).map(
+    (subject) =>
+      subject.kind === "ServiceAccount"
+        ? identityOf({ namespace: subject.namespace || namespace, name: subject.name }).user
+        : subject.name,
+  );
+  return { namespace, role: roleId(object.roleRef as { kind: string; name: string }), subjects };
+}
+
+export class Rbac extends EventEmitter<{ change: [] }> {
+  readonly #roleBindings: Mirror<Rule>[];
+  readonly #all: Mirror<Rule>[];
+  /** By user or group. */
+  #bindings: Map<string, Rule[]> | undefined;
+  readonly #followers = new Map<(namespace: string) => void, ServiceAccount>();
+
+  /** `namespaces` is the forwarder's list, if it has one. */
+  constructor(namespaces: readonly string[] | undefined, source: { watches: Watches; signal: AbortSignal }) {
+    super();
+    const mirror = (kind: string, namespace: string): Mirror<Rule> =>
+      new Mirror({ apiVersion: "rbac.authorization.k8s.io/v1", kind }, namespace, source, ruleOf, (rules) =>
+        this.#changed(rules),
+      );
+    this.#roleBindings = (namespaces ?? ["*"]).map((namespace) => mirror("RoleBinding", namespace));
+    const roles = (namespaces ?? ["*"]).map((namespace) => mirror("Role", namespace));
+    this.#all = [
+      ...this.#roleBindings,
+      ...roles,
+      mirror("ClusterRoleBinding", ""),
+      mirror("ClusterRole", ""),
+    ];
+  }
+
+  /** "known" if every change of RBAC is seen as it happens, and "partial" if some are not. */
+  get sight(): "unknown" | "known" | "partial" {
+    if (this.#all.some(({ state }) => state === "unknown")) return "unknown";
+    return this.#all.every(({ isCurrent }) => isCurrent) ? "known" : "partial";
+  }
+
+  /** The namespaces where a RoleBinding names the account, or undefined if RoleBindings cannot all be seen. */
+  boundIn(account: ServiceAccount): Set<string> | undefined {
+    if (this.#roleBindings.some(({ state }) => state !== "known")) return undefined;
+    return new Set(this.#bindingsOf(account).flatMap(({ namespace }) => namespace || []));
+  }
+
+  /** Tells `listener` of each namespace where the account's rights may have changed; "" means anywhere. */
+  follow(account: ServiceAccount, signal: AbortSignal, listener: (namespace: string) => void): void {
+    this.#followers.set(listener, account);
+    signal.addEventListener("abort", () => this.#followers.delete(listener));
+  }
+
+  #bindingsOf(account: ServiceAccount): Rule[] {
+    if (!this.#bindings) {
+      this.#bindings = new Map();
+      for (const rule of this.#all.flatMap((mirror) => mirror.values())) {
+        for (const subject of rule.subjects ?? []) {
+          const rules = this.#bindings.get(subject) ?? [];
+          this.#bindings.set(subject, rules);
+          rules.push(rule);
+        }
+      }
+    }
+    return namesOf(account).flatMap((name) => this.#bindings?.get(name) ?? []);
+  }
+
+  #changed(rules: Rule[]): void {
+    if (rules.some(({ subjects }) => subjects)) this.#bindings = undefined;
+    if (rules.length === 0) this.emit("change");
+    if (this.sight === "unknown") return;
+    for (const [listener, account] of this.#followers) {
+      for (const rule of rules) {
+        const bindings = rule.subjects
+          ? [rule].filter(({ subjects }) => namesOf(account).some((name) => subjects?.includes(name)))
+          : this.#bindingsOf(account).filter(({ role }) => role === rule.role);
+        for (const { namespace } of bindings) listener(namespace);
+      }
+    }
+  }
+}
+
+function namesOf(account: ServiceAccount): string[] {
+  const { user, groups } = identityOf(account);
+  return [user, ...groups];
+}

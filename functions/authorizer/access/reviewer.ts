@@ -1,0 +1,64 @@
+// Asks the API server what a ServiceAccount may do.
+import { NotAuthorizedError } from "../../../shared/api/errors.js";
+import type { KubeApi } from "../../../shared/ports/kube.js";
+import { identityOf, type ServiceAccount } from "../../../shared/protocol/identity.js";
+import { pause } from "../../../shared/loops/supervise.js";
+
+/** For all teams together. Reviews that a change calls for are not held to it. */
+const ROUTINE_REVIEWS_PER_SECOND = 300;
+const RETRY_CLUSTER_REVIEWS_MS = 3000;
+
+export interface Question {
+  group: string;
+  resource: string;
+  /** "" asks about the whole cluster. */
+  namespace: string;
+}
+
+export class Reviewer {
+  #clusterReviewsRefused: { at: number; error: NotAuthorizedError } | undefined;
+  #nextRoutineAt = 0;
+
+  constructor(private readonly api: KubeApi) {}
+
+  /** Waits for a routine review's turn. */
+  async pace(signal: AbortSignal): Promise<void> {
+    const now = performance.now();
+    this.#nextRoutineAt = Math.max(this.#nextRoutineAt, now - 100) + 1000 / ROUTINE_REVIEWS_PER_SECOND;
+    if (this.#nextRoutineAt > now) await pause(this.#nextRoutineAt - now, signal);
+  }
+
+  /** Throws NotAuthorizedError if the forwarder itself may not ask. */
+  async allows(
+    account: ServiceAccount,
+    verb: string,
+    question: Question,
+    signal: AbortSignal,
+  ): Promise<boolean> {
+    const { group, resource, namespace } = question;
+    const spec = { ...identityOf(account), resourceAttributes: { group, resource, namespace, verb } };
+    const review = async (kind: string, metadata: { namespace?: string }): Promise<boolean> => {
+      const manifest = {
+        apiVersion: "authorization.k8s.io/v1",
+        kind,
+        metadata: { name: "", ...metadata },
+        spec,
+      };
+      const { status } = await this.api.create(manifest, { manager: "sluice", signal });
+      return (status as { allowed?: boolean } | undefined)?.allowed === true;
+    };
+
+    let refused = this.#clusterReviewsRefused;
+    if (!refused || performance.now() - refused.at > RETRY_CLUSTER_REVIEWS_MS) {
+      try {
+        return await review("SubjectAccessReview", {});
+      } catch (error) {
+        if (!(error instanceof NotAuthorizedError)) throw error;
+        refused = this.#clusterReviewsRefused = { at: performance.now(), error };
+      }
+    }
+    if (namespace === "") throw refused.error;
+    // This kind of review needs only a Role.
+    return review("LocalSubjectAccessReview", { namespace });
+  }
+}

@@ -1,0 +1,172 @@
+// Puts one team's plan in force: records its grants, runs the feeds behind them, and purges what they no longer cover.
+import { kindId, type KindRef, sameKind } from "../../shared/api/objects.js";
+import type { Bus } from "../../shared/adapters/nats/jetstream.js";
+import { type GrantsRecord, readGrants, writeGrants } from "../../shared/records/control.js";
+import { readLease } from "../../shared/records/lease.js";
+import { subjects } from "../../shared/protocol/subjects.js";
+import {
+  type Grant,
+  GrantTable,
+  groupGrants,
+  isGranted,
+  lostGrants,
+  type SingleGrant,
+} from "../../shared/protocol/grants.js";
+import type { Logger } from "../../shared/telemetry/log.js";
+import { allowedBy, type Planned } from "./plan/plan.js";
+import type { Replay } from "../watch-forwarder/publish/feed.js";
+import type { Feeds } from "../watch-forwarder/forwarder.js";
+import { purgeLost, purgeStrays } from "./purge.js";
+
+/** A forwarder of another scope that has been away this long has been removed, or given a new scope. */
+const ABANDONED_AFTER_MS = 60_000;
+/** Until a worker has heard of a lost grant, a run can still store a memo and a timer. */
+const PURGE_AGAIN_MS = 3000;
+
+/** The grants that are "syncing", each with its replay once that has been started. */
+type Replays = Map<string, { kind: KindRef; namespace: string; replay?: Replay }>;
+
+export class Grantor {
+  #records: GrantsRecord[] = [];
+  #replays: Replays = new Map();
+  #awaySince = new Map<string, number>();
+  #checkedForStrays = false;
+  /** Those that have been purged once, oldest first. */
+  readonly #losses: {
+    subscription: string;
+    primary: Grant["kind"] | undefined;
+    lost: Grant[];
+    at: number;
+  }[] = [];
+
+  constructor(
+    private readonly bus: Bus,
+    private readonly forwarder: string,
+    private readonly feeds: Feeds,
+    private readonly log: Logger,
+  ) {}
+
+  get own(): GrantsRecord[] {
+    return this.#records.filter(({ forwarder }) => forwarder === this.forwarder);
+  }
+
+  async reload(): Promise<void> {
+    this.#records = await readGrants(this.bus);
+  }
+
+  /** Resolves to whether it has asked the API server for any list. */
+  async enforce(plan: Planned[]): Promise<boolean> {
+    const { bus, forwarder, feeds } = this;
+    const replays: Replays = new Map();
+    const mine = new Map(this.own.map((record) => [record.subscription, record.grants]));
+    const changes: { before: Grant[]; record: GrantsRecord }[] = [];
+
+    for (const planned of plan) {
+      const subscription = planned.demand.id;
+      const before = mine.get(subscription) ?? [];
+      const grants = this.#grantsFor(planned, before, replays);
+      if (JSON.stringify(grants) !== JSON.stringify(before))
+        changes.push({ before, record: { subscription, forwarder, grants } });
+      mine.delete(subscription);
+    }
+    const abandoned = await this.#abandonedForwarders();
+    for (const record of this.#records) {
+      const ended =
+        record.forwarder === forwarder ? mine.has(record.subscription) : abandoned.has(record.forwarder);
+      if (ended) changes.push({ before: record.grants, record: { ...record, grants: [] } });
+    }
+
+    // Feeds stop first, so that a team whose account refuses writes still loses what it has lost.
+    // They start last: a worker that meets an event of a new grant looks the grant up.
+    await feeds.closed();
+    for (const { record } of changes) {
+      this.#records = this.#records.filter(
+        (other) => other.subscription !== record.subscription || other.forwarder !== record.forwarder,
+      );
+      if (record.grants.length > 0) this.#records.push(record);
+    }
+    const holdings = {
+      records: this.#records,
+      isFed: (kind: KindRef, namespace: string) => feeds.isFed(kind, namespace),
+    };
+    const losses = changes.map(({ before, record: { subscription, grants } }) => ({
+      subscription,
+      primary: before[0]?.kind,
+      lost: lostGrants(before, grants),
+    }));
+    const due = this.#losses.filter(({ at }) => performance.now() - at >= PURGE_AGAIN_MS);
+    for (const { subscription, primary, lost } of [...due, ...losses])
+      await purgeLost(bus, subscription, primary, lost, holdings);
+    this.#losses.splice(0, due.length);
+    if (!this.#checkedForStrays) await purgeStrays(bus, forwarder, this.#records);
+    this.#checkedForStrays = true;
+
+    for (const { record } of changes) await this.#record(record);
+    for (const loss of losses)
+      if (loss.lost.length > 0) this.#losses.push({ ...loss, at: performance.now() });
+    const opened = feeds.open(allowedBy(plan));
+    const unstarted = [...replays.values()].filter(({ replay }) => !replay);
+    for (const entry of unstarted)
+      entry.replay = feeds.find(entry.kind, entry.namespace)?.replay(entry.namespace);
+    this.#replays = replays;
+    return opened || unstarted.length > 0;
+  }
+
+  #grantsFor({ demand, decisions }: Planned, before: Grant[], replays: Replays): Grant[] {
+    const recorded = new GrantTable([before]);
+    const singles = decisions.flatMap(({ kind, namespace, state, reason }): SingleGrant[] => {
+      // What is not yet known stays as recorded: nothing is purged, and nothing is published.
+      if (state === "unknown") return recorded.excerpt(kind, namespace);
+      if (state !== "allowed") return [{ kind, namespace, state, reason }];
+      const feed = this.feeds.find(kind, namespace);
+      if (feed?.refusal) return [{ kind, namespace, ...feed.refusal }];
+
+      const exceptions = (grant: Grant): string[] =>
+        sameKind(grant.kind, kind) && !isGranted(grant.state) ? grant.namespaces : [];
+      const stillRefused = (name: string): boolean =>
+        decisions.some(
+          (other) => other.namespace === name && other.state !== "allowed" && sameKind(other.kind, kind),
+        );
+      const known =
+        recorded.allows(kind, namespace) &&
+        (namespace !== "*" || before.flatMap(exceptions).every(stillRefused));
+      const id = `${demand.id} ${kindId(kind)} ${namespace}`;
+      const replay = known ? this.#replays.get(id)?.replay : undefined;
+      if (known && (recorded.isSynced(kind, namespace) || replay?.done))
+        return [{ kind, namespace, state: "synced" }];
+      // Workers dropped this grant's events until now, so its objects are published again.
+      replays.set(id, { kind, namespace, replay: replay && feed?.isReplaying(replay) ? replay : undefined });
+      return [{ kind, namespace, state: "syncing" }];
+    });
+    return groupGrants(demand.kinds, singles, (kind) =>
+      decisions.some((decision) => sameKind(decision.kind, kind)),
+    );
+  }
+
+  async #record(record: GrantsRecord): Promise<void> {
+    const { subscription, grants } = record;
+    await writeGrants(this.bus, record);
+    if (grants.length === 0) return this.log.info({ subscription }, "no longer forwarding");
+    if (grants.every(({ state }) => state !== "syncing")) {
+      const kinds = new Set(
+        grants
+          .filter(({ state, namespaces }) => state === "synced" && namespaces.length > 0)
+          .map(({ kind }) => kindId(kind)),
+      );
+      this.log.info({ subscription, kinds: [...kinds] }, "forwarding");
+    }
+  }
+
+  async #abandonedForwarders(): Promise<Set<string>> {
+    const away = new Map<string, number>();
+    for (const other of new Set(this.#records.map(({ forwarder }) => forwarder))) {
+      if (other === this.forwarder || (await readLease(this.bus, subjects.forwarder(other))).heldFor > 0)
+        continue;
+      away.set(other, this.#awaySince.get(other) ?? performance.now());
+    }
+    this.#awaySince = away;
+    return new Set(
+      [...away].filter(([, since]) => performance.now() - since > ABANDONED_AFTER_MS).map(([id]) => id),
+    );
+  }
+}

@@ -1,0 +1,208 @@
+// What EVENTS holds for one kind and namespace, and the compare-and-set that changes it.
+import { isOlder, type KindRef } from "../../../shared/api/objects.js";
+import type { Bus } from "../../../shared/adapters/nats/jetstream.js";
+import {
+  encodeEnvelope,
+  type Envelope,
+  lastEnvelope,
+  relationsOf,
+} from "../../../shared/protocol/envelope.js";
+import { copyToHistory } from "../../../shared/adapters/nats/history.js";
+import { scan } from "../../../shared/adapters/nats/scan.js";
+import { isOverlong, subjects } from "../../../shared/protocol/subjects.js";
+import type { Relations } from "../../../shared/runtime/router.js";
+import { digestJson } from "../../../shared/util/hash.js";
+import { type Change, changeOf } from "../watch/change.js";
+
+/** Lets a forwarder that starts compare without reading any body: "<content> <relations> <flags>". */
+const STATE_HEADER = "Sluice-State";
+const MAX_FORMER = 8;
+const MAX_CONFLICTS = 10;
+
+interface Entry {
+  seq: number;
+  content: string;
+  relations: string;
+  deleted: boolean;
+  hasFormer: boolean;
+}
+
+export interface Update {
+  change: Change;
+  /** Relations of states that were replaced before they could be published. */
+  skipped: Relations[];
+  /** Publish it even if EVENTS has it. */
+  again: boolean;
+}
+
+export class Published {
+  readonly #entries = new Map<string, Entry>();
+  /** Subjects whose message is a tombstone or has former relations, and so waits on the consumers. */
+  readonly #unsettled = new Set<string>();
+  #consumed = 0;
+  #newest = 0;
+  #live = 0;
+
+  constructor(
+    private readonly bus: Bus,
+    /** Throws once this forwarder may no longer write. */
+    private readonly assertActive: () => void,
+  ) {}
+
+  async load(kind: KindRef, namespace: string, signal: AbortSignal): Promise<void> {
+    for await (const batch of scan(this.bus, "EVENTS", subjects.events(kind, namespace), {
+      signal,
+      headersOnly: true,
+    })) {
+      for (const message of batch) {
+        const [content = "", relations = "", flags = ""] = message.header(STATE_HEADER).split(" ");
+        this.#set(message.subject, {
+          seq: message.seq,
+          content,
+          relations,
+          deleted: flags.includes("d"),
+          hasFormer: flags.includes("f"),
+        });
+      }
+    }
+  }
+
+  #set(subject: string, entry: Entry | undefined): void {
+    this.#live += Number(entry?.deleted === false) - Number(this.#entries.get(subject)?.deleted === false);
+    this.#newest = Math.max(this.#newest, entry?.seq ?? 0);
+    if (entry) this.#entries.set(subject, entry);
+    else this.#entries.delete(subject);
+    if (entry?.deleted || entry?.hasFormer) this.#unsettled.add(subject);
+    else this.#unsettled.delete(subject);
+  }
+
+  /** How many objects, tombstones aside. */
+  get size(): number {
+    return this.#live;
+  }
+
+  *liveSubjects(): Generator<string> {
+    for (const [subject, { deleted }] of this.#entries) if (!deleted) yield subject;
+  }
+
+  has({ subject, content, deleted }: Change): boolean {
+    const entry = this.#entries.get(subject);
+    return entry?.content === content && entry.deleted === deleted;
+  }
+
+  async write({ change, skipped, again }: Update): Promise<void> {
+    const { subject, object, deleted } = change;
+    for (let attempt = 0; again || !this.has(change); attempt++) {
+      if (attempt > MAX_CONFLICTS) throw new Error(`something else keeps writing ${subject}`);
+      const former = await this.#formerOf(change, skipped);
+      const envelope: Envelope = {
+        v: 1,
+        type: deleted ? "delete" : "upsert",
+        via: change.via,
+        partial: change.partial,
+        former,
+        object,
+      };
+      const entry = {
+        content: change.content,
+        relations: change.relations,
+        deleted,
+        hasFormer: former.length > 0,
+      };
+      const text = encodeEnvelope(envelope, change.json, this.bus.maxPayload);
+      this.assertActive();
+      const seq = await this.bus.publish(subject, text, {
+        expect: this.#entries.get(subject)?.seq ?? 0,
+        header: [
+          STATE_HEADER,
+          `${entry.content} ${entry.relations} -${deleted ? "d" : ""}${entry.hasFormer ? "f" : ""}`,
+        ],
+      });
+      if (seq !== undefined) {
+        copyToHistory(this.bus, subject, text, seq);
+        return this.#set(subject, { seq, ...entry });
+      }
+
+      // Another forwarder has written here. Its state stands if it is the newer.
+      const theirs = await this.#reload(subject);
+      const [their, our] = [theirs?.object.metadata.resourceVersion ?? "", object.metadata.resourceVersion];
+      if (isOlder(our, their) || (our === their && theirs?.type === "delete")) return;
+    }
+  }
+
+  /** Writes a tombstone, with the last state seen, for an object that a list at `version` did not have. */
+  async bury(subject: string, version: string): Promise<void> {
+    const known = this.#entries.get(subject)?.seq;
+    const envelope = isOverlong(subject) ? undefined : await this.#reload(subject);
+    const entry = this.#entries.get(subject);
+    if (!entry || entry.deleted) return;
+    if (!envelope) return this.#remove(subject, entry);
+    if (entry.seq !== known && isOlder(version, envelope.object.metadata.resourceVersion)) return;
+    await this.write({
+      change: { ...changeOf(envelope.object, "list", true), subject, partial: envelope.partial },
+      skipped: [],
+      again: false,
+    });
+  }
+
+  async #reload(subject: string): Promise<Envelope | undefined> {
+    const { seq, envelope } = await lastEnvelope(this.bus, subject);
+    const { content = "", relations = "" } = envelope ? changeOf(envelope.object, "list") : {};
+    const entry = {
+      seq,
+      content,
+      relations,
+      deleted: envelope?.type === "delete",
+      hasFormer: Boolean(envelope?.former.length),
+    };
+    this.#set(subject, seq === 0 ? undefined : entry);
+    return envelope;
+  }
+
+  /** A message replaces the one before it, so it inherits whatever a consumer may not have seen of that one. */
+  async #formerOf(change: Change, skipped: Relations[]): Promise<Relations[]> {
+    const entry = this.#entries.get(change.subject);
+    const inherits = entry !== undefined && entry.hasFormer && entry.seq > this.#consumed;
+    const moved = entry !== undefined && entry.relations !== change.relations;
+    if (!inherits && !moved && skipped.length === 0) return [];
+    const previous = inherits || moved ? (await lastEnvelope(this.bus, change.subject)).envelope : undefined;
+    const all = [
+      ...(previous ? [...(inherits ? previous.former : []), relationsOf(previous.object)] : []),
+      ...skipped,
+    ];
+    const distinct = new Map(all.map((relations) => [digestJson(relations), relations]));
+    distinct.delete(change.relations);
+    // The oldest is the one that consumers last saw, so it is kept along with the newest.
+    const former = [...distinct.values()];
+    return former.toSpliced(1, Math.max(0, former.length - MAX_FORMER));
+  }
+
+  /** The newest sequence, if any message waits on the consumers. */
+  get awaited(): number | undefined {
+    return this.#unsettled.size > 0 ? this.#newest : undefined;
+  }
+
+  /**
+   * Notes that every consumer has passed `seq`. Gives the tombstones that they had passed by the call before:
+   * the delay lets the work that those led to still find them.
+   */
+  settle(seq: number): string[] {
+    const before = this.#consumed;
+    this.#consumed = Math.max(before, seq);
+    return [...this.#unsettled].filter((subject) => {
+      const entry = this.#entries.get(subject);
+      if (entry && !entry.deleted && entry.seq <= seq) this.#unsettled.delete(subject);
+      return entry?.deleted && entry.seq <= before;
+    });
+  }
+
+  async clearTombstone(subject: string): Promise<void> {
+    const entry = this.#entries.get(subject);
+    if (entry?.deleted && entry.seq <= this.#consumed) await this.#remove(subject, entry);
+  }
+
+  async #remove(subject: string, { seq }: Entry): Promise<void> {
+    await this.bus.remove("EVENTS", seq);
+    this.#set(subject, undefined);
+  }
+}

@@ -1,0 +1,264 @@
+// The API server in raw JSON: what is sent is the caller's object, and what comes back is the server's.
+import pLimit from "p-limit";
+import type { Patch } from "../../api/context.js";
+import { ApiError, hasCode, KindMissingError } from "../../api/errors.js";
+import {
+  isSecret,
+  kindId,
+  type KindRef,
+  type KubeObject,
+  type Manifest,
+  objectId,
+  type ObjectRef,
+  refOf,
+  type Resource,
+} from "../../api/objects.js";
+import type {
+  FieldSchema,
+  Kube,
+  Page,
+  PageOptions,
+  WatchEvent,
+  WatchOptions,
+  WriteOptions,
+} from "../../ports/kube.js";
+import { stringifyExact } from "../../util/exact-json.js";
+import { oneLine } from "../../util/terminal.js";
+import { withoutEmptied, yamlSafe } from "./apply-body.js";
+import { Discovery } from "./discovery.js";
+import { abortable } from "./exchange.js";
+import { type KubeSettings, loadTarget } from "./kubeconfig.js";
+import { collectionPath, objectPath, query } from "./paths.js";
+import { StatusSchemas } from "./schemas.js";
+import { type Request, Transport } from "./transport.js";
+import { events, normalize, withManagers } from "./wire.js";
+
+interface List {
+  items: KubeObject[] | null;
+  metadata: { resourceVersion: string; continue?: string };
+}
+
+const WATCH_GRACE_S = 3;
+const JSON_TYPE = "application/json";
+const metadataAs = (kind: string): string => `${JSON_TYPE};as=${kind};g=meta.k8s.io;v=v1`;
+
+/** Many watches relist at once after an outage, just when the API server can least afford it. */
+const pageSlots = pLimit(4);
+
+/** Contacts no server. Throws UsageError if the kubeconfig or the context is missing or unusable. */
+export async function connectKube(settings: KubeSettings): Promise<KubeClient> {
+  return new KubeClient(new Transport(await loadTarget(settings)));
+}
+
+/** A call whose signal aborts throws the signal's reason. */
+export class KubeClient implements Kube {
+  readonly server: string;
+  readonly #discovery: Discovery;
+  readonly #schemas: StatusSchemas;
+
+  constructor(private readonly transport: Transport) {
+    this.server = transport.server;
+    this.#discovery = new Discovery(transport);
+    this.#schemas = new StatusSchemas(transport);
+  }
+
+  resource(kind: KindRef, signal?: AbortSignal): Promise<Resource> {
+    return this.#discovery.resource(kind, signal);
+  }
+
+  statusSchema(kind: KindRef, refetch: boolean, signal?: AbortSignal): Promise<FieldSchema | undefined> {
+    return this.#schemas.get(kind, refetch, signal);
+  }
+
+  /** Resolves if the API server answers, and accepts the credentials. */
+  async ping(signal: AbortSignal): Promise<void> {
+    await this.transport
+      .send({ action: "get the version", path: "/version", signal })
+      .catch((error: unknown) => {
+        if (!hasCode(error, 403)) throw error;
+      });
+  }
+
+  async get(ref: ObjectRef, signal?: AbortSignal): Promise<KubeObject | undefined> {
+    const action = `get ${objectId(ref)}`;
+    const path = objectPath(action, ref, await this.resource(ref, signal));
+    const object = await this.#json<KubeObject>(ref, { action, path, signal }).catch(absent);
+    return object && withManagers(object, ref);
+  }
+
+  /** Only a list can ask for an exact version. */
+  async getPast(
+    ref: ObjectRef,
+    resourceVersion: string,
+    signal?: AbortSignal,
+  ): Promise<KubeObject | undefined> {
+    const action = `get an earlier state of ${objectId(ref)}`;
+    const fieldSelector = `metadata.name=${ref.name.replace(/[\\,=]/g, "\\$&")}`;
+    const path =
+      collectionPath(action, ref, await this.resource(ref, signal), ref.namespace) +
+      query({ fieldSelector, resourceVersion, resourceVersionMatch: "Exact" });
+    const object = (await this.#json<List>(ref, { action, path, signal })).items?.[0];
+    return object && normalize(object, ref);
+  }
+
+  async list(kind: KindRef, options: Omit<PageOptions, "metadataOnly" | "limit">): Promise<KubeObject[]> {
+    const objects: KubeObject[] = [];
+    for await (const { items } of this.pages(kind, options)) for (const item of items) objects.push(item);
+    return objects;
+  }
+
+  async *pages(kind: KindRef, options: PageOptions): AsyncGenerator<Page> {
+    const { namespace, selector, limit = 500, signal } = options;
+    const action = `list ${collectionId(kind, namespace)}`;
+    const collection = collectionPath(action, kind, await this.resource(kind, signal), namespace);
+    const accept = options.metadataOnly ? metadataAs("PartialObjectMetadataList") : undefined;
+    let next: string | undefined;
+    do {
+      const path = collection + query({ limit, labelSelector: selector, continue: next });
+      const page = pageSlots(() => this.#json<List>(kind, { action, path, accept, signal }));
+      const { items, metadata } = await abortable(page, signal);
+      next = metadata.continue;
+      yield {
+        items: (items ?? []).map((item) => normalize(item, kind)),
+        resourceVersion: metadata.resourceVersion,
+      };
+    } while (next);
+  }
+
+  /** Throws if the API server is late in ending the watch, and after an ERROR event. */
+  async *watch(kind: KindRef, options: WatchOptions): AsyncGenerator<WatchEvent[]> {
+    const { namespace, resourceVersion, timeoutSeconds, signal } = options;
+    const action = `watch ${collectionId(kind, namespace)}`;
+    const path =
+      collectionPath(action, kind, await this.resource(kind, signal), namespace) +
+      query({ watch: true, allowWatchBookmarks: true, resourceVersion, timeoutSeconds });
+    const accept = options.metadataOnly ? metadataAs("PartialObjectMetadata") : undefined;
+    const streamMs = (timeoutSeconds + WATCH_GRACE_S) * 1000;
+    try {
+      yield* events(this.transport, { action, path, accept, streamMs, signal }, kind, options.onOpen);
+    } catch (error) {
+      this.#failed(kind, error);
+    }
+  }
+
+  create(object: Manifest, options: WriteOptions): Promise<KubeObject> {
+    return this.#write("create", refOf(object), object, JSON_TYPE, options);
+  }
+
+  apply(object: Manifest, options: WriteOptions): Promise<KubeObject> {
+    return this.#write("apply", refOf(object), object, "application/apply-patch+yaml", options).catch(
+      (error: unknown) => {
+        const smaller = withoutEmptied(object, error);
+        if (!smaller) throw error;
+        return this.apply(smaller, options);
+      },
+    );
+  }
+
+  patch(ref: ObjectRef, patch: Patch, options: WriteOptions): Promise<KubeObject> {
+    const type = Array.isArray(patch) ? "application/json-patch+json" : "application/merge-patch+json";
+    return this.#write("patch", ref, patch, type, options);
+  }
+
+  async delete(
+    ref: ObjectRef,
+    { uid, resourceVersion, signal }: { uid?: string; resourceVersion?: string; signal?: AbortSignal },
+  ): Promise<KubeObject | undefined> {
+    const action = `delete ${objectId(ref)}`;
+    const answer = await this.#json<KubeObject>(ref, {
+      action,
+      method: "DELETE",
+      path: objectPath(action, ref, await this.resource(ref, signal)),
+      contentType: JSON_TYPE,
+      body: JSON.stringify({ propagationPolicy: "Background", preconditions: { uid, resourceVersion } }),
+      // Without a precondition, a second attempt could delete a successor.
+      repeatable: Boolean(uid || resourceVersion),
+      signal,
+    }).catch(absent);
+    return answer && lingers(answer) ? normalize(answer, ref) : undefined;
+  }
+
+  /** Fails whatever is under way, and frees every socket. */
+  close(): Promise<void> {
+    return this.transport.close();
+  }
+
+  async #write(
+    verb: "create" | "apply" | "patch",
+    ref: ObjectRef,
+    content: object,
+    contentType: string,
+    { manager, subresource, precondition, dryRun, signal }: WriteOptions,
+  ): Promise<KubeObject> {
+    const action = `${verb} ${subresource ? "the status of " : ""}${objectId(ref)}`;
+    let resource = await this.resource(ref, signal);
+    if (subresource && !resource.statusSubresource) {
+      this.#discovery.forget(ref);
+      resource = await this.resource(ref, signal);
+      // The API server's own answer would be a 404, which reads as if the object were gone.
+      if (!resource.statusSubresource)
+        throw new ApiError(
+          oneLine(`cannot ${action}: it has no status subresource`),
+          405,
+          "MethodNotAllowed",
+        );
+    }
+    const path =
+      verb === "create"
+        ? collectionPath(action, ref, resource, ref.namespace)
+        : objectPath(action, ref, resource) + (subresource ? `/${subresource}` : "");
+    const body = stringifyExact(precondition ? withPrecondition(content, precondition) : content);
+    const object = await this.#json<KubeObject>(ref, {
+      action,
+      method: verb === "create" ? "POST" : "PATCH",
+      path:
+        path +
+        query({
+          fieldManager: manager,
+          force: verb === "apply" || undefined,
+          dryRun: dryRun ? "All" : undefined,
+        }),
+      contentType,
+      body: verb === "apply" ? yamlSafe(body) : body,
+      repeatable: verb !== "create" && !Array.isArray(content),
+      confidential: isSecret(ref),
+      signal,
+    });
+    return withManagers(object, ref);
+  }
+
+  #json<T>(kind: KindRef, request: Request): Promise<T> {
+    return this.transport.json<T>(request).catch((error: unknown) => this.#failed(kind, error));
+  }
+
+  #failed(kind: KindRef, error: unknown): never {
+    if (error instanceof KindMissingError) this.#discovery.forget(kind);
+    throw error;
+  }
+}
+
+/** The API server takes a uid and a resourceVersion in the object to be stored for preconditions. */
+function withPrecondition(content: object, precondition: NonNullable<WriteOptions["precondition"]>): object {
+  if (Array.isArray(content)) {
+    const guard = { op: "replace", path: "/metadata/resourceVersion", value: precondition.resourceVersion };
+    return [...(content as unknown[]), guard];
+  }
+  return { ...content, metadata: { ...precondition, ...(content as Partial<Manifest>).metadata } };
+}
+
+function collectionId(kind: KindRef, namespace: string): string {
+  return namespace ? `${kindId(kind)} in namespace ${namespace}` : kindId(kind);
+}
+
+function absent(error: unknown): undefined {
+  if (!hasCode(error, 404)) throw error;
+}
+
+/** A delete is answered with a Status or with the object, and some kinds send the object even if it is gone. */
+function lingers({ kind, metadata, spec }: KubeObject): boolean {
+  if (!metadata?.deletionTimestamp) return false;
+  const grace = (metadata as { deletionGracePeriodSeconds?: number }).deletionGracePeriodSeconds;
+  const heldBySpec =
+    kind === "Namespace" && (spec as { finalizers?: string[] } | undefined)?.finalizers?.length;
+  return Boolean(metadata.finalizers?.length || grace || heldBySpec);
+}

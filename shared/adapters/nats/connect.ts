@@ -1,0 +1,185 @@
+// From NATS settings to a connection that outlives any outage.
+import { readFileSync } from "node:fs";
+import { isIP } from "node:net";
+import { checkServerIdentity } from "node:tls";
+import {
+  connect,
+  type ConnectionOptions,
+  credsAuthenticator,
+  type NatsConnection,
+  nkeyAuthenticator,
+} from "nats";
+import { messageOf, UsageError } from "../../api/errors.js";
+import { scoped, supervise, type Supervision } from "../../loops/supervise.js";
+import { Bus } from "./jetstream.js";
+
+export interface NatsSettings {
+  /** One URL or a comma list; may hold `user:password@` or `token@`. */
+  url: string;
+  credsFile?: string | undefined;
+  nkeyFile?: string | undefined;
+  caFile?: string | undefined;
+  certFile?: string | undefined;
+  keyFile?: string | undefined;
+  /** Copies of each stream. Defaults to 3 on a NATS cluster, else 1. */
+  replicas?: number | undefined;
+}
+
+function parseUrl(text: string): { url: URL; user: string; pass: string } {
+  try {
+    const url = new URL(text.includes("://") ? text : `nats://${text}`);
+    if (
+      ["nats:", "tls:"].includes(url.protocol) &&
+      url.hostname &&
+      url.pathname.length <= 1 &&
+      !url.search &&
+      !url.hash
+    ) {
+      return { url, user: decodeURIComponent(url.username), pass: decodeURIComponent(url.password) };
+    }
+  } catch {
+    // Reported below, without the text: it may hold a password.
+  }
+  throw new UsageError(
+    "the NATS URL must look like nats://[user:password@]host[:port], with any special character in the password percent-encoded",
+  );
+}
+
+function read(what: string, file: string): string {
+  try {
+    return new TextDecoder().decode(readFileSync(file));
+  } catch (error) {
+    throw new UsageError(`cannot read the NATS ${what} file: ${messageOf(error)}`, { cause: error });
+  }
+}
+
+/** Given an IP address, the client would check the certificate against "localhost". */
+function identityAmong(addresses: string[]): typeof checkServerIdentity {
+  return (_, certificate) => {
+    const errors = addresses.map((address) => checkServerIdentity(address, certificate));
+    return errors.includes(undefined) ? undefined : errors[0];
+  };
+}
+
+/** Checks `settings` and reads the files that they name. Throws UsageError. */
+export function connectionOptions(settings: NatsSettings): ConnectionOptions {
+  const { credsFile, nkeyFile, caFile, certFile, keyFile } = settings;
+  // Split there, the start of the password would be taken for a host and port, dialled and logged.
+  if (/^[^@]*,[^/@]*@/.test(settings.url))
+    throw new UsageError(
+      "the NATS URL seems to have a comma in its password: write it as %2C, or start each URL with nats://",
+    );
+  const urls = settings.url.split(",").flatMap((text) => (text.trim() ? [parseUrl(text.trim())] : []));
+  if (urls.length === 0) throw new UsageError("the NATS URL is empty");
+  if (!certFile !== !keyFile)
+    throw new UsageError("a NATS client certificate needs both its cert and its key file");
+
+  const options: ConnectionOptions = { servers: urls.map(({ url }) => url.host) };
+  const login = urls.find(({ user }) => user);
+  if (urls.some(({ user, pass }) => user && (user !== login?.user || pass !== login.pass)))
+    throw new UsageError("the NATS URLs have different credentials, and all servers must take the same");
+  if (login)
+    Object.assign(options, login.pass ? { user: login.user, pass: login.pass } : { token: login.user });
+  if (credsFile ?? nkeyFile) {
+    const what = credsFile ? "creds" : "nkey";
+    const secret = Buffer.from(read(what, credsFile ?? nkeyFile ?? "").trim() + (credsFile ? "\n" : ""));
+    options.authenticator = credsFile ? credsAuthenticator(secret) : nkeyAuthenticator(secret);
+    try {
+      options.authenticator("probe");
+    } catch (error) {
+      throw new UsageError(`${credsFile ?? nkeyFile} is not a NATS ${what} file`, { cause: error });
+    }
+  }
+  const addresses = urls.map(({ url }) => url.hostname.replace(/^\[|\]$/g, ""));
+  if (caFile || certFile || urls.some(({ url }) => url.protocol === "tls:")) {
+    options.tls = {
+      ...(addresses.every(isIP) && { checkServerIdentity: identityAmong(addresses) }),
+      ...(caFile && { ca: read("CA", caFile) }),
+      ...(certFile && keyFile && { cert: read("cert", certFile), key: read("key", keyFile) }),
+    };
+  }
+  return options;
+}
+
+const RESILIENCE: ConnectionOptions = {
+  maxReconnectAttempts: -1,
+  reconnectTimeWait: 250,
+  ignoreAuthErrorAbort: true,
+  timeout: 3000,
+  pingInterval: 2000,
+  maxPingOut: 3,
+  noAsyncTraces: true,
+};
+
+const HINTS: [RegExp, string][] = [
+  [
+    /certificate required|bad certificate|unknown ca/i,
+    "it wants a client certificate that it trusts: check --nats-cert",
+  ],
+  [
+    /unable to (verify|get)|self.signed|signature failure/i,
+    "its certificate is not from a trusted CA: check --nats-ca",
+  ],
+  // The server's reason is lost if it closes the connection while the client is still writing.
+  [/ECONNRESET|EPIPE/, "it closed the connection; if it wants a client certificate, check --nats-cert"],
+  [/Authorization Violation/i, "it does not accept the credentials"],
+  [/CONNECTION_REFUSED/, "connection refused"],
+  [/TIMEOUT/, "no answer in time"],
+];
+
+function explain(error: unknown): string {
+  return HINTS.find(([pattern]) => pattern.test(messageOf(error)))?.[1] ?? messageOf(error);
+}
+
+/**
+ * Each server of a list is first asked by itself. The client would report only the one that it tried last, so a dead
+ * one would hide a refused password; and it drops for good any that fails before its first connection.
+ */
+export async function connectToAny(options: ConnectionOptions): Promise<NatsConnection> {
+  const servers = [options.servers ?? []].flat();
+  const ask = async (server: string): Promise<string> => {
+    await (await connect({ ...options, servers: server })).close();
+    return server;
+  };
+  try {
+    if (servers.length === 1) return await connect(options);
+    const first = await Promise.any(servers.map(ask));
+    return await connect({
+      ...options,
+      servers: [first, ...servers.filter((one) => one !== first)],
+      noRandomize: true,
+    });
+  } catch (error) {
+    const each =
+      error instanceof AggregateError && servers.length > 1
+        ? servers.map((server, index) => `at ${server}: ${explain(error.errors[index])}`)
+        : [`at ${servers.join()}: ${explain(error)}`];
+    throw new Error(`cannot connect to NATS ${each.join(", nor ")}`, { cause: error });
+  }
+}
+
+/**
+ * Connects, for as long as that takes, and runs `task` until `signal` aborts. If the client gives the connection
+ * up, the task's own signal aborts, and it runs again on a new one.
+ */
+export async function withBus(
+  settings: NatsSettings,
+  { log, signal, name, fault }: Supervision & { name: string },
+  task: (bus: Bus, signal: AbortSignal) => Promise<void>,
+): Promise<void> {
+  await supervise({ log, signal, maxDelayMs: 1000, fault }, async (healthy) => {
+    const options = connectionOptions(settings);
+    const address = String(options.servers);
+    const connection = await connectToAny({ ...options, ...RESILIENCE, name });
+    const bus = new Bus(connection, address, settings.replicas ?? (connection.info?.cluster ? 3 : 1));
+    healthy();
+    try {
+      await scoped([signal], (session) => {
+        void connection.closed().then(() => session.abort());
+        return task(bus, session.signal);
+      });
+    } finally {
+      await bus.close();
+    }
+  });
+}

@@ -1,0 +1,240 @@
+// The few JetStream operations that Sluice is built from. Every stream but HISTORY keeps the newest message of
+// each subject, so these read like a key-value store with compare-and-set.
+import { randomUUID } from "node:crypto";
+import { EventEmitter } from "node:events";
+import { Events, headers, type Msg, type NatsConnection } from "nats";
+import { messageOf } from "../../api/errors.js";
+import { pause, scoped } from "../../loops/supervise.js";
+import { Wire } from "./wire.js";
+
+export type StreamName = "EVENTS" | "WORK" | "TIMERS" | "LEASES" | "READERS" | "CONTROL" | "HISTORY";
+
+export interface Stored {
+  seq: number;
+  /** When it was stored, by the server's clock, in milliseconds. */
+  time: number;
+  text: string;
+}
+
+interface PublishOptions {
+  /** Store it only if the subject's newest message has this sequence; 0 means that there is none. */
+  expect?: number;
+  header?: [name: string, value: string];
+  timeoutMs?: number;
+}
+
+/** JetStream refused a request. */
+export class JetStreamError extends Error {
+  constructor(
+    message: string,
+    readonly code: number,
+  ) {
+    super(message);
+  }
+}
+
+function isRefusal(error: unknown, ...codes: number[]): boolean {
+  return error instanceof JetStreamError && codes.includes(error.code);
+}
+
+/** For `catch`: a refusal with one of `codes` gives undefined, and any other error is thrown on. */
+export function tolerating(...codes: number[]): (error: unknown) => undefined {
+  return (error) => {
+    if (!isRefusal(error, ...codes)) throw error;
+  };
+}
+
+export const CODES = {
+  consumerMissing: 10014,
+  messageMissing: 10037,
+  sequenceMissing: 10043,
+  deleteFailed: 10057,
+  streamExists: 10058,
+  streamMissing: 10059,
+  wrongSequence: 10071,
+  jetStreamOff: 10076,
+  accountWithoutJetStream: 10039,
+};
+
+const NO_JETSTREAM =
+  "has no JetStream for this account: start nats-server with --jetstream, and enable it for the account";
+const NO_RESPONDERS = 503;
+const TIMEOUT_MS = 5000;
+const CLOCK_FRESH_MS = 5000;
+
+export class Bus extends EventEmitter<{ reconnect: []; disconnect: [] }> {
+  /** Stays the same across reconnects. */
+  readonly id = randomUUID();
+  /** For this folder only. */
+  readonly wire: Wire;
+  #connected = true;
+  #clock: { offset: number; at: number } | undefined;
+  /** Whether reads may skip the stream's leader. A follower can be behind, so only streams of one copy allow it. */
+  directReads = false;
+  /** Whether the account had the stream HISTORY, when last looked at. */
+  hasHistory = false;
+  /** How many times the connection has been lost. */
+  outages = 0;
+
+  constructor(
+    /** For this folder only. */
+    readonly connection: NatsConnection,
+    readonly address: string,
+    readonly replicas: number,
+  ) {
+    super();
+    this.setMaxListeners(0);
+    this.wire = new Wire(connection);
+    void this.#followStatus();
+  }
+
+  async #followStatus(): Promise<void> {
+    for await (const { type } of this.connection.status()) {
+      if (type !== Events.Disconnect && type !== Events.Reconnect) continue;
+      this.#connected = type === Events.Reconnect;
+      this.#clock = undefined;
+      if (!this.#connected) {
+        this.outages++;
+        this.wire.failAll("disconnected");
+      }
+      this.emit(this.#connected ? "reconnect" : "disconnect");
+    }
+  }
+
+  get connected(): boolean {
+    return this.#connected && !this.connection.isClosed();
+  }
+
+  get maxPayload(): number {
+    return this.connection.info?.max_payload ?? 1 << 20;
+  }
+
+  get #lost(): string {
+    return `lost the connection to NATS at ${this.address}`;
+  }
+
+  async #request(subject: string, text: string, options: PublishOptions = {}): Promise<Msg> {
+    if (!this.connected) throw new Error(this.#lost);
+    const sent = options.header || options.expect !== undefined ? headers() : undefined;
+    if (options.header) sent?.set(...options.header);
+    if (options.expect !== undefined)
+      sent?.set("Nats-Expected-Last-Subject-Sequence", String(options.expect));
+    const answer = await this.wire.request(subject, text, sent, options.timeoutMs ?? TIMEOUT_MS);
+    if (answer === "disconnected") throw new Error(this.#lost);
+    if (answer === "timeout") throw new Error(`NATS at ${this.address} did not answer in time`);
+    if (answer instanceof Error)
+      throw new Error(`NATS at ${this.address} failed: ${messageOf(answer)}`, { cause: answer });
+    if (answer.data.length > 0 || answer.headers?.code !== NO_RESPONDERS) return answer;
+    const why = this.connection.info?.jetstream ? "has a stream missing or without a leader" : NO_JETSTREAM;
+    throw new Error(`NATS at ${this.address} ${why}`);
+  }
+
+  #answer<T>(reply: Msg): T {
+    const answer = reply.json<T & { error?: { err_code: number; description: string } }>();
+    if (!answer.error) return answer;
+    const { err_code: code, description } = answer.error;
+    const off = code === CODES.jetStreamOff || code === CODES.accountWithoutJetStream;
+    throw new JetStreamError(
+      `NATS at ${this.address} ${off ? NO_JETSTREAM : `refused: ${description}`}`,
+      code,
+    );
+  }
+
+  /** One call of the JetStream API, such as "STREAM.INFO.EVENTS". */
+  async api<T>(call: string, body?: object, timeoutMs?: number): Promise<T> {
+    const text = body ? JSON.stringify(body) : "";
+    return this.#answer<T>(await this.#request(`$JS.API.${call}`, text, { timeoutMs }));
+  }
+
+  /** Resolves to the message's sequence, or to undefined if `expect` did not hold. */
+  async publish(subject: string, text: string, options?: PublishOptions): Promise<number | undefined> {
+    try {
+      return this.#answer<{ seq: number }>(await this.#request(subject, text, options)).seq;
+    } catch (error) {
+      if (isRefusal(error, CODES.wrongSequence)) return undefined;
+      throw error;
+    }
+  }
+
+  /** The newest message of `subject`, never one older than a publish that was acknowledged. */
+  async last(stream: StreamName, subject: string): Promise<Stored | undefined> {
+    if (this.directReads) {
+      const reply = await this.#request(`$JS.API.DIRECT.GET.${stream}.${subject}`, "");
+      const got = reply.headers;
+      if (got?.code === 404) return undefined;
+      if (!got || got.hasError) throw new Error(`NATS at ${this.address} refused: ${got?.description}`);
+      return {
+        seq: Number(got.last("Nats-Sequence")),
+        time: Date.parse(got.last("Nats-Time-Stamp")),
+        text: reply.string(),
+      };
+    }
+    const found = await this.api<{ message: { seq: number; time: string; data?: string } }>(
+      `STREAM.MSG.GET.${stream}`,
+      { last_by_subj: subject },
+    ).catch(tolerating(CODES.messageMissing));
+    if (!found) return undefined;
+    const { seq, time, data = "" } = found.message;
+    return { seq, time: Date.parse(time), text: Buffer.from(data, "base64").toString() };
+  }
+
+  /** Deletes one message. A newer one on its subject stays, and one that is already gone is no error. */
+  async remove(stream: StreamName, seq: number): Promise<void> {
+    await this.api(`STREAM.MSG.DELETE.${stream}`, { seq, no_erase: true }).catch(
+      tolerating(CODES.sequenceMissing, CODES.deleteFailed, CODES.messageMissing),
+    );
+  }
+
+  async purge(stream: StreamName, filter: string): Promise<void> {
+    await this.api(`STREAM.PURGE.${stream}`, { filter });
+  }
+
+  /** The subjects that match `filter` and hold a message, in order; no more than a page past `limit`. */
+  async subjects(stream: StreamName, filter: string, limit = Infinity): Promise<string[]> {
+    let found: string[] = [];
+    for (;;) {
+      const { state, total } = await this.api<{ state: { subjects?: object }; total?: number }>(
+        `STREAM.INFO.${stream}`,
+        { subjects_filter: filter, offset: found.length },
+      );
+      const page = Object.keys(state.subjects ?? {});
+      found = found.concat(page);
+      if (page.length === 0 || found.length >= Math.min(total ?? 0, limit)) return found;
+    }
+  }
+
+  /** The server's time, never ahead of it. Ages are measured by it, so that clients' clocks need not agree. */
+  async now(): Promise<number> {
+    if (!this.#clock || performance.now() - this.#clock.at > CLOCK_FRESH_MS) {
+      const { ts } = await this.api<{ ts: string }>("STREAM.INFO.LEASES");
+      this.#clock = { offset: Date.parse(ts) - performance.now(), at: performance.now() };
+    }
+    return performance.now() + this.#clock.offset;
+  }
+
+  /** Calls `listener` on every plain message on `subject`, and after every reconnect, until `signal` aborts. */
+  listen(subject: string, signal: AbortSignal, listener: () => void): void {
+    if (signal.aborted) return;
+    const subscription = this.connection.subscribe(subject, { callback: () => listener() });
+    this.on("reconnect", listener);
+    signal.addEventListener("abort", () => {
+      subscription.unsubscribe();
+      this.off("reconnect", listener);
+    });
+  }
+
+  /** Resolves once the server has all that was sent, or after a second of silence. */
+  async flush(): Promise<void> {
+    this.wire.flush();
+    if (!this.connected) return;
+    await scoped([], ({ signal }) =>
+      Promise.race([this.connection.flush().catch(() => {}), pause(1000, signal)]),
+    );
+  }
+
+  async close(): Promise<void> {
+    await this.flush();
+    await this.connection.close();
+    this.wire.failAll("disconnected");
+  }
+}

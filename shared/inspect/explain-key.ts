@@ -1,0 +1,154 @@
+// Where one key stands: what it is doing, what it last did, and what is in its way.
+import { kindId, type KindRef, objectId, type ObjectRef, sameKind } from "../api/objects.js";
+import type { Bus } from "../adapters/nats/jetstream.js";
+import { eventConsumer, progressOf } from "../protocol/consumers.js";
+import { lastEnvelope } from "../protocol/envelope.js";
+import { readLease } from "../records/lease.js";
+import { ALIVE_MS, lastHeartbeat } from "../records/presence.js";
+import { namespaceOfToken, subjects } from "../protocol/subjects.js";
+import { decodeTimer } from "../protocol/messages.js";
+import { asMemo, type Outcome } from "../protocol/memo.js";
+import { type Grant, isGranted } from "../protocol/grants.js";
+import { describeScope } from "../protocol/scope.js";
+import type { Demand, Subscription } from "../protocol/subscription.js";
+
+export interface Served {
+  demand: Demand;
+  revisions: Subscription[];
+  /** A list from each live forwarder. */
+  grants: Grant[][];
+  forwarderAlive: boolean;
+}
+
+export interface Obstacle {
+  code:
+    | "out-of-scope"
+    | "no-forwarder"
+    | "unserved"
+    | Exclude<Grant["state"], "synced">
+    | "no-worker"
+    | "not-seen"
+    | "deleting"
+    | "not-selected"
+    | "terminal";
+  message: string;
+}
+
+/** Times are ISO 8601. */
+export interface KeyExplanation {
+  object: ObjectRef;
+  /** NATS's time when this was read. */
+  now: string;
+  /** "waiting" is for a retry or a requeue. */
+  state: "running" | "queued" | "waiting" | "idle";
+  last?: { at: string; why: string; outcome: Outcome; error?: string; failures: number };
+  /** A run since `last` did not finish. */
+  interrupted: boolean;
+  next?: { at: string; why: "retry" | "requeue" };
+  obstacles: Obstacle[];
+}
+
+const LAST_DATE = 8.64e15;
+const iso = (millis: number): string => new Date(Math.max(0, Math.min(millis, LAST_DATE))).toISOString();
+
+function grantObstacle({ demand, grants }: Served, kind: KindRef, namespace: string): Obstacle | undefined {
+  const found = grants.flatMap((list) => {
+    const naming = (name: string): Grant | undefined =>
+      list.find((grant) => sameKind(grant.kind, kind) && grant.namespaces.includes(name));
+    return naming(namespace) ?? naming("*") ?? naming("") ?? [];
+  });
+  if (found.some(({ state }) => state === "synced")) return undefined;
+  const grant = found.find(({ state }) => isGranted(state)) ?? found[0];
+  const what = `${kindId(kind)}${namespace && ` in ${namespace}`}`;
+  if (!grant || grant.state === "synced") {
+    const { selector } = demand.scope;
+    const doubt = selector ? `the namespace does not match ${selector}, or ` : "";
+    return {
+      code: "unserved",
+      message: `no forwarder serves ${what}: ${doubt}it is outside the forwarder's scope`,
+    };
+  }
+  const says = {
+    syncing: "is still being listed",
+    forbidden: "is forbidden",
+    "kind-missing": "is not served by the cluster",
+    conflict: "is claimed by another team",
+  }[grant.state];
+  return { code: grant.state, message: `${what} ${says}${grant.reason ? `: ${grant.reason}` : ""}` };
+}
+
+async function notSeen(bus: Bus, object: ObjectRef): Promise<Obstacle> {
+  const anywhere = subjects.event(object).split(".").with(1, "*").join(".");
+  const found = (await bus.subjects("EVENTS", anywhere, 1)).filter((one) => one !== subjects.event(object));
+  const others = found.slice(0, 3).map((subject) => namespaceOfToken(subject.split(".")[1] ?? ""));
+  const hint = others.length > 0 ? `; there is one of that name in ${others.join(", ")}` : "";
+  return { code: "not-seen", message: `the forwarder sees no ${objectId(object)}${hint}` };
+}
+
+export async function explainKey(bus: Bus, served: Served, object: ObjectRef): Promise<KeyExplanation> {
+  const { demand, revisions, forwarderAlive } = served;
+  const { namespace } = object;
+  if (namespace && demand.scope.namespaces?.includes(namespace) === false) {
+    const message = `${namespace} is outside the function's scope, which is ${describeScope(demand.scope)}`;
+    const obstacles = [{ code: "out-of-scope" as const, message }];
+    return { object, now: iso(await bus.now()), state: "idle", interrupted: false, obstacles };
+  }
+
+  // These are read in the order in which work moves, and each stage is stored before the last one is acknowledged.
+  // So work that is on its way cannot slip between two reads.
+  const { seq, envelope } = await lastEnvelope(bus, subjects.event(object));
+  const routed = seq <= ((await progressOf(bus, eventConsumer(demand.id, object)))?.floor ?? 0);
+  const timer = await bus.last("TIMERS", subjects.timer(demand.id, object));
+  const work = await bus.last("WORK", subjects.work(demand.id, "*", object, "*"));
+  const lease = await readLease(bus, subjects.key(demand.function, object));
+  const heartbeat = await lastHeartbeat(bus, revisions);
+  const now = await bus.now();
+
+  const memo = asMemo(lease.value);
+  const afterMs = timer && decodeTimer(timer.text)?.afterMs;
+  const due = timer && afterMs !== undefined ? timer.time + afterMs : undefined;
+  const state =
+    lease.heldFor > 0 ? "running" : work || !routed ? "queued" : due === undefined ? "idle" : "waiting";
+
+  const obstacles: Obstacle[] = [];
+  const add = (code: Obstacle["code"], message: string): void => void obstacles.push({ code, message });
+  const faults = forwarderAlive ? demand.kinds.map((kind) => grantObstacle(served, kind, namespace)) : [];
+  if (!forwarderAlive)
+    add("no-forwarder", "no forwarder is active, so changes go unseen and timers do not fire");
+  // Where the primary is not served, it adds nothing that the other kinds are not either.
+  for (const fault of faults[0] ? [faults[0]] : faults) if (fault) obstacles.push(fault);
+  if (now - heartbeat >= ALIVE_MS) add("no-worker", "no worker is running this function");
+
+  const isVisible = forwarderAlive && !faults[0];
+  if (envelope?.type !== "upsert") {
+    if (isVisible) obstacles.push(await notSeen(bus, object));
+  } else if (state === "idle") {
+    const { deletionTimestamp, finalizers = [] } = envelope.object.metadata;
+    const selectors = [...new Set(revisions.flatMap(({ selector }) => selector || []))];
+    if (memo?.last.outcome === "terminal")
+      add("terminal", "the last error is terminal, so it is not retried until something changes");
+    else if (deletionTimestamp)
+      add("deleting", `it is being deleted, and waits for ${finalizers.join(", ") || "its grace period"}`);
+    // Nothing but the selector makes a worker pass over a primary.
+    else if (isVisible && selectors.length > 0 && (!memo || memo.last.outcome === "ignored"))
+      add("not-selected", `its labels do not match the function's selector, ${selectors.join(" or ")}`);
+  }
+
+  const last = memo && {
+    ...memo.last,
+    againAfterMs: undefined,
+    at: iso(memo.last.at),
+    failures: memo.failures,
+  };
+  const next =
+    due === undefined ? undefined : ({ at: iso(due), why: memo?.failures ? "retry" : "requeue" } as const);
+  return {
+    object,
+    now: iso(now),
+    state,
+    last,
+    interrupted: lease.dirty && state !== "running",
+    next,
+    obstacles,
+  };
+}

@@ -1,0 +1,106 @@
+// What one account's streams say of one object, for each function that has to do with its kind.
+import { kindId, type KindRef, type ObjectRef, sameKind } from "../api/objects.js";
+import type { Bus } from "../adapters/nats/jetstream.js";
+import { readGrants, readSubscriptions } from "../records/control.js";
+import { lastEnvelope } from "../protocol/envelope.js";
+import { subjects } from "../protocol/subjects.js";
+import { controllerOf, markOf } from "../protocol/marks.js";
+import type { Scope } from "../protocol/scope.js";
+import { demandsOf, subscriptionId } from "../protocol/subscription.js";
+import { explainKey, type KeyExplanation, type Served } from "./explain-key.js";
+import { namesKind } from "../api/kind-names.js";
+import { liveForwarders, missingStreams } from "./status.js";
+
+/** As the user typed it. */
+export interface Asked {
+  kind: string;
+  namespace: string;
+  name: string;
+}
+
+export interface FunctionExplanation {
+  function: string;
+  scope: Scope;
+  object: ObjectRef;
+  /** "other" is an object of a kind that the function owns or watches, but no child that Sluice can see. */
+  role: "primary" | "child" | "other";
+  /** Whether the forwarder has published the object. */
+  seen: boolean;
+  /** The object's own key or, for a child, its owner's. */
+  key?: KeyExplanation;
+}
+
+export interface Explanation {
+  /** Empty if no function has to do with the kind. */
+  functions: FunctionExplanation[];
+  /** The kinds that this account's functions reconcile. */
+  kinds: string[];
+}
+
+export async function readExplanation(bus: Bus, asked: Asked): Promise<Explanation> {
+  if ((await missingStreams(bus)).length > 0) return { functions: [], kinds: [] };
+  const { valid } = await readSubscriptions(bus);
+  const demands = demandsOf(valid);
+  const forwarders = await liveForwarders(bus);
+  const aliasesOf = (kind: KindRef): string[] =>
+    valid.flatMap(({ aliases }) => aliases?.[kindId(kind)] ?? []);
+  const functions: FunctionExplanation[] = [];
+  for (const demand of demands) {
+    const kinds = demand.kinds.filter((kind) =>
+      namesKind(asked.kind, { ...kind, shortNames: aliasesOf(kind) }),
+    );
+    if (kinds.length === 0) continue;
+    const records = await readGrants(bus, demand.id);
+    const live = records.filter(({ forwarder }) => forwarders.has(subjects.forwarder(forwarder)));
+    const served: Served = {
+      demand,
+      revisions: valid.filter((subscription) => subscriptionId(subscription) === demand.id),
+      grants: live.map(({ grants }) => grants),
+      forwarderAlive: forwarders.size > 0,
+    };
+    // A forwarder that has gone still tells which kinds are cluster-scoped.
+    const grants = records.flatMap((record) => record.grants);
+    const locate = ({ apiVersion, kind }: KindRef, namespace: string, name: string): ObjectRef => {
+      const global = grants.some(
+        (one) => sameKind(one.kind, { apiVersion, kind }) && one.namespaces.includes(""),
+      );
+      return { apiVersion, kind, namespace: global ? "" : namespace, name };
+    };
+    for (const kind of kinds)
+      functions.push(await explainObject(bus, served, locate(kind, asked.namespace, asked.name), locate));
+  }
+
+  // Of a function's several scopes, those that leave the object out are noise if one takes it in.
+  const isOutside = ({ key }: FunctionExplanation): boolean => key?.obstacles[0]?.code === "out-of-scope";
+  const inside = new Set(functions.filter((one) => !isOutside(one)).map((one) => one.function));
+  return {
+    functions: functions.filter((one) => !isOutside(one) || !inside.has(one.function)),
+    kinds: [...new Set(demands.flatMap(({ kinds }) => kinds.slice(0, 1).map(kindId)))],
+  };
+}
+
+async function explainObject(
+  bus: Bus,
+  served: Served,
+  object: ObjectRef,
+  locate: (kind: KindRef, namespace: string, name: string) => ObjectRef,
+): Promise<FunctionExplanation> {
+  const { function: name, scope, kinds } = served.demand;
+  const primary = kinds[0] ?? object;
+  const { envelope } = await lastEnvelope(bus, subjects.event(object));
+  const about = { function: name, scope, object, seen: envelope?.type === "upsert" };
+  if (sameKind(object, primary))
+    return { ...about, role: "primary", key: await explainKey(bus, served, object) };
+
+  const metadata = envelope?.object.metadata;
+  const controller = metadata && controllerOf(metadata);
+  const owner =
+    (metadata && markOf(metadata, { name, for: primary })?.owner) ??
+    (controller && sameKind(controller, primary) && { namespace: object.namespace, name: controller.name });
+  if (!owner) return { ...about, role: "other" };
+  return {
+    ...about,
+    role: "child",
+    key: await explainKey(bus, served, locate(primary, owner.namespace, owner.name)),
+  };
+}

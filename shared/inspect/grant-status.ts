@@ -1,0 +1,35 @@
+// What a subscription is granted, and what it asked for that no running forwarder has answered.
+import { kindId } from "../api/objects.js";
+import type { Grant, GrantState } from "../protocol/grants.js";
+import type { Demand } from "../protocol/subscription.js";
+
+export interface GrantStatus {
+  kinds: string[];
+  /** As in a grant: names, "*" for all others, or "" for cluster scope. */
+  namespaces: string[];
+  state: GrantState | "unserved";
+  reason?: string | undefined;
+}
+
+/** Faults come first, and kinds that fare alike share an entry. */
+export function grantStatus({ kinds, scope }: Demand, grants: Grant[]): GrantStatus[] {
+  const rows: GrantStatus[] = grants
+    .filter(({ namespaces }) => namespaces.length > 0)
+    .map(({ kind, ...rest }) => ({ kinds: [kindId(kind)], ...rest }));
+  for (const kind of kinds.map(kindId)) {
+    const served = new Set(rows.flatMap((row) => (row.kinds[0] === kind ? row.namespaces : [])));
+    // Only a forwarder knows which namespaces a selector matches.
+    if (served.has("*") || served.has("") || (scope.selector && served.size > 0)) continue;
+    const namespaces = (scope.namespaces ?? ["*"]).filter((name) => !served.has(name));
+    const reason = `served by no forwarder${scope.selector ? ", or the selector matches nothing" : ""}`;
+    if (namespaces.length > 0) rows.push({ kinds: [kind], namespaces, state: "unserved", reason });
+  }
+
+  const merged = new Map<string, GrantStatus>();
+  for (const row of rows) {
+    const id = JSON.stringify([row.state, row.reason, row.namespaces]);
+    merged.set(id, { ...row, kinds: [...new Set([...(merged.get(id)?.kinds ?? []), ...row.kinds])] });
+  }
+  const order = ["unserved", "conflict", "kind-missing", "forbidden", "syncing", "synced"];
+  return [...merged.values()].sort((a, b) => order.indexOf(a.state) - order.indexOf(b.state));
+}

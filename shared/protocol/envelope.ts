@@ -1,0 +1,107 @@
+// What a message in EVENTS holds, and what never does.
+import { z } from "zod";
+import type { Bus } from "../adapters/nats/jetstream.js";
+import { isSecret, type KubeObject, type Metadata, type ObjectRef } from "../api/objects.js";
+import type { Cache } from "../ports/cache.js";
+import type { Relations } from "../runtime/router.js";
+import { isRecord, parseAs } from "../util/json.js";
+import { ANNOTATION_PREFIX } from "./marks.js";
+import { subjects } from "./subjects.js";
+
+export interface Envelope {
+  v: 1;
+  type: "upsert" | "delete";
+  /** Whether a watch reported it, or a list found it. */
+  via: "watch" | "list";
+  /** `object` holds metadata only. */
+  partial: boolean;
+  /** Labels and owners that the object had in earlier messages which a consumer may have missed. */
+  former: Relations[];
+  object: KubeObject;
+}
+
+function isObject(value: unknown): boolean {
+  if (!isRecord(value) || !isRecord(value.metadata)) return false;
+  const { name, uid, resourceVersion, namespace = "" } = value.metadata;
+  return [value.apiVersion, value.kind, name, uid ?? "", resourceVersion, namespace].every(
+    (field) => typeof field === "string",
+  );
+}
+
+const Envelope: z.ZodType<Envelope> = z.object({
+  v: z.literal(1),
+  type: z.enum(["upsert", "delete"]),
+  via: z.enum(["watch", "list"]),
+  partial: z.boolean(),
+  former: z.array(z.custom<Relations>(isRecord)),
+  object: z.custom<KubeObject>(isObject),
+});
+
+export function decodeEnvelope(text: string): Envelope | undefined {
+  return parseAs(Envelope, text);
+}
+
+function ownAnnotations({ annotations = {} }: Metadata): Record<string, string> | undefined {
+  const own = Object.entries(annotations).filter(([name]) => name.startsWith(ANNOTATION_PREFIX));
+  return own.length > 0 ? Object.fromEntries(own) : undefined;
+}
+
+export function relationsOf({ metadata }: KubeObject): Relations {
+  return {
+    labels: metadata.labels,
+    annotations: ownAnnotations(metadata),
+    ownerReferences: metadata.ownerReferences,
+  };
+}
+
+/** Other annotations go too: `kubectl apply` copies a Secret's values into one. */
+function metadataOnly({ apiVersion, kind, metadata }: KubeObject): KubeObject {
+  return { apiVersion, kind, metadata: { ...metadata, annotations: ownAnnotations(metadata) } };
+}
+
+/** The object as it may travel, with its fields in one order whether it was listed or watched. */
+export function travelling(object: KubeObject): KubeObject {
+  const { apiVersion, kind, ...rest } = object;
+  return isSecret(object) ? metadataOnly(object) : { apiVersion, kind, ...rest };
+}
+
+const MAX_ENVELOPE_BYTES = 1 << 20;
+const HEADER_BYTES = 1024;
+
+/** `json` is `envelope.object` as text. What does not fit travels as metadata, and is then read from the API. */
+export function encodeEnvelope(envelope: Envelope, json: string, maxPayload: number): string {
+  const fits = (text: string): boolean =>
+    Buffer.byteLength(text) + HEADER_BYTES <= Math.min(maxPayload, MAX_ENVELOPE_BYTES);
+  const { object, ...head } = envelope;
+  const whole = `${JSON.stringify(head).slice(0, -1)},"object":${json}}`;
+  if (fits(whole)) return whole;
+  const small = { ...head, partial: true, object: metadataOnly(object) };
+  if (fits(JSON.stringify(small))) return JSON.stringify(small);
+  const { name, namespace, uid, resourceVersion } = object.metadata;
+  return JSON.stringify({
+    ...small,
+    former: [],
+    object: { ...small.object, metadata: { name, namespace, uid, resourceVersion } },
+  });
+}
+
+export async function lastEnvelope(bus: Bus, subject: string): Promise<{ seq: number; envelope?: Envelope }> {
+  const message = await bus.last("EVENTS", subject);
+  return { seq: message?.seq ?? 0, envelope: message && decodeEnvelope(message.text) };
+}
+
+/** EVENTS, read as the cache that all workers share. */
+export function eventCache(bus: Bus): Cache {
+  return {
+    async get(ref: ObjectRef) {
+      const { envelope } = await lastEnvelope(bus, subjects.event(ref));
+      return (
+        envelope && {
+          object: envelope.object,
+          deleted: envelope.type === "delete",
+          partial: envelope.partial,
+        }
+      );
+    },
+  };
+}

@@ -1,0 +1,124 @@
+// What a key's last run saw and wrote. It is only ever a reason to do less: without it, a run does everything.
+import { z } from "zod";
+import { EventLog, shifted } from "../runtime/event-series.js";
+import { Ref } from "../runtime/router.js";
+import { StatusShare } from "../runtime/status-share.js";
+
+const Entry = z.object({
+  ref: Ref,
+  /** Its resourceVersion. Absent if the object did not exist, or was never looked at. */
+  version: z.string().optional(),
+  /** Fingerprints of the object without and with its status. */
+  shape: z.string().optional(),
+  whole: z.string().optional(),
+  /** The function has seen the state above, or the object's absence, and no other. */
+  seen: z.boolean().optional(),
+  /** A hash of the manifest last applied. */
+  applied: z.string().optional(),
+  /** The fields that the key's apply holds, from `packFields`. */
+  fields: z.string().optional(),
+  /** When the key last wrote it. The cache may not have caught up. */
+  written: z.number().optional(),
+  /** Set on children, with the uid of the primary that they were made for, and their own if the key wrote them. */
+  child: z.object({ soft: z.boolean(), owner: z.string(), uid: z.string().optional() }).optional(),
+  /** The key is registered as a reader of the object. */
+  read: z.boolean().optional(),
+});
+export type Entry = z.infer<typeof Entry>;
+
+export const Outcome = z.enum(["reconciled", "finalized", "failed", "terminal", "ignored", "gone"]);
+export type Outcome = z.infer<typeof Outcome>;
+
+const Memo = z.object({
+  v: z.literal(1),
+  /** The primary's uid. */
+  uid: z.string().optional(),
+  subscription: z.string(),
+  revision: z.string(),
+  objects: z.array(Entry),
+  /** A write's fate is unknown, or `objects` was cut short. */
+  unsure: z.boolean().optional(),
+  status: z
+    .object({
+      /** Hashes of the status fields last given, and of the last status write together with its result. */
+      fields: z.string(),
+      settled: z.string(),
+      /** A hash of that result alone, and who held which part of it. */
+      stored: z.string().optional(),
+      share: StatusShare.optional(),
+      /** The fields that the function's apply holds, from `packFields`. */
+      applied: z.string().optional(),
+    })
+    .optional(),
+  /** The run edited its primary's spec, and the next is to see the result. */
+  editedSpec: z.boolean().optional(),
+  /** Hashes of the Events recorded. */
+  events: z.array(z.string()),
+  eventLog: EventLog.optional(),
+  /** Failures in a row. */
+  failures: z.number(),
+  /** When the key's token bucket of runs is full again. */
+  paced: z.number(),
+  last: z.object({
+    at: z.number(),
+    why: z.string(),
+    outcome: Outcome,
+    error: z.string().optional(),
+    /** Set if a timer is pending. */
+    againAfterMs: z.number().optional(),
+  }),
+  /** When the run ended. All times are by the clock of the worker that made the run. */
+  ended: z.number().optional(),
+});
+export type Memo = z.infer<typeof Memo>;
+
+/** Undefined if `value` is not a memo of this format. */
+export function asMemo(value: unknown): Memo | undefined {
+  return value === undefined ? undefined : Memo.safeParse(value).data;
+}
+
+/**
+ * `memo` as if this machine had written it, so that the clocks of two workers are never compared. `storedAt` is the
+ * moment when it was stored, on the clock that is wanted.
+ */
+export function onOwnClock(memo: Memo, storedAt: number): Memo {
+  const ended =
+    memo.ended ?? memo.objects.reduce((at, { written = 0 }) => Math.max(at, written), memo.last.at);
+  const by = Math.round(storedAt - ended);
+  return {
+    ...memo,
+    objects: memo.objects.map((one) => (one.written ? { ...one, written: one.written + by } : one)),
+    eventLog: memo.eventLog && shifted(memo.eventLog, by),
+    paced: memo.paced + by,
+    last: { ...memo.last, at: memo.last.at + by },
+    ended: ended + by,
+  };
+}
+
+const PACE_MS = 100;
+const PACE_BURST = 100;
+
+/** How long the key must wait before it runs again. This is what slows two controllers that fight. */
+export function paceDelay(memo: Memo | undefined, now: number): number {
+  return Math.min(PACE_MS, Math.max(0, (memo?.paced ?? 0) - now - PACE_BURST * PACE_MS));
+}
+
+export function paceAfterRun(memo: Memo | undefined, now: number): number {
+  return Math.min(Math.max(memo?.paced ?? 0, now), now + PACE_BURST * PACE_MS) + PACE_MS;
+}
+
+/**
+ * Cuts a memo down to `maxBytes`: first its lists of fields, which a read can replace, and children last. If entries
+ * had to go, the next run reads from the API and skips no write.
+ */
+export function fitMemo(memo: Memo, maxBytes: number): Memo {
+  const size = (value: unknown): number => Buffer.byteLength(JSON.stringify(value));
+  if (size(memo) <= maxBytes) return memo;
+  memo = { ...memo, objects: memo.objects.map(({ fields, ...entry }) => entry) };
+  if (size(memo) <= maxBytes) return memo;
+  let left = maxBytes - size({ ...memo, unsure: true, objects: [] });
+  const objects = memo.objects
+    .toSorted((a, b) => Number(!a.child) - Number(!b.child))
+    .filter((entry) => (left -= size(entry) + 1) >= 0);
+  return { ...memo, unsure: true, objects };
+}
