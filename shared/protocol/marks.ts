@@ -100,9 +100,11 @@ export function isChildOf({ metadata }: KubeObject, uid: string, fn: Owner, soft
   return mark?.soft === true && mark.owner.uid === uid && !controllerOf(metadata);
 }
 
-/** Whether a reference is to the primary, or to an earlier object of its name. */
-export function namesPrimary(reference: OwnerReference, primary: KubeObject): boolean {
-  return sameKind(reference, primary) && reference.name === primary.metadata.name;
+/** Whether the controller of `child` is the primary, or an earlier object of its name and namespace. */
+export function isControlledByName({ metadata }: KubeObject, primary: KubeObject): boolean {
+  const { name, namespace = metadata.namespace } = primary.metadata;
+  const controller = controllerOf(metadata);
+  return controller?.name === name && sameKind(controller, primary) && namespace === metadata.namespace;
 }
 
 /** Whoever else owns `child`, in words. A copied mark is no claim: nobody would ever release it. */
@@ -114,7 +116,7 @@ export function rivalOf(
 ): string | undefined {
   const controller = controllerOf(child.metadata);
   const isAskedFor = manifest.metadata.ownerReferences?.some(({ uid }) => uid === controller?.uid);
-  if (controller && !isAskedFor && !namesPrimary(controller, primary))
+  if (controller && !isAskedFor && !isControlledByName(child, primary))
     return objectId({ ...controller, namespace: child.metadata.namespace ?? "" });
 
   // Any mark but a soft one only goes with an ownerReference, and stays behind when the child is orphaned.
@@ -134,6 +136,16 @@ export function keyManagerOf(fn: string, { namespace, name }: ObjectRef): string
   const manager = `${fn}/${namespace}/${name}`;
   const fits = manager.length <= MAX_MANAGER_LENGTH && /^[!-~]+$/.test(manager);
   return fits ? manager : `${fn}/${digest(manager)}`;
+}
+
+/** The key of `fn` that `manager` is the field manager of. "unknown" if its name was too long to be kept. */
+export function keyOfManager(
+  fn: string,
+  manager: string,
+): { namespace: string; name: string } | "unknown" | undefined {
+  const [prefix, namespace, name] = manager.split("/");
+  if (prefix !== fn || namespace === undefined) return undefined;
+  return name === undefined ? "unknown" : { namespace, name };
 }
 
 export function isMarked({ annotations }: Marked): boolean {

@@ -4,11 +4,18 @@ import type { ApplyOptions } from "../api/context.js";
 import { ApiError, NotAuthorizedError, NotCapturedError } from "../api/errors.js";
 import { type FieldManager, managersOf } from "../api/managed-fields.js";
 import { type KubeObject, type Manifest, objectId, type ObjectRef } from "../api/objects.js";
-import { packFields } from "./field-sets.js";
 import { contains, fingerprints } from "../protocol/fingerprint.js";
+import {
+  controllerOf,
+  isChildOf,
+  isControlledByName,
+  keyOfManager,
+  rivalOf,
+  SLUICE_MANAGER,
+} from "../protocol/marks.js";
 import type { Entry } from "../protocol/memo.js";
+import { differences, namesOf, packFields, rootField } from "./field-sets.js";
 import { removeDropped } from "./overwrite.js";
-import { controllerOf, isChildOf, namesPrimary, rivalOf, SLUICE_MANAGER } from "../protocol/marks.js";
 import type { Session } from "./session.js";
 
 /** Each manager adds to the object's size. Further keys that want nothing new of a shared object do not write. */
@@ -69,6 +76,8 @@ export async function inspect(session: Session, job: Application): Promise<Findi
   } else if (isCrowded(live, job) && contains(live, job.manifest)) {
     ledger.note(ref, live).fields = undefined;
     return { state: "in place", object: live };
+  } else if (job.manager !== fn.name) {
+    await refuseClash(session, job, live);
   }
 
   if (job.previous !== undefined) return { state: "present", object: live };
@@ -91,6 +100,25 @@ export async function confirmPrimary(session: Session, job: Application): Promis
     throw new PrimaryGone(`${objectId(session.ref)} was deleted`);
 }
 
+/** Keys may each apply a part of a shared object, but none may overwrite what another applies, while that one exists. */
+async function refuseClash(
+  { fn, env, ref: primary }: Session,
+  job: Application,
+  live: KubeObject,
+): Promise<void> {
+  for (const field of differences(rootField(live, managersOf(live) ?? []), job.manifest)) {
+    const holders = field.holders.map(({ manager }) => manager.manager);
+    // Keys that apply the same value share the field, and any of them may be the first to change it.
+    if (holders.includes(job.manager)) continue;
+    for (const holder of holders) {
+      const key = keyOfManager(fn.name, holder);
+      if (!key || (key !== "unknown" && !(await env.api.get({ ...primary, ...key }, job.signal)))) continue;
+      const what = `${namesOf(field).join(".")} of ${objectId(job.ref)}`;
+      throw new ApiError(`${what} is already applied with another value, by ${holder}`, 422, "Invalid");
+    }
+  }
+}
+
 /** `finalize` may still update a child that the deletion has orphaned. */
 function leaveOrphaned(job: Application): void {
   const { metadata } = job.manifest;
@@ -103,7 +131,7 @@ function leaveOrphaned(job: Application): void {
 async function withoutPredecessor(session: Session, job: Application, live: KubeObject): Promise<KubeObject> {
   const { uid, resourceVersion, ownerReferences = [] } = live.metadata;
   const controller = controllerOf(live.metadata);
-  if (!controller || !namesPrimary(controller, job.primary) || controller.uid === job.primary.metadata.uid)
+  if (!controller || !isControlledByName(live, job.primary) || controller.uid === job.primary.metadata.uid)
     return live;
   const renewed = { ...controller, uid: job.primary.metadata.uid };
   const others = ownerReferences.filter((owner) => owner !== controller);
@@ -137,8 +165,14 @@ function formerManagers({ fn, ref: primary }: Session, job: Application, live: K
   const shared = entries(fn.name, "Apply");
   if (shared.length > 0) return known?.applied && known.shape === fingerprints(live).shape ? shared : [];
 
-  // The function has never applied it. A controller of the same name made it by create and update, or else this
-  // key's `ctx.patch` wrote these fields, and then they stay.
+  // The function has never applied it. Its fields are taken over only if a controller of the same name created the
+  // object. Otherwise `ctx.patch` wrote them, and they stay.
   const updated = entries(fn.name, "Update");
-  return !known?.written && (owner !== "none" || updated.length === all.length) ? updated : [];
+  const isCreator = ({ time }: FieldManager): boolean => time === live.metadata.creationTimestamp;
+  const setOwner = updated.some(({ fieldsV1 }) => fieldsV1?.["f:metadata"]?.["f:ownerReferences"]);
+  const others = all.filter((one) => !updated.includes(one));
+  const wasCreated =
+    others.length === 0 ||
+    (owner !== "none" && (setOwner || (updated.some(isCreator) && !others.some(isCreator))));
+  return wasCreated && !known?.written ? updated : [];
 }

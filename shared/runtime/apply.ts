@@ -1,14 +1,12 @@
 // `ctx.apply`. It skips a write that would change nothing. Any other write names the state that it expects to find,
 // so that it never lands on an object that was orphaned, restored or taken by someone else in the meantime.
+import { isDeepStrictEqual } from "node:util";
 import type { ApplyOptions } from "../api/context.js";
 import { hasCode, InvalidError, TerminalError } from "../api/errors.js";
 import { managersOf } from "../api/managed-fields.js";
 import { isSecret, type KubeObject, type Manifest, objectId } from "../api/objects.js";
-import { type Application, confirmPrimary, inspect } from "./adoption.js";
-import { packFields } from "./field-sets.js";
-import { contains, fingerprints } from "../protocol/fingerprint.js";
-import { hashOf, prepare } from "./manifest.js";
-import { clearTheWay, removeDropped } from "./overwrite.js";
+import type { WriteOptions } from "../ports/kube.js";
+import { contains, essence, fingerprints } from "../protocol/fingerprint.js";
 import {
   BINDING,
   bindingFor,
@@ -18,7 +16,10 @@ import {
   markOf,
   SLUICE_MANAGER,
 } from "../protocol/marks.js";
-import type { WriteOptions } from "../ports/kube.js";
+import { type Application, confirmPrimary, inspect } from "./adoption.js";
+import { packFields } from "./field-sets.js";
+import { hashOf, prepare } from "./manifest.js";
+import { clearTheWay, removeDropped } from "./overwrite.js";
 import type { Session } from "./session.js";
 import { MAX_GUARDED_ATTEMPTS, patch } from "./writes.js";
 
@@ -74,7 +75,7 @@ export async function apply(
     line.child =
       job.owner === "none" ? undefined : { soft: job.owner === "soft", owner: primary.metadata.uid, uid };
     const bound = await bind(session, job, stored);
-    line.applied = job.manifest === manifest ? applied : undefined;
+    line.applied = job.manifest === manifest && differOnlyInBinding(stored, bound) ? applied : undefined;
     return bound;
   });
 }
@@ -82,7 +83,7 @@ export async function apply(
 /** The state that the object is probably in, if an apply onto that state needs no further checks. */
 async function expectation(
   { fn, ledger }: Session,
-  { primary, ref, owner, known }: Application,
+  { primary, ref, owner, known, manager }: Application,
   justRead: { current: KubeObject | undefined } | undefined,
 ): Promise<Precondition> {
   const looked = justRead !== undefined || ledger.hasLookedAt(ref);
@@ -90,6 +91,8 @@ async function expectation(
   const isNewToKey = !justRead && !known?.applied && !known?.fields && !known?.child;
   if (isNewToKey) return (looked ? seen : await ledger.glance(ref)) ? undefined : ABSENT;
 
+  // Other keys may hold fields of an object that has no owner, and only the API server says which.
+  if (manager !== fn.name) return undefined;
   const wasAppliedAlike = owner === "none" ? !known?.child : known?.child?.soft === (owner === "soft");
   if (!ledger.trusted || known?.fields === undefined || !wasAppliedAlike) return undefined;
   if (looked) {
@@ -171,6 +174,13 @@ async function clear(session: Session, job: Application, refusal: InvalidError):
     // The refusal says more, and the run is retried either way.
     return false;
   }
+}
+
+/** Someone else may edit a child between its apply and its binding. */
+function differOnlyInBinding(applied: KubeObject, bound: KubeObject): boolean {
+  const unbound = ({ metadata, ...rest }: KubeObject): unknown =>
+    essence({ ...rest, metadata: { ...metadata, annotations: { ...metadata.annotations, [BINDING]: "" } } });
+  return applied === bound || isDeepStrictEqual(unbound(applied), unbound(bound));
 }
 
 /** Binds a child's mark to the child's uid, unless it is already. */

@@ -3,7 +3,7 @@ import type { ConditionInput, Context, ListOptions, Patch, Target } from "../api
 import { hasCode } from "../api/errors.js";
 import { type KindRef, type KubeObject, type Manifest, objectId, type ObjectRef } from "../api/objects.js";
 import { selectorText } from "../api/selector.js";
-import { wireCopy } from "../util/json.js";
+import { checkedCopy } from "../util/json.js";
 import { apply } from "./apply.js";
 import { checkCall, misuse } from "./arguments.js";
 import { can } from "./can.js";
@@ -91,7 +91,7 @@ export function createContext(
       if (subresource !== undefined && subresource !== "status")
         throw misuse("patch", 'the only subresource is "status"');
       const ref = await session.locate(target, target.metadata, signal);
-      const sent = withUid(wireCopy(given), target.metadata.uid);
+      const sent = withUid(checkedCopy(given, `the patch for ${objectId(ref)}`), target.metadata.uid);
       return session.handOut(
         await turns.object(ref, () => patch(session, ref, sent, { manager: fn.name, subresource, signal })),
       );

@@ -1,6 +1,8 @@
 // Lays a manifest over a stored object, much as server-side apply does, and lets the caller decide on the fields that
 // the manifest lacks. There is no schema here: `managedFields` shows which lists are merged, and by which keys.
 import type { FieldManager, FieldTree } from "../api/managed-fields.js";
+import { contains } from "../protocol/fingerprint.js";
+import { parseExact, stringifyExact } from "../util/exact-json.js";
 import { digest } from "../util/hash.js";
 import { isRecord } from "../util/json.js";
 
@@ -29,7 +31,7 @@ export function rootField(value: unknown, managers: FieldManager[]): Field {
 function canonical(step: string): string {
   return step.startsWith("f:") || !step.includes("\\")
     ? step
-    : step.slice(0, 2) + JSON.stringify(JSON.parse(step.slice(2)));
+    : step.slice(0, 2) + stringifyExact(parseExact(step.slice(2)));
 }
 
 function stepsOf(tree: FieldTree): [string, FieldTree][] {
@@ -50,7 +52,7 @@ export function packFields(managers: FieldManager[]): string {
   return managers.map(({ fieldsV1 = {} }) => pack(fieldsV1, [])).join("");
 }
 
-function unpackFields(packed: string): (field: Field) => boolean {
+export function unpackFields(packed: string): (field: Pick<Field, "path">) => boolean {
   const hashes = new Set(packed.match(new RegExp(`.{${HASH_LENGTH}}`, "g")));
   return ({ path }) => hashes.has(hashOf(path));
 }
@@ -65,10 +67,10 @@ function membersOf(value: unknown, { holders }: Field): Map<string, unknown> | u
   if (!Array.isArray(value) || example === undefined) return undefined;
   const keys = example.startsWith("k:") && Object.keys(JSON.parse(example.slice(2)) as object);
   const stepOf = (item: unknown): string => {
-    if (!keys || !isRecord(item)) return `v:${JSON.stringify(item)}`;
+    if (!keys || !isRecord(item)) return `v:${stringifyExact(item)}`;
     // Of the built-in keys, a port's protocol is the one that manifests leave to its default.
     const filled: Record<string, unknown> = { protocol: "TCP", ...item };
-    return `k:${JSON.stringify(Object.fromEntries(keys.map((key) => [key, filled[key]])))}`;
+    return `k:${stringifyExact(Object.fromEntries(keys.map((key) => [key, filled[key]])))}`;
   };
   const members = new Map<string, unknown>(value.map((item) => [stepOf(item), item]));
   return members.size === value.length ? members : undefined;
@@ -114,6 +116,23 @@ export function overlay(
     ]),
     ...[...wants].filter(([step]) => !has.has(step) && takes(field)),
   ]);
+}
+
+/** The outermost fields that `wanted` has, and that `field` lacks or has another value for. A missing one has no holders. */
+export function differences(field: Field, wanted: unknown): (Field & { wanted: unknown })[] {
+  const has = fieldsIn(field);
+  const wants = Array.isArray(wanted) === Array.isArray(field.value) ? membersOf(wanted, field) : undefined;
+  if (!has || !wants) return contains(field.value, wanted) ? [] : [{ ...field, wanted }];
+  return [...wants].flatMap(([step, inner]) =>
+    has.has(step)
+      ? differences(has.get(step)!, inner)
+      : [{ path: [...field.path, step], value: undefined, holders: [], wanted: inner }],
+  );
+}
+
+/** The names on a field's path, without the items of lists. */
+export function namesOf({ path }: Field): string[] {
+  return path.filter((step) => step.startsWith("f:")).map((step) => step.slice(2));
 }
 
 /** The value of `field` without the leaves and list items that are `unwanted`. A map or list goes with its last member. */

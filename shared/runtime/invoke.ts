@@ -4,8 +4,8 @@ import { toSignedMillis } from "../api/duration.js";
 import { TerminalError } from "../api/errors.js";
 import type { SluiceFunction } from "../api/function.js";
 import { type KubeObject, objectId, refOf } from "../api/objects.js";
-import { isRecord, wireCopy } from "../util/json.js";
 import { ENDED } from "../loops/supervise.js";
+import { checkedCopy, isRecord } from "../util/json.js";
 import { createContext, type Reports } from "./context.js";
 import type { Session } from "./session.js";
 
@@ -105,7 +105,7 @@ function checkResult(result: unknown): Returned {
     );
   }
   return {
-    status: status && wireCopy(status),
+    status: status && checkedCopy(status, "the status"),
     requeueAfterMs: requeueAfterMs && Math.max(0, requeueAfterMs),
   };
 }

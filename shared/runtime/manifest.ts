@@ -9,9 +9,9 @@ import {
   type ObjectRef,
   sameKind,
 } from "../api/objects.js";
-import { digestJson } from "../util/hash.js";
-import { isRecord, wireCopy } from "../util/json.js";
 import { addController, addMark, BINDING, refuseDistantOwner } from "../protocol/marks.js";
+import { digestJson } from "../util/hash.js";
+import { checkedCopy, isRecord } from "../util/json.js";
 import type { Session } from "./session.js";
 
 const BASE64 = z.base64();
@@ -25,7 +25,7 @@ export function prepare(
   owner: string,
 ): Manifest {
   const { fn } = session;
-  const manifest = wireCopy(given);
+  const manifest = checkedCopy(given, objectId(ref));
   if (ref.namespace) manifest.metadata.namespace = ref.namespace;
   else delete manifest.metadata.namespace;
   // With its uid, an apply cannot bring a deleted primary back.

@@ -5,9 +5,19 @@ import { isDeepStrictEqual } from "node:util";
 import { InvalidError } from "../api/errors.js";
 import { type FieldManager, managersOf } from "../api/managed-fields.js";
 import { type KubeObject, type Manifest, objectId, refOf } from "../api/objects.js";
-import { mergePatchBetween } from "../util/json.js";
-import { type Field, isLeftOver, overlay, rootField, without } from "./field-sets.js";
 import { keyManagerOf, SLUICE_MANAGER } from "../protocol/marks.js";
+import type { Entry } from "../protocol/memo.js";
+import { isRecord, mergePatchBetween } from "../util/json.js";
+import {
+  differences,
+  type Field,
+  isLeftOver,
+  namesOf,
+  overlay,
+  rootField,
+  unpackFields,
+  without,
+} from "./field-sets.js";
 import type { Session } from "./session.js";
 
 /** Each suspect costs a dry run. */
@@ -19,6 +29,8 @@ export interface Overwrite {
   manifest: Manifest;
   /** The fields that the key applied before, from `packFields`. */
   previous: string;
+  /** The key's memo of the object. */
+  known: Entry | undefined;
   /** The field manager that applies `manifest`. */
   manager: string;
   signal: AbortSignal;
@@ -94,13 +106,16 @@ export async function clearTheWay(
       () => true,
       (error: unknown) => (error instanceof InvalidError ? false : Promise.reject(error as Error)),
     );
-  const { extras } = plan(session, job);
-  const faults = refusal.fields.map((field) =>
-    field
-      .replace(/\[.*?\]|^<nil>$/g, "")
-      .split(".")
-      .filter(Boolean),
-  );
+  const extras = evictable(session, job);
+  // A refusal of the object as a whole, as for its size, blames no field.
+  const faults = refusal.fields
+    .map((field) =>
+      field
+        .replace(/\[.*?\]|^<nil>$/g, "")
+        .split(".")
+        .filter(Boolean),
+    )
+    .filter((names) => names.length > 0);
   let tried: Field[] = [];
   // The field at fault is often the manifest's own, and its neighbour the one that it clashes with.
   for (const places of [faults, faults.map((names) => names.slice(0, -1))]) {
@@ -126,9 +141,34 @@ export async function clearTheWay(
   return undefined;
 }
 
-/** The names on a field's path, without the items of lists. */
-function namesOf({ path }: Field): string[] {
-  return path.filter((step) => step.startsWith("f:")).map((step) => step.slice(2));
+/**
+ * The fields that may be removed for a clash: the API server's defaults, what remains of a dropped field, and what an
+ * edit has put in the place of a field of the manifest. Any other clash is the manifest's own fault.
+ */
+function evictable(session: Session, job: Overwrite): Field[] {
+  const { stored, manifest, manager, known } = job;
+  const wasApplied = unpackFields(known?.fields ?? "");
+  const wasPartlyApplied = (path: string[], wanted: unknown): boolean =>
+    wasApplied({ path }) ||
+    (isRecord(wanted) &&
+      Object.entries(wanted).some(([name, inner]) => wasPartlyApplied([...path, `f:${name}`], inner)));
+  const displaced = differences(rootField(stored, managersOf(stored) ?? []), manifest).filter(
+    ({ path, value, holders, wanted }) =>
+      value === undefined
+        ? known?.fields === undefined || wasPartlyApplied(path, wanted)
+        : holders.some((holder) => holder.manager.manager !== manager),
+  );
+  const isDropped = unpackFields(job.previous);
+  return plan(session, job).extras.filter((extra) => {
+    const holders = extra.holders.map((holder) => holder.manager);
+    if (holders.some((held) => held.operation === "Apply" && held.manager !== manager)) return false;
+    const isRemnant = !isDeepStrictEqual(without(extra, isDropped), extra.value);
+    return (
+      holders.length === 0 ||
+      isRemnant ||
+      displaced.some(({ path }) => overlaps(extra.path.slice(0, -1), path))
+    );
+  });
 }
 
 function overlaps(a: string[], b: string[]): boolean {

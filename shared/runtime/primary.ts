@@ -62,17 +62,17 @@ export async function advance(
     if (progress.requeueAfterMs === undefined) await setFinalizer(session, uid, false);
     return "finalized";
   }
-  if (!isWanted(primary)) {
-    await deleteOrphans(session, uid);
-    return "ignored";
-  }
+  if (!isWanted(primary)) return "ignored";
 
   progress.events = new EventRecorder(session, primary, progress.eventLog, progress.countsRepeats);
   await call(session, progress, fn.reconcile, validated(fn.for, primary));
   if (fn.prune) await prune(session, uid);
-  // A primary that was restored has a new uid. It has now adopted the children that it wants, unless it is waiting.
-  const isMissing = [...session.missed.values()].some((missed) => !ledger.latest(missed));
-  if (!isMissing && (fn.prune || progress.requeueAfterMs === undefined)) await deleteOrphans(session, uid);
+  // The soft children of a deleted namesake are due to go. But this primary may be that one restored, so they stay
+  // until a run has had its chance to adopt them: one that applies children, and waits for nothing.
+  const isWaiting =
+    progress.requeueAfterMs !== undefined ||
+    [...session.missed.values()].some((missed) => !ledger.latest(missed));
+  if (session.applied.size > 0 && !isWaiting) await deleteOrphans(session, uid);
   return "reconciled";
 }
 

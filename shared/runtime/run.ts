@@ -106,7 +106,12 @@ export async function runKey(request: RunRequest, env: Environment): Promise<Run
       revision: request.self.revision,
       objects,
       unsure,
-      status: progress.status,
+      // A run that wrote no status still has to remember which conditions are the function's.
+      status:
+        progress.status ??
+        (sameObject && memo?.status
+          ? { ...memo.status, fields: "", settled: "", stored: undefined }
+          : undefined),
       events,
       eventLog: memo?.eventLog || progress.eventLog.series.length > 0 ? progress.eventLog : undefined,
       editedSpec: progress.editedSpec,

@@ -79,8 +79,8 @@ function mayRaiseGeneration(
 ): boolean {
   const isExternal = isDefinedKind(kind) && kind.external;
   if (!succeeded || (isExternal && !given)) return false;
-  if (generation === "own" || (given && (generation === "nobody" || (isDefinedKind(kind) && !isExternal))))
-    return true;
+  if (isDefinedKind(kind) && !isExternal && (given || generation === "own")) return true;
+  if (given && generation !== "other's") return true;
   return others.every((name) => name === "observedGeneration" || written.includes(name));
 }
 

@@ -42,7 +42,7 @@ export function shareOf(
         const id = isRecord(item.value) ? idOf(item.value) : "";
         return holdsPart(item) || (isHeld(item, true) && remembered?.includes(id)) ? [id] : [];
       })
-    : stored.filter((id) => !managers || (remembered?.includes(id) ?? (list && isOwn(list))));
+    : stored.filter((id) => !managers || remembered?.includes(id));
 
   const generation = fields.get("f:observedGeneration");
   const others = [...fields].flatMap(([step, field]) =>

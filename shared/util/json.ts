@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import type { z } from "zod";
+import { z } from "zod";
 import { parseExact, stringifyExact } from "./exact-json.js";
 
 /** The value that `text` holds, or undefined if it is not JSON of that shape. */
@@ -18,6 +18,25 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
 /** A copy as it would come back from the wire: no `undefined`, and Dates as text. */
 export function wireCopy<T>(value: T): T {
   return parseExact(stringifyExact(value)) as T;
+}
+
+/** As `wireCopy`, for a value that a function gave. Throws if JSON would change a part of it in silence. */
+export function checkedCopy<T>(value: T, what: string): T {
+  const check = (part: unknown, path: PropertyKey[]): void => {
+    const isLossy =
+      typeof part === "number" ? !Number.isFinite(part) : part instanceof Map || part instanceof Set;
+    if (isLossy) {
+      const found = typeof part === "number" ? part : `a ${(part as object).constructor.name}`;
+      throw new TypeError(`${z.core.toDotPath(path)} of ${what} is ${found}, which JSON cannot hold`);
+    }
+    if (typeof part !== "object" || !part || "toJSON" in part) return;
+    for (const [name, inner] of Array.isArray(part) ? part.entries() : Object.entries(part))
+      check(inner, [...path, name]);
+  };
+  // The copy comes first, since it refuses a cycle.
+  const copy = wireCopy(value);
+  check(value, []);
+  return copy;
 }
 
 /** The JSON merge patch that turns `before` into `after`. */

@@ -93,6 +93,21 @@ it("keeps what the function has patched, and never applied", async () => {
   });
 });
 
+it("keeps what the function has patched into someone else's object, when it later adopts that", async () => {
+  const theirs = await admin.create(object(ConfigMap, "adopted", { data: { theirs: "1" } }));
+  await admin.request(
+    "PATCH",
+    `${await admin.path(theirs)}?fieldManager=fields`,
+    { data: { once: "1" } },
+    "application/merge-patch+json",
+  );
+  expect((await apply(object(ConfigMap, "adopted", { data: { b: "1" } }))).data).toEqual({
+    theirs: "1",
+    once: "1",
+    b: "1",
+  });
+});
+
 it("drops fields from a restored child, and keeps what others have added", async () => {
   const probe = { livenessProbe: { httpGet: { port: 80 } } };
   const env = [
@@ -195,6 +210,60 @@ it("removes nothing for a manifest that is invalid by itself", async () => {
   await eventually(() => sys.runs("invalid").some(({ msg }) => /failed: .*spec\.ports.*99999/.test(msg)));
   expect((await admin.get(shared)).spec).toEqual(shared.spec);
   await admin.delete(widget);
+});
+
+const refused = (name) => eventually(() => sys.runs(name).some(({ msg }) => /^failed: .*422/.test(msg)));
+
+it("removes nothing of others' to make room in a full object", async () => {
+  const full = await admin.create(object(ConfigMap, "full", { data: { theirs: "x".repeat(900_000) } }));
+  const widget = await ask(object(ConfigMap, "full", { data: { ours: "x".repeat(200_000) } }), {
+    owner: "none",
+  });
+  await refused("full");
+  expect(await admin.get(full)).toEqual(full);
+  await admin.delete(widget);
+});
+
+it.each(["apply", "patch"])(
+  "keeps a sidecar, added by %s, that needs a volume which was renamed",
+  async (verb) => {
+    const withVolume = (name) => {
+      const manifest: any = deployment(`sidecar-${verb}`);
+      manifest.spec.template.spec.volumes = [{ name, emptyDir: {} }];
+      return manifest;
+    };
+    const stored = await apply(withVolume("logs"));
+    const sidecar = {
+      name: "shipper",
+      image: "shipper",
+      volumeMounts: [{ name: "logs", mountPath: "/logs" }],
+    };
+    const spec = { template: { spec: { containers: [sidecar] } } };
+    if (verb === "apply") await admin.apply(object(Deployment, stored.metadata.name, { spec }), "rival");
+    else await admin.patch(stored, [{ op: "add", path: "/spec/template/spec/containers/-", value: sidecar }]);
+    const widget = await ask(withVolume("renamed"));
+    await refused(stored.metadata.name);
+    expect((await admin.get(stored)).spec.template.spec.containers).toHaveLength(2);
+    await admin.delete(widget);
+  },
+);
+
+it("lets no key overwrite what another applies to a shared object, until that one is deleted", async () => {
+  const claim = (name) => {
+    const child = object(Extra, "contested", { spec: { members: [name] } });
+    return sys.widget(name, { child: JSON.stringify(child), owner: "none" });
+  };
+  const members = async () => (await admin.get(object(Extra, "contested", {}))).spec.members;
+  const first = await claim("first");
+  await done(first);
+  const second = await claim("second");
+  await eventually(() =>
+    expect(sys.runs("second")[0].msg).toMatch(/^failed: spec.members .* by fields.*first$/),
+  );
+  expect(await members()).toEqual(["first"]);
+  await admin.delete(first);
+  await done(second);
+  expect(await members()).toEqual(["second"]);
 });
 
 it("counts a child as gone once its CRD is", async () => {

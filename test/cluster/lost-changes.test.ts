@@ -57,6 +57,10 @@ describe("a run's own write", () => {
         const [before] = await Promise.all([ctx.get(Secret, { name: "together" }), ctx.apply({ ...Secret, metadata: { name: "together" }, stringData: { text } })]);
         return { status: { before: atob(before?.data.text ?? "") } };
       },
+      async bound(_, ctx) {
+        await ctx.apply(named("bound", { data: { text: "intact" } }), { owner: "soft" });
+        return { status: {} };
+      },
       overdue: ({ spec, status: { runs = 0 } = {} }) => ({ status: { runs: runs + 1 }, requeueAfter: spec.waits[runs] }),
     };
     export default defineFunction({
@@ -133,12 +137,24 @@ describe("a run's own write", () => {
     await hasStatus(await sys.widget("together", { text: "one" }), { before: "" });
     await sys.idle();
     const heal = proxy.intercept((call) => {
-      if (call.method === "GET") call.beforeAnswer = () => new Promise((resolve) => setTimeout(resolve, 200));
+      if (call.method !== "GET" || !call.path.endsWith("/secrets/together")) return;
+      call.beforeAnswer = () => new Promise((resolve) => setTimeout(resolve, 1000));
+      heal();
     });
     await hasStatus(await sys.widget("together", { text: "two" }), { observedGeneration: 2 });
     await sys.idle();
-    heal();
     expect(sys.runs("together")).toHaveLength(2);
+  });
+
+  it("that binds a child's mark does not hide an edit made just before", async () => {
+    const child = { ...ConfigMap, name: "bound", namespace: sys.ns };
+    const heal = proxy.intercept(async ({ path, body }) => {
+      if (!path.endsWith("/bound") || !body.includes("owner-binding")) return;
+      heal();
+      await admin.patch(child, { data: { text: "edited" } });
+    });
+    await hasStatus(await sys.widget("bound"), { observedGeneration: 1 });
+    await eventually(async () => expect((await admin.get(child)).data).toEqual({ text: "intact" }));
   });
 
   it("that asks for a time in the past runs again now", async () => {

@@ -9,8 +9,10 @@ import {
   eventually,
   functionFile,
   gates,
+  namespace,
   Secret,
   system,
+  Widget,
 } from "../support/index.js";
 
 const gone = (object) => eventually(async () => expect(await admin.find(object)).toBeUndefined());
@@ -21,9 +23,9 @@ const VAULT = `
     name: "vault",
     for: Widget,
     owns: [Secret],
-    watches: [{ kind: ConfigMap }],
+    watches: [{ kind: ConfigMap, map: () => [{ name: "patient" }] }],
     async reconcile({ metadata, spec: { needs, owner = "soft", secrets = ["admin"] } }, ctx) {
-      if (needs && !(await ctx.get(ConfigMap, { name: needs }))) return { status: { waiting: true } };
+      if (needs && (await ctx.list(ConfigMap)).length === 0) return { status: { waiting: true } };
       for (const suffix of secrets) {
         const name = metadata.name + "-" + suffix;
         const data = (await ctx.get(Secret, { name }))?.data ?? { password: btoa(crypto.randomUUID()) };
@@ -154,10 +156,10 @@ describe("a child", () => {
     [sys, gate, proxy] = await Promise.all([system(), gates(), apiProxy()]);
     sys.forwarder();
     const code = `
-      async function applyAll({ metadata, spec: { wait, children = {}, owner } }, ctx) {
+      async function applyAll({ metadata, spec: { wait, children = {}, owner, namespace } }, ctx) {
         if (wait) await gate(ctx, wait);
         for (const [name, data] of Object.entries(children))
-          await ctx.apply({ ...ConfigMap, metadata: { name }, data }, { owner });
+          await ctx.apply({ ...ConfigMap, metadata: { name, namespace }, data }, { owner });
         return { status: {} };
       }
       const common = { for: Widget, owns: [ConfigMap], prune: true, reconcile: applyAll };
@@ -196,6 +198,24 @@ describe("a child", () => {
     expect((await refusal(`thief-${owner}`)).msg).toMatch(/already belongs to Secret .*boss/);
     await admin.delete(widget);
     await sys.idle();
+    expect(await admin.get(theirs)).toEqual(theirs);
+  });
+
+  it("of a namesake in another namespace is refused", async () => {
+    const elsewhere = await namespace();
+    const twin = await admin.create({ ...Widget, metadata: { name: "twin", namespace: elsewhere } });
+    const ownerReferences = [{ ...Widget, name: "twin", uid: twin.metadata.uid, controller: true }];
+    const theirs = await admin.create({
+      ...ConfigMap,
+      metadata: { name: "twin", namespace: elsewhere, ownerReferences },
+    });
+    const widget = await sys.widget("twin", {
+      owner: "soft",
+      namespace: elsewhere,
+      children: { twin: { a: "1" } },
+    });
+    expect((await refusal("twin")).msg).toMatch(/already belongs to Widget.*twin/);
+    await admin.delete(widget);
     expect(await admin.get(theirs)).toEqual(theirs);
   });
 

@@ -70,10 +70,9 @@ it(`at rest, each key's last run has seen the final state, and nothing loops (se
     for (const [index, { waitMs, on, how }] of edits.entries()) {
       await sleep(waitMs);
       const item = { name: `theirs-${index}`, ...(on === "child" && { port: 10 + index }) };
+      if (how === "toggle") isListed = !isListed;
       if (how === "toggle")
-        await admin.patch(targets.other, {
-          metadata: { labels: { for: (isListed = !isListed) ? name : null } },
-        });
+        await admin.patch(targets.other, { metadata: { labels: { for: isListed ? name : null } } });
       else if (how === "append" && on !== "listed")
         await admin.patch(targets[on], [
           { op: "add", path: `/spec/${on === "child" ? "ports" : "items"}/-`, value: item },

@@ -169,6 +169,20 @@ describe("on schemas of all sorts", () => {
     expect([stored.observedGeneration, typesOf(stored)]).toEqual([1, ["Ready", "Scanned"]]);
   });
 
+  it("observedGeneration is left to a main controller that comes after the function", async () => {
+    const object = await make("Keyed");
+    const { conditions } = await sys.tell(object, { conditions: [{ type: "Scanned" }] });
+    await admin.patch(
+      object,
+      { status: { observedGeneration: 1, conditions: [...conditions, READY] } },
+      "status",
+    );
+    await admin.patch(object, { spec: { size: 2 } });
+    expect(
+      (await sys.tell(object, { conditions: [{ type: "Scanned", status: false }] })).observedGeneration,
+    ).toBe(1);
+  });
+
   it("observedGeneration is taken over from a controller that the function replaces", async () => {
     const object = await make("Foreign");
     await admin.patch(
@@ -209,6 +223,16 @@ describe("on schemas of all sorts", () => {
         note: "ho",
         other: "theirs",
       });
+    });
+
+    it("another controller's condition outlives a run that writes no status", async () => {
+      const object = await make(kind);
+      const replacing = (type) => ({ conditions: [{ type }], status: { conditions: [] } });
+      await rivalApplies(object, { conditions: [READY] });
+      await sys.tell(object, replacing("A"));
+      await admin.patch(object, { metadata: { annotations: { one: "not JSON" } } });
+      await eventually(() => /^failed/.test(sys.runs(object.metadata.name).at(-1).msg));
+      expect(typesOf(await sys.tell(object, replacing("B")))).toEqual(["B", "Ready"]);
     });
 
     it("two functions each keep their own, and do not fight", async () => {

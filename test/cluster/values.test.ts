@@ -13,6 +13,7 @@ beforeAll(async () => {
         await ctx.apply({ ...Gadget, metadata: { name: child }, spec: { id } }, { owner: "none" });
         return { status: { id, text: String(id) } };
       },
+      lossy: () => ({ status: { ratios: [1, 0 / 0] } }),
       added: ({ spec }) => ({ status: { id: spec.ids[0] + 1 } }),
     };
     export default defineFunction({
@@ -42,6 +43,14 @@ it("a 64-bit integer goes from a spec to a child and to the status, and an edit 
     expect((await kube.get({ ...Widget, ...metadata }))!.status).toMatchObject({ id });
     expect((await kube.get({ ...Gadget, namespace: "", name: child.metadata.name }))!.spec).toEqual({ id });
   }
+});
+
+it("a value that JSON cannot hold fails, and names the field", async () => {
+  const widget = await sys.widget("lossy");
+  await eventually(() =>
+    expect(sys.runs("lossy")[0].msg).toMatch(/^failed: ratios\[1\] of the status is NaN/),
+  );
+  await admin.delete(widget);
 });
 
 it("arithmetic that would round one fails, and names the field", async () => {
