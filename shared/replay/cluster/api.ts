@@ -1,15 +1,26 @@
-// The API server of one replayed run: it answers from the store, and notes each write.
+// The API server of one replayed run: it answers from the store, and notes each write. The rules of a write are
+// the memory cluster's.
 /* eslint-disable @typescript-eslint/require-await -- The port is asynchronous, and reports failures by rejecting. */
 import { isDeepStrictEqual } from "node:util";
-import type { Patch } from "../../api/context.js";
-import { ApiError, messageOf, NotCapturedError } from "../../api/errors.js";
+import { applied, patched } from "../../adapters/memory/kube/patches.js";
 import {
-  isSecret,
+  advance,
+  checkPreconditions,
+  checkStatusSubresource,
+  completesDeletion,
+  missing,
+  patchedObject,
+  type Preconditions,
+  refusal,
+  storable,
+} from "../../adapters/memory/kube/rules.js";
+import type { Patch } from "../../api/context.js";
+import { ApiError, InvalidError, NotCapturedError } from "../../api/errors.js";
+import {
   kindId,
   type KindRef,
   type KubeObject,
   type Manifest,
-  type Metadata,
   objectId,
   type ObjectRef,
   refOf,
@@ -20,11 +31,10 @@ import type { KubeApi, WriteOptions } from "../../ports/kube.js";
 import { isBinding } from "../../protocol/marks.js";
 import { wireCopy } from "../../util/json.js";
 import type { Write } from "../steps.js";
-import { applied, patched } from "./patches.js";
-import { onlyFillsIn, withEncodedData } from "./secrets.js";
-import { nextVersion, type Store, terminating } from "./store.js";
+import { InferredOwnership } from "./ownership.js";
+import { onlyFillsIn } from "./secrets.js";
+import { nextVersion, type Store } from "./store.js";
 
-type Preconditions = Partial<Pick<Metadata, "uid" | "resourceVersion">>;
 type Request = Pick<Write, "verb" | "ref" | "intent">;
 
 export class MemoryApi implements KubeApi {
@@ -80,15 +90,16 @@ export class MemoryApi implements KubeApi {
     const ref = refOf(intent);
     const { current, managers = new Map<string, unknown>() } = this.store.slot(ref) ?? {};
     if (!current && (subresource || intent.metadata.uid)) throw missing("apply", ref);
-    if (current) check("apply", current, { ...precondition, ...intent.metadata });
-    else if (precondition?.uid) throw refusal("apply", ref, "it no longer exists", 409, "Conflict");
+    if (current) checkPreconditions("apply", current, { ...precondition, ...intent.metadata });
+    else if (precondition?.uid) throw refusal("apply", ref, "it no longer exists", 409);
 
     const id = `${manager}/${subresource ?? ""}`;
     const others = [...managers].flatMap(([other, fields]) => (other === id ? [] : [fields]));
     const { uid, resourceVersion, ...metadata } = intent.metadata;
     const wanted = subresource ? { status: intent.status } : { ...intent, metadata };
     const { custom } = this.store.kinds.resource(ref);
-    const next = applied(current, { wanted, previous: managers.get(id), others }, custom) as KubeObject;
+    const ownership = new InferredOwnership(managers.get(id), others, custom);
+    const next = applied(current, wanted, ownership, custom) as KubeObject;
     const stored = this.#update({ verb: subresource ?? "apply", ref, intent }, current, next);
     const slot = this.store.slot(ref);
     if (slot?.current) slot.managers = managers.set(id, wanted);
@@ -100,15 +111,8 @@ export class MemoryApi implements KubeApi {
     const current = this.#read("patch", ref);
     if (!current) throw missing("patch", ref);
     const intent = wireCopy(patch);
-    let next: KubeObject;
-    try {
-      next = patched(current, intent) as KubeObject;
-      if (objectId(refOf(next)) !== objectId(ref))
-        throw new Error("the kind, namespace and name cannot change");
-    } catch (error) {
-      throw refusal("patch", ref, messageOf(error), 422, "Invalid");
-    }
-    check("patch", current, next.metadata);
+    const next = withPlainErrors(() => patchedObject(ref, current, intent));
+    checkPreconditions("patch", current, next.metadata);
     return this.#update({ verb: subresource ?? "patch", ref, intent }, current, next);
   }
 
@@ -120,52 +124,31 @@ export class MemoryApi implements KubeApi {
       this.writes.push(known ? { verb: "delete", ref, unchanged: true } : { verb: "delete", ref });
       return undefined;
     }
-    check("delete", before, preconditions);
-    return this.#commit({ verb: "delete", ref }, before, terminating(before, this.store.timestamp()));
+    checkPreconditions("delete", before, preconditions);
+    return this.#commit({ verb: "delete", ref }, before, this.store.afterDelete(before));
   }
 
   /** Keeps of `given` what this request may change, and adds the API server's bookkeeping. */
   #update(request: Request, before: KubeObject | undefined, given: KubeObject): KubeObject {
     const { verb, ref } = request;
     const { kinds } = this.store;
-    const { statusSubresource } = kinds.resource(ref);
-    if (verb === "status" && !statusSubresource)
-      throw refusal("write the status of", ref, "it has no status subresource", 405, "MethodNotAllowed");
-
-    const body = verb === "status" ? before! : isSecret(ref) ? withEncodedData(given) : given;
-    const { uid, resourceVersion, generation, creationTimestamp, deletionTimestamp } = before?.metadata ?? {
+    const resource = kinds.resource(ref);
+    if (verb === "status") checkStatusSubresource(ref, resource);
+    const stamps = before?.metadata ?? {
       uid: this.store.newUid(ref),
       generation: kinds.hasGeneration(given) ? 0 : undefined,
       creationTimestamp: this.store.timestamp(),
     };
-    const finalizers = body.metadata.finalizers?.length ? body.metadata.finalizers : undefined;
-    if (deletionTimestamp && finalizers?.some((name) => !before?.metadata.finalizers?.includes(name)))
-      throw refusal(
-        verb,
-        ref,
-        "no finalizer can be added to an object that is being deleted",
-        422,
-        "Invalid",
-      );
-    const kept = { uid, resourceVersion, generation, creationTimestamp, deletionTimestamp, finalizers };
-    const after = wireCopy({
-      ...body,
-      metadata: { ...body.metadata, ...kept },
-      status: statusSubresource && verb !== "status" ? before?.status : given.status,
-    }) as KubeObject;
+    const after = wireCopy(withPlainErrors(() => storable(verb, before, given, resource, stamps)));
 
     if (before && isDeepStrictEqual(before, after)) return this.#commit(request, before, before)!;
     if (before && onlyFillsIn(before, after)) {
       this.store.slot(ref)!.current = after;
       return this.#commit(request, after, after)!;
     }
-    after.metadata.resourceVersion = nextVersion(
-      resourceVersion ?? this.store.cached(ref)?.object.metadata.resourceVersion,
-    );
-    if (generation !== undefined && !isDeepStrictEqual(before && specOf(before), specOf(after)))
-      after.metadata.generation = generation + 1;
-    const released = deletionTimestamp && !finalizers && before?.metadata.finalizers?.length;
-    return this.#commit(request, before, released ? undefined : after) ?? after;
+    const last = before?.metadata.resourceVersion ?? this.store.cached(ref)?.object.metadata.resourceVersion;
+    advance(before, after, nextVersion(last));
+    return this.#commit(request, before, completesDeletion(before, after) ? undefined : after) ?? after;
   }
 
   /** What is noted is the write's own effect, without what the real API server added to it. */
@@ -206,21 +189,11 @@ export class MemoryApi implements KubeApi {
   }
 }
 
-function specOf({ metadata, status, ...rest }: KubeObject): unknown {
-  return rest;
-}
-
-function check(verb: string, current: KubeObject, wanted: Preconditions): void {
-  for (const field of ["uid", "resourceVersion"] as const) {
-    if (wanted[field] && wanted[field] !== current.metadata[field])
-      throw refusal(verb, refOf(current), `its ${field} is no longer ${wanted[field]}`, 409, "Conflict");
+/** An `InvalidError` makes the runtime look for a remedy in `managedFields` and by dry runs. A replay has neither. */
+function withPlainErrors<T>(rule: () => T): T {
+  try {
+    return rule();
+  } catch (error) {
+    throw error instanceof InvalidError ? new ApiError(error.message, error.code, error.reason) : error;
   }
-}
-
-function missing(verb: string, ref: ObjectRef): ApiError {
-  return refusal(verb, ref, "it does not exist", 404, "NotFound");
-}
-
-function refusal(verb: string, ref: ObjectRef, why: string, code: number, reason: string): ApiError {
-  return new ApiError(`cannot ${verb} ${objectId(ref)}: ${why} (${code} ${reason})`, code, reason);
 }

@@ -1,10 +1,11 @@
 // An object has two histories, the input's and the replay's own. They agree until a function writes something that
 // the recorded controller did not, and from then on the input's changes are laid under the replay's.
+import { withEncodedData } from "../../adapters/memory/kube/rules.js";
 import { isSecret, type KubeObject } from "../../api/objects.js";
 import { wireCopy } from "../../util/json.js";
 import type { Changed } from "../capture/records.js";
 import { type Claim, rebased, reflects, sameContent, withClaimed } from "./rebase.js";
-import { hasOnlyPlaceholder, visible, withEncodedData, withPlaceholder } from "./secrets.js";
+import { hasOnlyPlaceholder, visible, withPlaceholder } from "./secrets.js";
 
 export interface Slot {
   /** What functions read. Undefined if the object does not exist. */

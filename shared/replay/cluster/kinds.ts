@@ -1,7 +1,8 @@
 // What a replay knows of kinds, with no discovery to ask: their scope, and where the input is complete.
+import { hasGeneration } from "../../adapters/memory/kube/rules.js";
 import type { SluiceFunction } from "../../api/function.js";
 import { definitionOf, isDefinedKind } from "../../api/kind.js";
-import { groupOf, kindId, type KindRef, type KubeObject, type Resource } from "../../api/objects.js";
+import { kindId, type KindRef, type KubeObject, type Resource } from "../../api/objects.js";
 import { resourceOf } from "../../api/resources.js";
 import { isRecord } from "../../util/json.js";
 import type { Covered } from "../capture/records.js";
@@ -49,7 +50,7 @@ export class Kinds {
   }
 
   hasGeneration(object: KindRef): boolean {
-    return this.resource(object).custom || (groupOf(object) !== "" && "spec" in object);
+    return hasGeneration(object, this.resource(object));
   }
 
   cover({ kind, namespaces }: Covered): void {

@@ -1,10 +1,10 @@
 // A capture holds the writes of the controller that was recorded, with nothing to say whose they are. These
 // decisions keep them from undoing or repeating those of the replayed code.
 import { isDeepStrictEqual } from "node:util";
+import { fieldsOf, isEmpty, rebuild } from "../../adapters/memory/kube/fields.js";
 import type { KubeObject } from "../../api/objects.js";
 import { contains } from "../../protocol/fingerprint.js";
 import { isRecord } from "../../util/json.js";
-import { fieldsOf, isEmpty, rebuild } from "./fields.js";
 
 /** Fields whose values a replay cannot be expected to hit. */
 const STAMPS = new Set([
@@ -58,14 +58,19 @@ export function withClaimed(object: KubeObject, ours: KubeObject, claim: Claim):
     theirs: unknown,
     mine: unknown,
     name: string,
-    claimed: (field: string) => boolean,
+    claimed: (field: string, value: unknown) => boolean,
   ): unknown => {
     const [other, own] = [theirs, mine].map((value) => fieldsOf(value, name, true));
     if (!own) return theirs;
     return rebuild(mine, [...(other?.keys() ?? []), ...own.keys()], (field) => {
-      if (claimed(field)) return own.get(field);
+      if (claimed(field, own.get(field) ?? other?.get(field))) return own.get(field);
       if (field !== "conditions") return other?.get(field);
-      return keep(other?.get(field), own.get(field), field, (key) => claim.conditions.has(key.slice(1)));
+      return keep(
+        other?.get(field),
+        own.get(field),
+        field,
+        (_, condition) => isRecord(condition) && claim.conditions.has(String(condition.type)),
+      );
     });
   };
   if (!isRecord(ours.status)) return object;

@@ -50,18 +50,6 @@ export function onlyFillsIn(before: KubeObject, after: KubeObject): boolean {
   );
 }
 
-/** `stringData` is only a way to write `data`, whose keys the API server sorts. */
-export function withEncodedData(secret: KubeObject): KubeObject {
-  const { stringData, ...rest } = secret;
-  const encoded = Object.entries((stringData ?? {}) as Values).map(
-    ([key, text]) => [key, encode(text)] as const,
-  );
-  const data = [...new Map([...Object.entries(dataOf(secret)), ...encoded])];
-  return data.length > 0
-    ? { ...rest, data: Object.fromEntries(data.sort(([a], [b]) => (a < b ? -1 : 1))) }
-    : rest;
-}
-
 /** A function's own copy of an object. A captured Secret answers for any key. */
 export function handOut(object: KubeObject): KubeObject {
   const copy = wireCopy(object);

@@ -1,5 +1,6 @@
 // The objects of a replay, as the input and the functions change them. A stored object is only ever replaced.
 import { hash } from "node:crypto";
+import { terminating } from "../../adapters/memory/kube/rules.js";
 import { kindId, type KindRef, type KubeObject, objectId, type ObjectRef, refOf } from "../../api/objects.js";
 import type { Cached } from "../../ports/cache.js";
 import type { Given } from "../../runtime/primary.js";
@@ -47,6 +48,11 @@ export class Store {
   /** The time, as the API server writes it. */
   timestamp(): string {
     return new Date(this.around.now()).toISOString().replace(/\.\d+/, "");
+  }
+
+  /** What a delete would leave of an object. */
+  afterDelete(object: KubeObject): KubeObject | undefined {
+    return terminating(object, this.timestamp(), nextVersion(object.metadata.resourceVersion));
   }
 
   /** The uid that the cluster gave this object if the input is about to tell, since other objects will name it. */
@@ -188,7 +194,7 @@ export class Store {
     for (const child of [...(this.#dependents.get(before!.metadata.uid)?.values() ?? [])]) {
       const orphan = this.slot(child);
       if (orphan?.current?.metadata.ownerReferences?.length === 1)
-        this.#set(child, orphan, terminating(orphan.current, this.timestamp()));
+        this.#set(child, orphan, this.afterDelete(orphan.current));
     }
   }
 }
@@ -197,13 +203,4 @@ export class Store {
 export function nextVersion(version = "0"): string {
   const [captured, writes = 0] = version.split(".");
   return `${captured}.${Number(writes) + 1}`;
-}
-
-/** What a delete leaves of an object. */
-export function terminating(object: KubeObject, deletionTimestamp: string): KubeObject | undefined {
-  const { finalizers, resourceVersion, generation } = object.metadata;
-  if (!finalizers?.length) return undefined;
-  if (object.metadata.deletionTimestamp) return object;
-  const metadata = { ...object.metadata, resourceVersion: nextVersion(resourceVersion), deletionTimestamp };
-  return { ...object, metadata: generation ? { ...metadata, generation: generation + 1 } : metadata };
 }
