@@ -23,7 +23,7 @@ export default defineConfig({
         extends: true,
         test: {
           name: "cluster",
-          include: ["test/{cluster,faults}/**/*.test.ts"],
+          include: ["test/{cluster,faults}/**/*.test.ts", "test/contract/**/*.test.ts"],
           globalSetup: ["test/support/global-setup.ts"],
         },
       },

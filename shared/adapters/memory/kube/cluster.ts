@@ -224,7 +224,6 @@ export class MemoryCluster implements Kube {
     const { object: proposed, managers } = propose({ ref, resource, schema, options, time, stored });
     const stamps = before?.metadata ?? {
       uid: this.clock.uniqueId(),
-      resourceVersion: "",
       generation: rules.hasGeneration(proposed, resource) ? 0 : undefined,
       creationTimestamp: time,
     };

@@ -24,12 +24,13 @@ export const isEntryOf = (entry: FieldManager, { manager, operation, subresource
 
 /** The part of an object whose fields a write can own. */
 export function ownable(object: KubeObject | undefined, part: "status" | "all but status" | "all"): unknown {
-  if (part === "status") return { status: object?.status };
   if (!object) return { metadata: {} };
   const { apiVersion, kind, metadata, ...rest } = object;
   const { labels, annotations, finalizers, ownerReferences } = metadata;
-  const status = part === "all" ? object.status : undefined;
-  return { ...rest, status, metadata: { labels, annotations, finalizers, ownerReferences } };
+  const owned = { labels, annotations, finalizers, ownerReferences };
+  // A write to the status subresource does not change the metadata, and yet comes to own what it says of it.
+  if (part === "status") return { metadata: owned, status: object.status };
+  return { ...rest, metadata: owned, status: part === "all" ? object.status : undefined };
 }
 
 export function afterApply(managers: FieldManager[], change: Change, manifest: unknown): FieldManager[] {
