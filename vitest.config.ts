@@ -23,7 +23,7 @@ export default defineConfig({
         extends: true,
         test: {
           name: "cluster",
-          include: ["test/{cluster,faults}/**/*.test.ts", "test/contract/**/*.test.ts"],
+          include: ["test/{cluster,contract,faults}/**/*.test.ts"],
           globalSetup: ["test/support/global-setup.ts"],
         },
       },

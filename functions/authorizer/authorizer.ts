@@ -1,89 +1,90 @@
-// Serves one team's NATS account. Whatever goes wrong here restarts this team alone.
-import { messageOf } from "../../shared/api/errors.js";
-import type { Bus } from "../../shared/adapters/nats/jetstream.js";
-import { type NatsSettings, withBus } from "../../shared/adapters/nats/connect.js";
-import { lead, type Lease } from "../../shared/records/lease.js";
-import { ensureStreams } from "../../shared/adapters/nats/streams.js";
-import { subjects } from "../../shared/protocol/subjects.js";
-import type { Logger } from "../../shared/telemetry/log.js";
-import type { Fault } from "../../shared/telemetry/vitals.js";
-import { Allowance } from "../../shared/util/token-bucket.js";
-import { Complaint, pause, scoped, supervise } from "../../shared/loops/supervise.js";
-import type { Knowledge } from "./plan/plan.js";
-import { takeCare } from "../timers/unserved.js";
-import { schedule } from "../timers/due.js";
-import { type Forwarding, forwardTo } from "./enforce.js";
+// The authorizer decides what each team's account may hold, by the team's RBAC.
+//
+//   subscriptions.ts   reads what a team's workers ask for, and keeps a plan for it
+//   plan/              makes that plan, from the kinds, namespaces and other teams' claims
+//   access/            says what a ServiceAccount may watch, from access reviews
+//   enforce.ts         puts the plan in force: records grants (grants.ts), starts feeds, and purges (purge.ts)
+//   teams/             the teams file
+//
+// This file holds what all teams share.
+import type { LoopContext } from "../../shared/loops/supervise.js";
+import { Wakeup } from "../../shared/loops/wakeup.js";
+import type { KubeApi } from "../../shared/ports/kube.js";
+import type { ServiceAccount } from "../../shared/protocol/identity.js";
+import type { Scope } from "../../shared/protocol/scope.js";
+import type { Watches } from "../watch-forwarder/watch/watches.js";
+import { allowAll, reviewedPolicy } from "./access/policy.js";
+import { Rbac } from "./access/rbac.js";
+import { Reviewer } from "./access/reviewer.js";
+import { Verdicts } from "./access/verdicts.js";
+import { Claims } from "./plan/claims.js";
+import { Kinds } from "./plan/kinds.js";
+import { NamespaceIndex } from "./plan/namespaces.js";
+import { Planner } from "./subscriptions.js";
 
-/** Rounds that make the forwarder list. What a team asks for in between is listed together. */
-const LISTINGS = { burst: 10, perSecond: 1 };
-/** A session that fails sooner than this is retried more and more slowly, since each one lists. */
-const HEALTHY_AFTER_MS = 3000;
+/** Watching RBAC is optional, so a refusal is nothing to warn of, or to retry in a hurry. */
+const RBAC_RETRY_MS = 30_000;
 
-interface Team extends Forwarding {
-  nats: NatsSettings;
-  knowledge: Knowledge;
-  /** How long a backlog may go unserved before its subscription is retired. */
-  retireAfterMs: number;
-}
+export class Authorizer {
+  readonly claims: Claims;
+  readonly #namespaces: NamespaceIndex;
+  readonly #reviewer: Reviewer;
+  #rbac: Rbac | undefined;
 
-export async function serveTeam(team: Team, signal: AbortSignal): Promise<void> {
-  const { log } = team;
-  const timers = new Complaint(log);
-  const listings = new Allowance(LISTINGS.burst, LISTINGS.perSecond);
-  await withBus(
-    team.nats,
-    { log, signal, name: "sluice forwarder", fault: team.account.nats },
-    async (bus, connected) => {
-      await Promise.all([
-        team.planning.follow(bus, team.knowledge, connected),
-        whileLeading(
-          bus,
-          subjects.forwarder(team.forwarder),
-          log,
-          connected,
-          (term, lease) => forwardTo(team, listings, bus, term, lease),
-          team.account.term,
-        ),
-        // The other loops say when NATS is not as it should be.
-        whileLeading(bus, subjects.scheduler, log.child({}, { level: "silent" }), connected, async (term) => {
-          try {
-            await Promise.all([schedule(bus, log, term), takeCare(bus, team.retireAfterMs, log, term)]);
-          } catch (error) {
-            if (bus.connected && !term.aborted) timers.raise(`timers have stopped: ${messageOf(error)}`);
-            throw error;
-          }
-        }),
-      ]);
-    },
-  );
-}
+  constructor(
+    private readonly api: KubeApi,
+    private readonly watches: Watches,
+    /** The forwarder's own scope. */
+    private readonly scope: Scope,
+    private readonly context: LoopContext,
+  ) {
+    this.claims = new Claims(context.clock);
+    this.#namespaces = new NamespaceIndex(scope, { watches, signal: context.signal });
+    this.#reviewer = new Reviewer(api, context.clock);
+  }
 
-/** Runs `task` whenever this process holds the lease. A reconnect starts it afresh: NATS may have lost anything. */
-function whileLeading(
-  bus: Bus,
-  subject: string,
-  log: Logger,
-  signal: AbortSignal,
-  task: (term: AbortSignal, lease: Lease) => Promise<void>,
-  fault?: Fault,
-): Promise<void> {
-  return supervise({ log, signal, fault }, (healthy) =>
-    scoped([signal], async (session) => {
-      const restart = (): void => session.abort();
-      bus.once("reconnect", restart);
-      session.signal.addEventListener("abort", () => bus.off("reconnect", restart));
-      // Planning meets the same faults, and reports them.
-      if (!(await ensureStreams(bus).catch(() => undefined))) return;
-      let announced = false;
-      const waiting = (): void => {
-        healthy();
-        if (!announced) log.info("standing by: another forwarder is active");
-        announced = true;
-      };
-      await lead(bus, subject, { signal: session.signal, waiting }, (term, lease) => {
-        void pause(HEALTHY_AFTER_MS, term).then(() => term.aborted || healthy());
-        return task(term, lease);
-      });
-    }),
-  );
+  /** Starts the watches of RBAC, once. They say when a review is worth repeating. */
+  watchRbac(): Rbac {
+    if (this.#rbac) return this.#rbac;
+    const { log, signal } = this.context;
+    const watches = this.watches.with({ log: log.child({}, { level: "silent" }), maxDelayMs: RBAC_RETRY_MS });
+    const rbac = new Rbac(this.scope.namespaces, { watches, signal });
+    let { coverage } = rbac;
+    rbac.on("change", () => {
+      if (coverage === rbac.coverage) return;
+      coverage = rbac.coverage;
+      log.info(
+        coverage === "full"
+          ? "watching RBAC"
+          : "not all of RBAC may be watched, so its changes can take 30 s to count",
+      );
+    });
+    return (this.#rbac = rbac);
+  }
+
+  /** A team with no ServiceAccount has the forwarder's own rights. */
+  plannerFor(team: string, serviceAccount: ServiceAccount | undefined, context: LoopContext): Planner {
+    const replan = new Wakeup(context.clock);
+    const own = { ...context, changed: replan.wake };
+    const { claims } = this;
+    const namespaces = this.#namespaces;
+    const rbac = serviceAccount && this.watchRbac();
+    for (const source of [namespaces, claims, rbac]) {
+      source?.on("change", replan.wake);
+      context.signal.addEventListener("abort", () => source?.off("change", replan.wake));
+    }
+    const policy = rbac
+      ? reviewedPolicy(
+          serviceAccount,
+          new Verdicts(serviceAccount, this.#reviewer, rbac, own),
+          rbac,
+          namespaces,
+        )
+      : allowAll;
+    return new Planner(
+      { team, kinds: new Kinds(this.api, own), namespaces, policy, claims },
+      replan,
+      context,
+    );
+  }
 }

@@ -1,132 +1,100 @@
-// One term as a team's active forwarder: puts each plan in force, for as long as the lease and NATS's store last.
+// The loop of a team's leading forwarder. It puts each plan in force, for as long as its lease and NATS's store last.
+import type { Logger } from "pino";
 import { messageOf } from "../../shared/api/errors.js";
-import { sameKind } from "../../shared/api/objects.js";
-import type { Bus } from "../../shared/adapters/nats/jetstream.js";
-import { boundHistory, type HistoryBounds } from "../../shared/adapters/nats/history.js";
+import { Wakeup } from "../../shared/loops/wakeup.js";
+import type { HistoryBounds } from "../../shared/ports/history.js";
+import type { AccountObserver } from "../../shared/ports/observer.js";
+import type { Connection } from "../../shared/records/connection.js";
 import type { Lease } from "../../shared/records/lease.js";
-import { rewindIfAhead } from "../../shared/adapters/nats/consumers.js";
-import { ensureStreams, type Store } from "../../shared/adapters/nats/streams.js";
-import { subjects } from "../../shared/protocol/subjects.js";
-import type { Logger } from "../../shared/telemetry/log.js";
-import type { Account } from "../../shared/telemetry/vitals.js";
-import type { Allowance } from "../../shared/util/token-bucket.js";
-import { Bell, Complaint, pause, scoped } from "../../shared/loops/supervise.js";
-import { allowedBy, type Planned } from "./plan/plan.js";
-import type { Planning } from "./subscriptions.js";
-import { Feeds } from "../watch-forwarder/forwarder.js";
-import { Grantor } from "./grants.js";
-import { Outbox } from "../watch-forwarder/publish/outbox.js";
+import { scoped } from "../../shared/util/signals.js";
+import { TokenBucket } from "../../shared/util/token-bucket.js";
+import { Forwarder } from "../watch-forwarder/forwarder.js";
 import type { Watches } from "../watch-forwarder/watch/watches.js";
+import { GrantEnforcer } from "./grants.js";
+import { allowedBy } from "./plan/plan.js";
+import type { Planner } from "./subscriptions.js";
 
-const LOOK_EVERY_MS = 1500;
+const ENFORCE_EVERY_MS = 1500;
 const REST_MS = 10;
-const SETTLE_EVERY_MS = 3000;
-const HISTORY_RETRY_MS = 15_000;
+/** Limits the rounds that make the forwarder list. What a team asks for in between is listed together. */
+const LISTS = new TokenBucket(10, 1000);
 
 /** The reason to abort a team's signal with when it has left the teams file. Its account is then emptied. */
-export const DISMISSED = new Error("the team is no longer in the teams file");
+export const TEAM_REMOVED = new Error("the team is no longer in the teams file");
 
-export interface Forwarding {
-  /** Names the forwarder's scope. Forwarders with the same one stand by for each other. */
-  forwarder: string;
+interface EnforcerSettings {
+  /** Names the forwarder's scope. Forwarders of one scope stand by for each other. */
+  forwarderId: string;
+  planner: Planner;
   watches: Watches;
-  planning: Planning;
-  account: Account;
+  account: AccountObserver;
   history: HistoryBounds;
   log: Logger;
 }
 
-export function forwardTo(
-  { forwarder, watches, planning, account, history, log }: Forwarding,
-  listings: Allowance,
-  bus: Bus,
-  term: AbortSignal,
-  lease: Lease,
-): Promise<void> {
-  return scoped([term], async (session) => {
-    const { signal } = session;
-    const bell = new Bell();
-    const outbox = new Outbox((error) => session.abort(error));
-    let hasListed = false;
-    const listed = (): void => void (hasListed = true);
-    const feeds = new Feeds({
-      bus,
-      outbox,
-      watches,
-      assertLeader: lease.assertHeld,
-      notify: bell.ring,
-      listed,
-    });
-    const grantor = new Grantor(bus, forwarder, feeds, log);
-    // Feeds stop here, and not in the loop below, which a team can hold up by making its account slow.
-    const onPlan = (plan: Planned[]): void => {
-      feeds.allowOnly(allowedBy(plan));
-      bell.ring();
-    };
-    planning.onPlan = onPlan;
-    onPlan(planning.current ?? []);
-    account.leading = () => grantor.own;
-    log.info({ nats: bus.address }, "active");
+export class Enforcer {
+  /** Outlives a leadership, so that a team cannot cause more lists by making the forwarder fail. */
+  #listsFullAt = 0;
 
-    let seen: Store | undefined;
-    let settledAt = performance.now();
-    let boundedAt = 0;
-    const unbounded = new Complaint(log);
-    // Events are forwarded with or without a history.
-    const bound = async (): Promise<void> => {
-      await boundHistory(bus, history).catch((error) => {
-        if (bus.connected)
-          unbounded.raise(`cannot set up the history for sluice record: ${messageOf(error)}`);
+  constructor(private readonly settings: EnforcerSettings) {}
+
+  /** Runs until `leading` aborts. Throws if NATS fails it; the next leader then lists, and makes up for what was lost. */
+  run({ bus, streams }: Connection, lease: Lease, leading: AbortSignal): Promise<void> {
+    const { forwarderId, planner, watches, account, history, log } = this.settings;
+    const { clock } = bus;
+    return scoped([leading], async (attempt) => {
+      const { signal } = attempt;
+      const wakeup = new Wakeup(clock);
+      const fail = (error: unknown): void => attempt.abort(error);
+      const forwarder = new Forwarder({
+        bus,
+        watches,
+        history,
+        log,
+        assertLeader: lease.assertHeld,
+        changed: wakeup.wake,
+        fail,
       });
-      boundedAt = performance.now();
-    };
-    try {
-      await bound();
-      if (await rewindIfAhead(bus))
-        log.warn("NATS has lost its newest messages, so every event is delivered again");
-      while (!signal.aborted) {
-        const expected = feeds.size;
-        const store = await ensureStreams(bus);
-        if (store.identity !== (seen ?? store).identity || store.events < expected)
-          throw new Error("NATS has lost what was published");
-        if (store.control !== seen?.control) await grantor.reload();
-        seen = store;
-        if (history.ageMs > 0 && !bus.hasHistory && performance.now() - boundedAt > HISTORY_RETRY_MS)
-          await bound();
-        if (hasListed) {
-          hasListed = false;
-          await bus.publish(subjects.listed, '{"v":1}');
+      const { feeds } = forwarder;
+      const grants = new GrantEnforcer(bus, forwarderId, feeds, log);
+      // Feeds stop here, and not in the loop below, which a team can hold up by making its account slow.
+      planner.onPlan = (plan) => {
+        feeds.allowOnly(allowedBy(plan));
+        wakeup.wake();
+      };
+      planner.onPlan(planner.current ?? []);
+      account.leading = () => grants.own;
+      log.info({ nats: bus.address }, "active");
+
+      try {
+        await forwarder.start();
+        for (let lastRead; !signal.aborted; await wakeup.sleep(ENFORCE_EVERY_MS, signal)) {
+          const state = await forwarder.checkStore(streams, signal);
+          if (state && state.controlVersion !== lastRead) await grants.reload();
+          lastRead = state?.controlVersion;
+          // A list whose last publish has just failed looks done, and must not be recorded as synced.
+          const plan = signal.aborted ? undefined : planner.current;
+          if (plan && (await grants.enforce(plan)))
+            this.#listsFullAt = LISTS.take(this.#listsFullAt, clock.elapsed());
+          if (plan) await forwarder.clearTombstones(plan.map(({ subscription }) => subscription));
+          await clock.sleep(REST_MS + LISTS.waitMs(this.#listsFullAt, clock.elapsed()), signal);
         }
-        // A replay whose write has just failed looks done, and must not be recorded as synced.
-        if (signal.aborted) break;
-        const plan = planning.current;
-        if (plan && (await grantor.enforce(plan))) listings.use();
-        if (plan && performance.now() - settledAt > SETTLE_EVERY_MS) {
-          await feeds.settle((kind) =>
-            plan
-              .filter(({ demand }) => demand.kinds.some((asked) => sameKind(asked, kind)))
-              .map(({ demand }) => demand.id),
-          );
-          settledAt = performance.now();
-        }
-        await pause(REST_MS + listings.wait, signal);
-        await bell.wait(LOOK_EVERY_MS, signal);
+        if (!leading.aborted) signal.throwIfAborted();
+      } finally {
+        account.leading = undefined;
+        planner.onPlan = undefined;
+        feeds.allowOnly([]);
+        await feeds.closed();
+        if (signal.reason === TEAM_REMOVED) await emptyAccount(grants, log);
       }
-      if (!term.aborted) signal.throwIfAborted();
-    } finally {
-      account.leading = undefined;
-      planning.onPlan = undefined;
-      feeds.allowOnly([]);
-      await feeds.closed();
-      if (signal.reason === DISMISSED) await dismiss(grantor, log);
-    }
-  });
+    });
+  }
 }
 
-async function dismiss(grantor: Grantor, log: Logger): Promise<void> {
+async function emptyAccount(grants: GrantEnforcer, log: Logger): Promise<void> {
   try {
-    await grantor.reload();
-    await grantor.enforce([]);
+    await grants.reload();
+    await grants.enforce([]);
     log.info("the team has left the teams file, and its account is emptied");
   } catch (error) {
     log.warn(`the team has left the teams file, but its account could not be emptied: ${messageOf(error)}`);

@@ -1,9 +1,8 @@
-// Puts one team's plan in force: records its grants, runs the feeds behind them, and purges what they no longer cover.
+// From one plan to the next: records the grants that changed, opens the feeds behind them, and purges what they no
+// longer cover.
+import type { Logger } from "pino";
 import { kindId, type KindRef, sameKind } from "../../shared/api/objects.js";
-import type { Bus } from "../../shared/adapters/nats/jetstream.js";
-import { type GrantsRecord, readGrants, writeGrants } from "../../shared/records/control.js";
-import { readLease } from "../../shared/records/lease.js";
-import { subjects } from "../../shared/protocol/subjects.js";
+import type { Bus } from "../../shared/ports/bus.js";
 import {
   type Grant,
   GrantTable,
@@ -12,10 +11,12 @@ import {
   lostGrants,
   type SingleGrant,
 } from "../../shared/protocol/grants.js";
-import type { Logger } from "../../shared/telemetry/log.js";
+import { subjects } from "../../shared/protocol/subjects.js";
+import { type GrantsRecord, readGrants, writeGrants } from "../../shared/records/control.js";
+import { readLease } from "../../shared/records/lease.js";
+import type { Republish } from "../watch-forwarder/publish/feed.js";
+import type { Feeds } from "../watch-forwarder/publish/feeds.js";
 import { allowedBy, type Planned } from "./plan/plan.js";
-import type { Replay } from "../watch-forwarder/publish/feed.js";
-import type { Feeds } from "../watch-forwarder/forwarder.js";
 import { purgeLost, purgeStrays } from "./purge.js";
 
 /** A forwarder of another scope that has been away this long has been removed, or given a new scope. */
@@ -23,12 +24,12 @@ const ABANDONED_AFTER_MS = 60_000;
 /** Until a worker has heard of a lost grant, a run can still store a memo and a timer. */
 const PURGE_AGAIN_MS = 3000;
 
-/** The grants that are "syncing", each with its replay once that has been started. */
-type Replays = Map<string, { kind: KindRef; namespace: string; replay?: Replay }>;
+/** The grants that are "syncing", each with its `Republish` once that has been started. */
+type Republishes = Map<string, { kind: KindRef; namespace: string; republish?: Republish }>;
 
-export class Grantor {
+export class GrantEnforcer {
   #records: GrantsRecord[] = [];
-  #replays: Replays = new Map();
+  #republishes: Republishes = new Map();
   #awaySince = new Map<string, number>();
   #checkedForStrays = false;
   /** Those that have been purged once, oldest first. */
@@ -57,14 +58,14 @@ export class Grantor {
   /** Resolves to whether it has asked the API server for any list. */
   async enforce(plan: Planned[]): Promise<boolean> {
     const { bus, forwarder, feeds } = this;
-    const replays: Replays = new Map();
+    const republishes: Republishes = new Map();
     const mine = new Map(this.own.map((record) => [record.subscription, record.grants]));
     const changes: { before: Grant[]; record: GrantsRecord }[] = [];
 
     for (const planned of plan) {
-      const subscription = planned.demand.id;
+      const subscription = planned.subscription.id;
       const before = mine.get(subscription) ?? [];
-      const grants = this.#grantsFor(planned, before, replays);
+      const grants = this.#grantsFor(planned, before, republishes);
       if (JSON.stringify(grants) !== JSON.stringify(before))
         changes.push({ before, record: { subscription, forwarder, grants } });
       mine.delete(subscription);
@@ -85,7 +86,7 @@ export class Grantor {
       );
       if (record.grants.length > 0) this.#records.push(record);
     }
-    const holdings = {
+    const remaining = {
       records: this.#records,
       isFed: (kind: KindRef, namespace: string) => feeds.isFed(kind, namespace),
     };
@@ -94,25 +95,25 @@ export class Grantor {
       primary: before[0]?.kind,
       lost: lostGrants(before, grants),
     }));
-    const due = this.#losses.filter(({ at }) => performance.now() - at >= PURGE_AGAIN_MS);
+    const due = this.#losses.filter(({ at }) => this.bus.clock.elapsed() - at >= PURGE_AGAIN_MS);
     for (const { subscription, primary, lost } of [...due, ...losses])
-      await purgeLost(bus, subscription, primary, lost, holdings);
+      await purgeLost(bus, subscription, primary, lost, remaining);
     this.#losses.splice(0, due.length);
     if (!this.#checkedForStrays) await purgeStrays(bus, forwarder, this.#records);
     this.#checkedForStrays = true;
 
     for (const { record } of changes) await this.#record(record);
     for (const loss of losses)
-      if (loss.lost.length > 0) this.#losses.push({ ...loss, at: performance.now() });
+      if (loss.lost.length > 0) this.#losses.push({ ...loss, at: this.bus.clock.elapsed() });
     const opened = feeds.open(allowedBy(plan));
-    const unstarted = [...replays.values()].filter(({ replay }) => !replay);
+    const unstarted = [...republishes.values()].filter(({ republish }) => !republish);
     for (const entry of unstarted)
-      entry.replay = feeds.find(entry.kind, entry.namespace)?.replay(entry.namespace);
-    this.#replays = replays;
+      entry.republish = feeds.find(entry.kind, entry.namespace)?.republish(entry.namespace);
+    this.#republishes = republishes;
     return opened || unstarted.length > 0;
   }
 
-  #grantsFor({ demand, decisions }: Planned, before: Grant[], replays: Replays): Grant[] {
+  #grantsFor({ subscription, decisions }: Planned, before: Grant[], republishes: Republishes): Grant[] {
     const recorded = new GrantTable([before]);
     const singles = decisions.flatMap(({ kind, namespace, state, reason }): SingleGrant[] => {
       // What is not yet known stays as recorded: nothing is purged, and nothing is published.
@@ -130,15 +131,19 @@ export class Grantor {
       const known =
         recorded.allows(kind, namespace) &&
         (namespace !== "*" || before.flatMap(exceptions).every(stillRefused));
-      const id = `${demand.id} ${kindId(kind)} ${namespace}`;
-      const replay = known ? this.#replays.get(id)?.replay : undefined;
-      if (known && (recorded.isSynced(kind, namespace) || replay?.done))
+      const id = `${subscription.id} ${kindId(kind)} ${namespace}`;
+      const republish = known ? this.#republishes.get(id)?.republish : undefined;
+      if (known && (recorded.isSynced(kind, namespace) || republish?.done))
         return [{ kind, namespace, state: "synced" }];
       // Workers dropped this grant's events until now, so its objects are published again.
-      replays.set(id, { kind, namespace, replay: replay && feed?.isReplaying(replay) ? replay : undefined });
+      republishes.set(id, {
+        kind,
+        namespace,
+        republish: republish && feed?.isRepublishing(republish) ? republish : undefined,
+      });
       return [{ kind, namespace, state: "syncing" }];
     });
-    return groupGrants(demand.kinds, singles, (kind) =>
+    return groupGrants(subscription.kinds, singles, (kind) =>
       decisions.some((decision) => sameKind(decision.kind, kind)),
     );
   }
@@ -162,11 +167,13 @@ export class Grantor {
     for (const other of new Set(this.#records.map(({ forwarder }) => forwarder))) {
       if (other === this.forwarder || (await readLease(this.bus, subjects.forwarder(other))).heldFor > 0)
         continue;
-      away.set(other, this.#awaySince.get(other) ?? performance.now());
+      away.set(other, this.#awaySince.get(other) ?? this.bus.clock.elapsed());
     }
     this.#awaySince = away;
     return new Set(
-      [...away].filter(([, since]) => performance.now() - since > ABANDONED_AFTER_MS).map(([id]) => id),
+      [...away]
+        .filter(([, since]) => this.bus.clock.elapsed() - since > ABANDONED_AFTER_MS)
+        .map(([id]) => id),
     );
   }
 }

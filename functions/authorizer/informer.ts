@@ -1,10 +1,10 @@
-// A kind that the forwarder itself needs to know, kept in memory: namespaces, and RBAC.
+// An in-memory copy of a kind that the authorizer itself needs to know: namespaces, and RBAC.
 import type { KindRef, KubeObject } from "../../shared/api/objects.js";
 import type { Change } from "../watch-forwarder/watch/change.js";
-import type { Pass, Refusal, Sink } from "../watch-forwarder/watch/sink.js";
+import type { ListPass, Refusal, Sink } from "../watch-forwarder/watch/sink.js";
 import type { Attachment, Watches } from "../watch-forwarder/watch/watches.js";
 
-export class Mirror<T> implements Sink {
+export class Informer<T> implements Sink {
   readonly #items = new Map<string, { content: string; value: T }>();
   readonly #attachment: Attachment;
   #seen: Set<string> | undefined;
@@ -43,7 +43,7 @@ export class Mirror<T> implements Sink {
     this.#set(change.subject, change.deleted ? undefined : change);
   }
 
-  beginList(): Pass {
+  beginList(): ListPass {
     const seen = (this.#seen = new Set<string>());
     return {
       offer: (change) => {

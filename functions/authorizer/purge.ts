@@ -1,17 +1,17 @@
-// Takes out of a team's account whatever no grant covers. It writes no tombstones: not visible is not gone.
+// Revocation: takes out of a team's account whatever no grant covers. It writes no tombstones, since workers would take
+// those for deletions.
 import { kindId, type KindRef } from "../../shared/api/objects.js";
-import { type Bus, CODES, type StreamName, tolerating } from "../../shared/adapters/nats/jetstream.js";
-import { type GrantsRecord, readGrants } from "../../shared/records/control.js";
-import { awaitCopies, inHistory } from "../../shared/adapters/nats/history.js";
-import { kindTokens, namespaceOfToken, subjects } from "../../shared/protocol/subjects.js";
+import type { Bus } from "../../shared/ports/bus.js";
 import { type Grant, GrantTable } from "../../shared/protocol/grants.js";
-import { functionOf } from "../../shared/protocol/subscription.js";
+import { parseSubject, type StreamName, subjects } from "../../shared/protocol/subjects.js";
+import { distinctKinds, functionOf } from "../../shared/protocol/subscription.js";
+import { type GrantsRecord, readGrants } from "../../shared/records/control.js";
 
 /** How many subjects are looked at. A team can store more than fit in memory. */
 const MAX_SUBJECTS = 1_000_000;
 
 /** What is to stay. */
-interface Holdings {
+interface Remaining {
   /** The grants now in force, of every forwarder. */
   records: GrantsRecord[];
   /** A feed of all namespaces also fills those that a conflict has taken from its function. */
@@ -27,25 +27,19 @@ async function purgeUnless(
   keep: (namespace: string) => boolean,
 ): Promise<void> {
   if (namespaces.includes("*")) {
-    // The namespace is the one token in which two namespaces' filters differ.
-    const place = filter("")
-      .split(".")
-      .findIndex((token, index) => token !== filter("*").split(".")[index]);
-    const found = await bus.subjects(stream, filter("*"), MAX_SUBJECTS);
-    namespaces = [...new Set(found.map((subject) => namespaceOfToken(subject.split(".")[place] ?? "")))];
+    namespaces = [
+      ...new Set((await bus.subjects(stream, filter("*"), MAX_SUBJECTS)).map(parseSubject.namespace)),
+    ];
   }
   for (const namespace of namespaces) if (!keep(namespace)) await bus.purge(stream, filter(namespace));
 }
-
-/** An account need not have HISTORY. */
-const unlessMissing = tolerating(CODES.streamMissing);
 
 export async function purgeLost(
   bus: Bus,
   subscription: string,
   primary: Grant["kind"] | undefined,
   lost: Grant[],
-  { records, isFed }: Holdings,
+  { records, isFed }: Remaining,
 ): Promise<void> {
   if (lost.length === 0) return;
   const table = (wanted: (record: GrantsRecord) => boolean): GrantTable =>
@@ -58,14 +52,8 @@ export async function purgeLost(
   for (const { kind, namespaces } of lost) {
     const keep = (name: string): boolean => ofTeam.allows(kind, name) || isFed(kind, name);
     await purgeUnless(bus, "EVENTS", (name) => subjects.events(kind, name), namespaces, keep);
-    await awaitCopies(bus);
-    await purgeUnless(
-      bus,
-      "HISTORY",
-      (name) => inHistory(subjects.events(kind, name)),
-      namespaces,
-      keep,
-    ).catch(unlessMissing);
+    const inHistory = (name: string): string => subjects.inHistory(subjects.events(kind, name));
+    await bus.history?.afterCopies(() => purgeUnless(bus, "HISTORY", inHistory, namespaces, keep));
     if (!primary || kindId(kind) !== kindId(primary)) continue;
     const queues: [StreamName, (namespace: string) => string, GrantTable][] = [
       ["WORK", (name) => subjects.workIn(subscription, "*", name), ofSubscription],
@@ -82,26 +70,24 @@ export async function purgeLost(
 /** Looks through all of EVENTS and HISTORY, in case an earlier forwarder stopped between losing a grant and purging it. */
 export async function purgeStrays(bus: Bus, forwarder: string, known: GrantsRecord[]): Promise<void> {
   await purgeStraysOf(bus, "EVENTS", forwarder, known);
-  await purgeStraysOf(bus, "HISTORY", forwarder, known).catch(unlessMissing);
+  await bus.history?.afterCopies(() => purgeStraysOf(bus, "HISTORY", forwarder, known));
 }
 
 async function purgeStraysOf(
   bus: Bus,
-  stream: StreamName,
+  stream: "EVENTS" | "HISTORY",
   forwarder: string,
   known: GrantsRecord[],
 ): Promise<void> {
-  const found = await bus.subjects(stream, `${stream.toLowerCase()}.*.*.*.*`, MAX_SUBJECTS);
+  const found = await bus.subjects(stream, subjects.allObjects(stream), MAX_SUBJECTS);
   // A forwarder of another scope records a grant before it publishes under it, so its grants are read second.
   const others = (await readGrants(bus)).filter((record) => record.forwarder !== forwarder);
   const records = [...known, ...others];
   const table = new GrantTable(records.map(({ grants }) => grants));
-  const kinds = new Map(
-    records.flatMap(({ grants }) => grants.map(({ kind }) => [kindTokens(kind), kind] as const)),
-  );
-  for (const prefix of new Set(found.map((subject) => subject.slice(0, subject.lastIndexOf("."))))) {
-    const [, namespace = "", ...tokens] = prefix.split(".");
-    const kind = kinds.get(tokens.join("."));
-    if (!kind || !table.allows(kind, namespaceOfToken(namespace))) await bus.purge(stream, `${prefix}.*`);
+  const kinds = distinctKinds(records.flatMap(({ grants }) => grants.map(({ kind }) => kind)));
+  for (const filter of new Set(found.map(parseSubject.siblings))) {
+    const namespace = parseSubject.namespace(filter);
+    const kind = kinds.find((one) => subjects.events(one, namespace) === subjects.inEvents(filter));
+    if (!kind || !table.allows(kind, namespace)) await bus.purge(stream, filter);
   }
 }

@@ -1,83 +1,66 @@
 // Follows one team's subscriptions, and keeps a plan for them. A standby does so too: it then knows every team's
 // claims whichever teams it leads, and takes over with its reviews already made.
-import type { Bus } from "../../shared/adapters/nats/jetstream.js";
-import { ensureConsumers } from "../../shared/protocol/consumers.js";
-import { readSubscriptions, writeSubscription } from "../../shared/records/control.js";
-import { ensureStreams, type Store } from "../../shared/adapters/nats/streams.js";
+import { type LoopContext, poll, supervise, withRest } from "../../shared/loops/supervise.js";
+import type { Wakeup } from "../../shared/loops/wakeup.js";
+import type { Bus, StreamsState } from "../../shared/ports/bus.js";
+import type { Contact } from "../../shared/ports/observer.js";
+import { consumersOf } from "../../shared/protocol/consumers.js";
 import { subjects } from "../../shared/protocol/subjects.js";
-import { demandsOf, type Subscription } from "../../shared/protocol/subscription.js";
-import type { Logger } from "../../shared/telemetry/log.js";
-import type { Pulse } from "../../shared/telemetry/vitals.js";
-import { Bell, pause, supervise } from "../../shared/loops/supervise.js";
-import { type Knowledge, plan, type Planned } from "./plan/plan.js";
+import { mergeRevisions, type Subscription } from "../../shared/protocol/subscription.js";
+import type { Connection } from "../../shared/records/connection.js";
+import { readSubscriptions, writeSubscription } from "../../shared/records/control.js";
+import { plan, type PlanInputs, type Planned } from "./plan/plan.js";
 
-const LOOK_EVERY_MS = 1000;
-/** However much a team writes or asks, planning for it takes only a share of the time. */
-const REST_PER_WORK = 3;
-const MAX_REST_MS = 2000;
-const MIN_REST_MS = 10;
+const PLAN_EVERY_MS = 1000;
 
-export class Planning {
+export class Planner {
   /** Undefined until the subscriptions have been read. */
   current: Planned[] | undefined;
-  /** Ring it when anything that a plan rests on has changed. */
-  readonly bell = new Bell();
   onPlan: ((plan: Planned[]) => void) | undefined;
-  #subscriptions: Subscription[] = [];
-  #store: Store | undefined;
+  #read: { subscriptions: Subscription[]; from: StreamsState } | undefined;
   #problems = "";
 
   constructor(
-    private readonly log: Logger,
-    private readonly nats: Pulse,
+    private readonly inputs: PlanInputs,
+    /** Is woken when any of the inputs has changed. */
+    private readonly replan: Wakeup,
+    private readonly context: Pick<LoopContext, "clock" | "log">,
   ) {}
 
   /** Reading and planning are separate loops, so RBAC goes on being followed while the account is slow or broken. */
-  async follow(bus: Bus, knowledge: Knowledge, signal: AbortSignal): Promise<void> {
-    const subscribed = new Bell();
-    bus.listen(`changed.${subjects.subscription("*", "*")}`, signal, subscribed.ring);
+  async run({ bus, streams }: Connection, nats: Contact, signal: AbortSignal): Promise<void> {
+    const context = { ...this.context, signal };
+    streams.checkOnChange(subjects.subscription("*", "*"), signal);
     await Promise.all([
-      this.#repeat(subscribed, signal, () => this.#read(bus).then(this.nats.beat), this.nats),
-      this.#repeat(this.bell, signal, () => {
-        if (!this.#store) return;
-        this.current = plan(demandsOf(this.#subscriptions), knowledge);
+      supervise({ ...context, maxDelayMs: 1000, fault: nats }, async (healthy) => {
+        for await (const state of streams.follow(signal)) {
+          if (state.controlVersion !== this.#read?.from.controlVersion)
+            await withRest(context, () => this.#reread(bus, state));
+          healthy();
+          nats.answered();
+        }
+      }),
+      poll(context, { everyMs: PLAN_EVERY_MS, wakeup: this.replan }, () => {
+        if (!this.#read) return;
+        this.current = plan(mergeRevisions(this.#read.subscriptions), this.inputs);
         this.onPlan?.(this.current);
       }),
     ]);
   }
 
-  #repeat(bell: Bell, signal: AbortSignal, task: () => Promise<void> | void, fault?: Pulse): Promise<void> {
-    return supervise({ log: this.log, signal, maxDelayMs: 1000, fault }, async (healthy) => {
-      while (!signal.aborted) {
-        const started = performance.now();
-        await task();
-        healthy();
-        await pause(
-          Math.min(MAX_REST_MS, MIN_REST_MS + REST_PER_WORK * (performance.now() - started)),
-          signal,
-        );
-        await bell.wait(LOOK_EVERY_MS, signal);
-      }
-    });
-  }
-
-  async #read(bus: Bus): Promise<void> {
-    const store = await ensureStreams(bus);
-    if (store.control === this.#store?.control) return;
+  async #reread(bus: Bus, state: StreamsState): Promise<void> {
     // A function that is scaled to zero has no worker to subscribe again after NATS has lost its store.
-    if (this.#store && store.controlId !== this.#store.controlId) {
-      for (const subscription of this.#subscriptions) {
-        await ensureConsumers(bus, subscription);
-        await writeSubscription(bus, subscription);
-      }
+    for (const lost of this.#read && this.#read.from.controlId !== state.controlId
+      ? this.#read.subscriptions
+      : []) {
+      await bus.ensureConsumers(consumersOf(lost));
+      await writeSubscription(bus, lost);
     }
     const { valid, problems } = await readSubscriptions(bus);
-    if (problems.length > 0 && problems.join() !== this.#problems) {
-      this.log.warn({ problems: problems.slice(0, 10) }, "ignoring some subscriptions");
-    }
+    if (problems.length > 0 && problems.join() !== this.#problems)
+      this.context.log.warn({ problems: problems.slice(0, 10) }, "ignoring some subscriptions");
     this.#problems = problems.join();
-    this.#subscriptions = valid;
-    this.#store = store;
-    this.bell.ring();
+    this.#read = { subscriptions: valid, from: state };
+    this.replan.wake();
   }
 }

@@ -1,81 +1,80 @@
-// Turns a team's timers into work when they are due.
-import type { Bus } from "../../shared/adapters/nats/jetstream.js";
-import { scan } from "../../shared/adapters/nats/scan.js";
-import { isOverlong, subjects } from "../../shared/protocol/subjects.js";
+// Turns a team's timers into work when they are due. TIMERS is the truth, and this process only mirrors it.
+import pLimit from "p-limit";
+import type { Logger } from "pino";
+import type { Bus } from "../../shared/ports/bus.js";
+import type { Key } from "../../shared/protocol/keys.js";
 import { decodeTimer } from "../../shared/protocol/messages.js";
-import { LaneChooser, publishWork } from "../../shared/records/work.js";
-import type { Key } from "../../shared/runtime/router.js";
-import type { Logger } from "../../shared/telemetry/log.js";
-import { scoped } from "../../shared/loops/supervise.js";
-import { Outbox } from "../watch-forwarder/publish/outbox.js";
+import { isOverlong, parseSubject, subjects } from "../../shared/protocol/subjects.js";
+import { enqueue, LaneChooser } from "../../shared/records/work.js";
+import { scoped } from "../../shared/util/signals.js";
 
 const MAX_TIMERS = 500_000;
+const FIRING_AT_ONCE = 64;
 /** With this many due and not yet turned into work, no more are read. */
-const MAX_FIRING = 10_000;
-/** `setTimeout` cannot wait much longer. */
-const LONGEST_WAIT_MS = 2 ** 31 - 1;
+const MAX_DUE = 10_000;
 
 /** Runs until `signal` aborts. Throws if NATS fails it: TIMERS still has every timer that has not fired. */
-export function schedule(bus: Bus, log: Logger, signal: AbortSignal): Promise<void> {
-  return scoped([signal], async (session) => {
-    const pending = new Map<string, NodeJS.Timeout>();
-    const lanes = new LaneChooser();
-    const outbox = new Outbox((error) => session.abort(error));
+export function fireDueTimers(bus: Bus, log: Logger, signal: AbortSignal): Promise<void> {
+  const { clock } = bus;
+  return scoped([signal], async (attempt) => {
+    /** By subject, what cancels each timer. */
+    const pending = new Map<string, () => void>();
     const firing = new Set<Promise<void>>();
-    let overflowed = false;
+    const lanes = new LaneChooser(clock);
+    const limit = pLimit(FIRING_AT_ONCE);
+    let hasOverflowed = false;
 
-    // The work is stored before the timer goes, and the timer goes by sequence, so a newer one of the key stays.
+    // The work is stored before the timer goes, and the timer goes by sequence, so a newer timer of the key stays.
     const fire = (seq: number, subscription: string, key?: Key): Promise<void> =>
-      outbox.send(async () => {
-        if (session.signal.aborted) return;
+      limit(async () => {
+        if (attempt.signal.aborted) return;
         // A purge, as when its function is forgotten, takes a timer away unannounced.
         if (key && (await bus.last("TIMERS", subjects.timer(subscription, key))))
-          await publishWork(bus, subscription, lanes.choose(key.namespace), {
-            key,
-            trigger: { why: "timer" },
-          });
+          await enqueue(bus, subscription, lanes.choose(key.namespace), { key, trigger: { why: "timer" } });
         await bus.remove("TIMERS", seq);
-        if (overflowed && pending.size < MAX_TIMERS / 2)
+        if (hasOverflowed && pending.size < MAX_TIMERS / 2)
           throw new Error("there is room again for the timers that were left out");
-      });
+      }).catch((error: unknown) => attempt.abort(error));
 
-    const arm = (subject: string, due: number, act: () => Promise<void>): void => {
-      const wake = (): void => {
-        if (due - performance.now() > 1) return arm(subject, due, act);
+    const arm = (subject: string, afterMs: number, act: () => Promise<void>): void => {
+      const cancel = clock.after(afterMs, () => {
         pending.delete(subject);
         const fired = act().then(() => void firing.delete(fired));
         firing.add(fired);
-      };
-      pending.set(subject, setTimeout(wake, Math.max(0, Math.min(due - performance.now(), LONGEST_WAIT_MS))));
+      });
+      pending.set(subject, cancel);
     };
 
     try {
-      for await (const batch of scan(bus, "TIMERS", "timers.>", { signal: session.signal, follow: true })) {
-        const offset = performance.now() - (await bus.now());
+      for await (const batch of bus.scan("TIMERS", subjects.all("TIMERS"), {
+        signal: attempt.signal,
+        follow: true,
+      })) {
+        const now = await bus.serverTime();
         const removals: Promise<void>[] = [];
         for (const { subject, seq, time, text } of batch) {
-          clearTimeout(pending.get(subject));
+          pending.get(subject)?.();
           pending.delete(subject);
-          const subscription = subject.split(".")[1] ?? "";
+          const subscription = parseSubject.subscription(subject);
           const timer = isOverlong(subject) ? undefined : decodeTimer(text);
           if (timer?.afterMs === undefined || subject !== subjects.timer(subscription, timer.key)) {
             removals.push(fire(seq, subscription));
           } else if (pending.size < MAX_TIMERS) {
-            arm(subject, time + timer.afterMs + offset, () => fire(seq, subscription, timer.key));
-          } else if (!overflowed) {
-            overflowed = true;
+            arm(subject, time + timer.afterMs - now, () => fire(seq, subscription, timer.key));
+          } else if (!hasOverflowed) {
+            hasOverflowed = true;
             log.warn(
               `more than ${MAX_TIMERS} timers are pending; the rest wait until half of these have fired`,
             );
           }
         }
         await Promise.all(removals);
-        if (firing.size > MAX_FIRING) await Promise.all(firing);
+        if (firing.size > MAX_DUE) await Promise.all(firing);
       }
     } catch (error) {
       if (!signal.aborted) throw error;
     } finally {
-      for (const timeout of pending.values()) clearTimeout(timeout);
+      for (const cancel of pending.values()) cancel();
     }
   });
 }

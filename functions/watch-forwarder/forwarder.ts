@@ -1,99 +1,91 @@
-// The feeds of one team: just those that its grants need.
-import { kindId, type KindRef } from "../../shared/api/objects.js";
-import { eventConsumer, progressOf } from "../../shared/protocol/consumers.js";
-import { Feed, type FeedSettings } from "./publish/feed.js";
+// The forwarder keeps a team's stream EVENTS equal to the cluster. It watches and publishes, and decides nothing: the
+// authorizer tells it which feeds to run. A feed is one kind, in one namespace or in all.
+//
+//   watch/watcher.ts          lists and watches a kind, once for all teams, like client-go's reflector
+//   publish/feed.ts           queues the changes that one team is granted
+//   publish/event-writer.ts   writes them to EVENTS, by compare-and-set
+import type { Logger } from "pino";
+import { messageOf } from "../../shared/api/errors.js";
+import { FailureLog } from "../../shared/loops/supervise.js";
+import type { StreamsState } from "../../shared/ports/bus.js";
+import type { HistoryBounds } from "../../shared/ports/history.js";
+import { EMPTY } from "../../shared/protocol/messages.js";
+import { subjects } from "../../shared/protocol/subjects.js";
+import type { MergedSubscription } from "../../shared/protocol/subscription.js";
+import type { StreamKeeper } from "../../shared/records/connection.js";
+import type { FeedSettings } from "./publish/feed.js";
+import { Feeds } from "./publish/feeds.js";
+import { Outbox } from "./publish/outbox.js";
 
-const idOf = (kind: KindRef, namespace: string): string => `${kindId(kind)} ${namespace}`;
+const CLEAR_EVERY_MS = 3000;
+const HISTORY_RETRY_MS = 15_000;
 
-interface Need {
-  kind: KindRef;
-  namespace: string;
+interface ForwarderSettings extends Pick<FeedSettings, "bus" | "watches" | "assertLeader" | "changed"> {
+  history: HistoryBounds;
+  log: Logger;
+  /** Is told of a publish that failed. This forwarder must then be replaced by a new one, which lists. */
+  fail: (error: unknown) => void;
 }
 
-/** EVENTS holds one version of a kind: the first that is asked for. A feed of all namespaces serves each of them. */
-function feedsFor(needs: Need[]): Map<string, Need> {
-  const versions = new Map(needs.toReversed().map(({ kind }) => [kindId(kind), kind]));
-  const wanted = new Map(
-    needs.map(({ kind, namespace }) => [
-      idOf(kind, namespace),
-      { kind: versions.get(kindId(kind)) ?? kind, namespace },
-    ]),
-  );
-  return new Map(
-    [...wanted].filter(([, { kind, namespace }]) => namespace === "*" || !wanted.has(idOf(kind, "*"))),
-  );
-}
+/** Publishes to one team, for as long as this process leads. */
+export class Forwarder {
+  readonly feeds: Feeds;
+  readonly #historyFailures: FailureLog;
+  #identity: string | undefined;
+  #hasListed = false;
+  #boundedAt = 0;
+  #clearedAt: number;
 
-export class Feeds {
-  readonly #feeds = new Map<string, Feed>();
-  #allowed = new Map<string, Need>();
-  #closing: Promise<unknown> = Promise.resolve();
-
-  constructor(private readonly settings: FeedSettings) {}
-
-  /** The feed that serves `kind` in `namespace`. */
-  find(kind: KindRef, namespace: string): Feed | undefined {
-    return this.#feeds.get(idOf(kind, "*")) ?? this.#feeds.get(idOf(kind, namespace));
-  }
-
-  /** How many objects EVENTS should hold, at least. */
-  get size(): number {
-    return [...this.#feeds.values()].reduce((sum, { size }) => sum + size, 0);
-  }
-
-  /** Whether a feed is keeping `kind` in `namespace` up to date. */
-  isFed(kind: KindRef, namespace: string): boolean {
-    const feed = this.find(kind, namespace);
-    return feed !== undefined && !feed.refusal;
-  }
-
-  /** Closes every other feed at once, and keeps it from opening. */
-  allowOnly(needs: Need[]): void {
-    this.#allowed = feedsFor(needs);
-    for (const [id, feed] of this.#feeds) {
-      if (!feed.isSpent && this.#allows(id, feed.kind)) continue;
-      this.#feeds.delete(id);
-      this.#closing = Promise.all([this.#closing, feed.close()]).then(() => {});
-    }
-  }
-
-  #allows(id: string, kind: KindRef): boolean {
-    return this.#allowed.get(id)?.kind.apiVersion === kind.apiVersion;
-  }
-
-  /** Resolves once the feeds that were closed or refused will publish nothing more. */
-  async closed(): Promise<void> {
-    await Promise.all([this.#closing, ...[...this.#feeds.values()].map((feed) => feed.silenced())]);
-  }
-
-  /** Returns whether any feed is new. */
-  open(needs: Need[]): boolean {
-    const before = this.#feeds.size;
-    for (const [id, { kind, namespace }] of feedsFor(needs)) {
-      if (!this.#feeds.has(id) && this.#allows(id, kind))
-        this.#feeds.set(id, new Feed(kind, namespace, this.settings));
-    }
-    return this.#feeds.size > before;
-  }
-
-  /** Tells each feed how far all the subscriptions of its kind have read. */
-  async settle(subscribersOf: (kind: KindRef) => string[]): Promise<void> {
-    const waiting = [...this.#feeds.values()].flatMap((feed) => {
-      const newest = feed.published.awaited;
-      return newest === undefined ? [] : [{ feed, newest }];
+  constructor(private readonly settings: ForwarderSettings) {
+    const { clock } = settings.bus;
+    this.feeds = new Feeds({
+      ...settings,
+      outbox: new Outbox(settings.fail),
+      listed: () => (this.#hasListed = true),
     });
-    const floors = new Map<string, number>();
-    for (const { feed, newest } of waiting) {
-      let floor = floors.get(kindId(feed.kind));
-      if (floor === undefined) {
-        const all = await Promise.all(
-          subscribersOf(feed.kind).map((id) => progressOf(this.settings.bus, eventConsumer(id, feed.kind))),
-        );
-        // A consumer that was deleted will be made again, and has then seen nothing.
-        floor = Math.min(...all.map((progress) => progress?.floor ?? 0));
-        floors.set(kindId(feed.kind), floor);
-      }
-      feed.settle(Math.min(newest, floor));
+    this.#historyFailures = new FailureLog({ clock, log: settings.log });
+    this.#clearedAt = clock.elapsed();
+  }
+
+  /** Call it before any feed opens. */
+  async start(): Promise<void> {
+    await this.#boundHistory();
+    if (await this.settings.bus.rewindIfAhead())
+      this.settings.log.warn("NATS has lost its newest messages, so every event is delivered again");
+  }
+
+  /** Throws if NATS has lost what was published. Also tells the workers of new lists, which they audit. */
+  async checkStore(streams: StreamKeeper, signal: AbortSignal): Promise<StreamsState | undefined> {
+    const { bus, history } = this.settings;
+    const expected = this.feeds.size;
+    const state = await streams.check(signal);
+    if (!state) return undefined;
+    if (state.identity !== (this.#identity ??= state.identity) || state.events < expected)
+      throw new Error("NATS has lost what was published");
+    if (history.ageMs > 0 && !bus.history?.exists && bus.clock.elapsed() - this.#boundedAt > HISTORY_RETRY_MS)
+      await this.#boundHistory();
+    if (this.#hasListed) {
+      this.#hasListed = false;
+      await bus.publish(subjects.listed, EMPTY);
     }
+    return state;
+  }
+
+  /** Every few seconds, deletes the tombstones that all of `subscriptions` have consumed. */
+  async clearTombstones(subscriptions: MergedSubscription[]): Promise<void> {
+    const { clock } = this.settings.bus;
+    if (clock.elapsed() - this.#clearedAt <= CLEAR_EVERY_MS) return;
+    await this.feeds.clearTombstones(subscriptions);
+    this.#clearedAt = clock.elapsed();
+  }
+
+  /** Events are forwarded with or without a history. */
+  async #boundHistory(): Promise<void> {
+    const { bus, history } = this.settings;
+    await bus.history?.bound(history).catch((error) => {
+      if (bus.connected)
+        this.#historyFailures.raise(`cannot set up the history for sluice record: ${messageOf(error)}`);
+    });
+    this.#boundedAt = bus.clock.elapsed();
   }
 }

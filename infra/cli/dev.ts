@@ -3,12 +3,12 @@ import { existsSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
+import { systemClock } from "../../shared/adapters/clock.js";
+import { connectKube } from "../../shared/adapters/kube/client.js";
 import { hasCode, KindMissingError, messageOf, UsageError } from "../../shared/api/errors.js";
 import { type KubeObject, type Manifest, objectId, refOf, sameKind } from "../../shared/api/objects.js";
-import { connectKube } from "../../shared/adapters/kube/client.js";
 import type { KubeApi } from "../../shared/ports/kube.js";
 import { stringifyExact } from "../../shared/util/exact-json.js";
-import { pause } from "../../shared/loops/supervise.js";
 import { scratchDir } from "../../shared/util/scratch.js";
 import { oneLine } from "../../shared/util/terminal.js";
 import { Child } from "../local/dev/child.js";
@@ -168,7 +168,7 @@ function blameUser(error: unknown): never {
 async function showStatus(api: KubeApi, objects: KubeObject[], signal: AbortSignal): Promise<void> {
   const waiting = new Set(objects.map(refOf));
   for (let looks = 0; looks < 120 && waiting.size > 0 && !signal.aborted; looks++) {
-    await pause(500, signal);
+    await systemClock.sleep(500, signal);
     for (const ref of waiting) {
       const object = await api.get(ref, signal).catch(() => undefined);
       if (!object?.status) continue;

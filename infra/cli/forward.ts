@@ -1,8 +1,12 @@
 // `sluice forward`: from flags to a running forwarder.
+import { followTeamsFile, readTeamsFile } from "../../functions/authorizer/teams/file.js";
 import { runForwarder } from "../../functions/forward.js";
-import { connectionOptions } from "../../shared/adapters/nats/connect.js";
+import { systemClock } from "../../shared/adapters/clock.js";
 import { connectKube } from "../../shared/adapters/kube/client.js";
+import { connectionOptions, connectNats } from "../../shared/adapters/nats/connect.js";
+import { describeScope } from "../../shared/protocol/scope.js";
 import { createLogger } from "../../shared/telemetry/log.js";
+import { Vitals } from "../../shared/telemetry/vitals.js";
 import { startMonitor } from "./monitor.js";
 import { untilReachable } from "./reachable.js";
 import {
@@ -31,18 +35,30 @@ export async function forward(flags: ForwardFlags): Promise<void> {
   connectionOptions(nats);
   const kube = await connectKube(flags);
   const log = await createLogger(logOf(flags));
-  (await startMonitor(flags))?.follow(kube, signal);
+  const vitals = new Vitals(systemClock);
+  (await startMonitor(flags, vitals))?.follow(kube, signal);
   await untilReachable(kube, log, signal);
+  const context = { clock: systemClock, log, signal };
+  const { teams: file } = flags;
+  const teams = file ? await readTeamsFile(file, nats) : undefined;
+  const scope = scopeOf(flags);
+  log.info({ server: kube.server, scope: describeScope(scope) }, "starting");
   await runForwarder({
+    ...context,
     kube,
+    connect: (settings) => connectNats(settings, "sluice forwarder"),
+    observer: vitals,
     nats,
-    teamsFile: flags.teams || undefined,
-    scope: scopeOf(flags),
+    followTeams:
+      teams &&
+      ((report) => {
+        report(teams);
+        return followTeamsFile(file!, nats, context, report);
+      }),
+    scope,
     retireAfterMs: flags.retireAfter,
     history: { ageMs: flags.history, bytes: flags.historyMib * 2 ** 20 },
     watchTimeoutSeconds: Math.round(flags.watchTimeout / 1000),
-    log,
-    signal,
   });
   log.info("stopped");
 }

@@ -1,12 +1,14 @@
 // Without this, a process with nothing to do yet would look healthy with a wrong address or token.
+import type { Logger } from "pino";
+import { systemClock } from "../../shared/adapters/clock.js";
+import { supervise } from "../../shared/loops/supervise.js";
 import type { KubeApi } from "../../shared/ports/kube.js";
-import type { Logger } from "../../shared/telemetry/log.js";
-import { scoped, supervise } from "../../shared/loops/supervise.js";
+import { scoped } from "../../shared/util/signals.js";
 
 /** Resolves once the API server has answered, or `signal` aborts. Says why meanwhile. */
 export function untilReachable(api: KubeApi, log: Logger, signal: AbortSignal): Promise<void> {
   return scoped([signal], (waiting) =>
-    supervise({ log, signal: waiting.signal, maxDelayMs: 1000 }, async (healthy) => {
+    supervise({ clock: systemClock, log, signal: waiting.signal, maxDelayMs: 1000 }, async (healthy) => {
       await api.resource({ apiVersion: "v1", kind: "Namespace" }, waiting.signal);
       healthy();
       waiting.abort();

@@ -1,12 +1,11 @@
 // `sluice record`: a snapshot and then every event of one NATS account, as a capture. It needs NATS alone.
+import { withNatsOnce } from "../../shared/adapters/nats/connect.js";
 import { UsageError } from "../../shared/api/errors.js";
 import { namesKind } from "../../shared/api/kind-names.js";
 import { kindId } from "../../shared/api/objects.js";
-import type { NatsSettings } from "../../shared/adapters/nats/connect.js";
-import { readGrants } from "../../shared/records/control.js";
-import { extentOf } from "../../shared/adapters/nats/history.js";
-import { visit } from "../../shared/adapters/nats/once.js";
+import type { NatsSettings } from "../../shared/ports/bus.js";
 import { parseNamespaces } from "../../shared/protocol/scope.js";
+import { readGrants } from "../../shared/records/control.js";
 import { oneLine } from "../../shared/util/terminal.js";
 import { Journal } from "../record/journal.js";
 import { Output } from "../record/output.js";
@@ -38,8 +37,8 @@ function tally({ counts, bytes }: Output): string {
 
 /** Fails at once for a wrong address, account or kind, where a recording would wait for them. */
 function check(nats: NatsSettings, kinds: string[] = []): Promise<void> {
-  return visit(nats, "sluice record", async (bus) => {
-    if (!(await extentOf(bus, "EVENTS")))
+  return withNatsOnce(nats, "sluice record", async (bus) => {
+    if (!(await bus.history.extentOf("EVENTS")))
       throw new Error(`no forwarder or worker has used this account on NATS at ${bus.address}`);
     const known = (await readGrants(bus)).flatMap(({ grants }) => grants.map(({ kind }) => kind));
     const unknown = kinds.find((name) => !known.some((kind) => namesKind(name, kind)));

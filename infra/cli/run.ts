@@ -1,14 +1,16 @@
 // `sluice run`: from function files and flags to a running worker.
+import { systemClock } from "../../shared/adapters/clock.js";
+import { connectKube } from "../../shared/adapters/kube/client.js";
+import { connectionOptions, connectNats } from "../../shared/adapters/nats/connect.js";
 import type { WebhookSettings } from "../../shared/admission/place.js";
 import { hasAdmission } from "../../shared/api/admission.js";
 import { messageOf, UsageError } from "../../shared/api/errors.js";
-import { connectionOptions } from "../../shared/adapters/nats/connect.js";
-import { connectKube } from "../../shared/adapters/kube/client.js";
+import { type LoadedFunction, loadFunctions } from "../../shared/loader/load.js";
 import { subscriptionOf } from "../../shared/protocol/subscription.js";
 import { createLogger } from "../../shared/telemetry/log.js";
 import type { Monitor } from "../../shared/telemetry/server.js";
-import { aborted, pause } from "../../shared/loops/supervise.js";
-import { type LoadedFunction, loadFunctions } from "../../shared/loader/load.js";
+import { Vitals } from "../../shared/telemetry/vitals.js";
+import { aborted } from "../../shared/util/signals.js";
 import { runWorker } from "../../shared/worker/worker.js";
 import { startMonitor } from "./monitor.js";
 import { untilReachable } from "./reachable.js";
@@ -33,15 +35,20 @@ export interface RunFlags extends KubeFlags, ScopeFlags, NatsFlags, WebhookSetti
 
 export async function run(files: string[], flags: RunFlags): Promise<void> {
   connectionOptions(natsOf(flags));
-  const monitor = await startMonitor(flags);
-  await work((await loadFunctions(files)).functions, flags, { monitor });
+  const vitals = new Vitals(systemClock);
+  const monitor = await startMonitor(flags, vitals);
+  await work((await loadFunctions(files)).functions, flags, { vitals, monitor });
 }
 
 /** Runs functions that are already loaded, until a signal ends it. */
 export async function work(
   loaded: LoadedFunction[],
   flags: RunFlags,
-  { monitor, onAdmitting }: { monitor?: Monitor | undefined; onAdmitting?: () => void },
+  {
+    vitals = new Vitals(systemClock),
+    monitor,
+    onAdmitting,
+  }: { vitals?: Vitals; monitor?: Monitor | undefined; onAdmitting?: () => void },
 ): Promise<void> {
   const functions = loaded.map(({ fn, revision }) => ({
     fn,
@@ -67,7 +74,7 @@ export async function work(
   void aborted(drain).then(async () => {
     if (ended.signal.aborted) return;
     log.info(idle.signal.aborted ? "idle, so draining" : "draining");
-    await pause(flags.drainTimeout, second);
+    await systemClock.sleep(flags.drainTimeout, second);
     halt.abort(drain.reason);
   });
   monitor?.follow(api, drain);
@@ -81,6 +88,7 @@ export async function work(
       settings: flags,
       api,
       log,
+      vitals,
       drain,
       halt: halt.signal,
       onReady: onAdmitting,
@@ -89,7 +97,9 @@ export async function work(
   await runWorker({
     functions,
     api,
-    nats: natsOf(flags),
+    connect: () => connectNats(natsOf(flags), "sluice worker"),
+    clock: systemClock,
+    observer: vitals,
     concurrency: flags.concurrency,
     resyncMs: flags.resync,
     idleExit: flags.idleExit

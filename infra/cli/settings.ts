@@ -4,7 +4,7 @@ import { toMillis } from "../../shared/api/duration.js";
 import { messageOf, UsageError } from "../../shared/api/errors.js";
 import { isDnsLabel } from "../../shared/api/names.js";
 import { selectorText } from "../../shared/api/selector.js";
-import type { NatsSettings } from "../../shared/adapters/nats/connect.js";
+import type { NatsSettings } from "../../shared/ports/bus.js";
 import { parseNamespaces, type Scope } from "../../shared/protocol/scope.js";
 import { LOG_FORMATS, LOG_LEVELS, type LogSettings } from "../../shared/telemetry/log.js";
 import type { Address } from "../../shared/telemetry/server.js";

@@ -1,11 +1,13 @@
 // Compose's second step: `install.js KUBECONFIG` applies the CRD and RBAC, once the API server is ready.
 import { Website } from "../../functions/website/index.js";
-import { crdOf } from "../../shared/api/crd.js";
+import { systemClock } from "../../shared/adapters/clock.js";
 import { connectKube } from "../../shared/adapters/kube/client.js";
 import { loadTarget } from "../../shared/adapters/kube/kubeconfig.js";
 import { Transport } from "../../shared/adapters/kube/transport.js";
+import { crdOf } from "../../shared/api/crd.js";
+import { supervise } from "../../shared/loops/supervise.js";
 import { createLogger } from "../../shared/telemetry/log.js";
-import { scoped, supervise } from "../../shared/loops/supervise.js";
+import { scoped } from "../../shared/util/signals.js";
 import { applyAll, readManifests } from "../local/dev/manifests.js";
 import { composeFile } from "./files.js";
 
@@ -19,7 +21,7 @@ const transport = new Transport(await loadTarget(settings));
 const log = await createLogger({ level: "info" });
 
 await scoped([patience], (trying) =>
-  supervise({ log, signal: trying.signal, maxDelayMs: 500 }, async (healthy) => {
+  supervise({ clock: systemClock, log, signal: trying.signal, maxDelayMs: 500 }, async (healthy) => {
     // It takes writes before it is ready, and the garbage collector waits only 10 s for that.
     await transport.send({ action: "see the API server ready", path: "/readyz", signal: trying.signal });
     await applyAll(kube, objects, trying.signal);

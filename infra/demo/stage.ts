@@ -6,12 +6,12 @@ import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { Elasticsearch } from "../../functions/elasticsearch/kind.js";
 import { Kibana } from "../../functions/kibana/kind.js";
-import { crdOf } from "../../shared/api/crd.js";
-import { withBus } from "../../shared/adapters/nats/connect.js";
 import { connectKube, type KubeClient } from "../../shared/adapters/kube/client.js";
 import { loadTarget } from "../../shared/adapters/kube/kubeconfig.js";
 import { Transport } from "../../shared/adapters/kube/transport.js";
-import { createLogger } from "../../shared/telemetry/log.js";
+import { withNatsOnce } from "../../shared/adapters/nats/connect.js";
+import { crdOf } from "../../shared/api/crd.js";
+import { subjects } from "../../shared/protocol/subjects.js";
 import { scratchDir } from "../../shared/util/scratch.js";
 import { startControlPlane, writeKubeconfig } from "../local/control-plane.js";
 import { Child } from "../local/dev/child.js";
@@ -81,16 +81,10 @@ export async function setStage({ signal, fail, defer }: Lifetime): Promise<Stage
     await start(account, ["run", inRepository(`functions/${runs}/index.ts`)], env);
   }
 
-  const log = await createLogger({ level: "error" });
   async function heldBy(team: string): Promise<string[]> {
-    const done = new AbortController();
-    let subjects: string[] = [];
-    const session = { log, name: "demo", signal: AbortSignal.any([signal, done.signal]) };
-    await withBus({ url: nats.url, nkeyFile: keyOf(team) }, session, async (bus) => {
-      subjects = await bus.subjects("EVENTS", "events.>");
-      done.abort();
-    });
-    return subjects.sort();
+    const login = { url: nats.url, nkeyFile: keyOf(team) };
+    const held = await withNatsOnce(login, "demo", (bus) => bus.subjects("EVENTS", subjects.all("EVENTS")));
+    return held.sort();
   }
   return { kube, apply, grant, heldBy };
 }

@@ -2,9 +2,10 @@
 import { Elasticsearch } from "../../functions/elasticsearch/kind.js";
 import { hashPassword, Secret, USER_OF, valuesOf } from "../../functions/elasticsearch/users.js";
 import { Kibana } from "../../functions/kibana/kind.js";
+import { systemClock } from "../../shared/adapters/clock.js";
 import type { ObjectOf } from "../../shared/api/infer.js";
 import type { KindRef } from "../../shared/api/objects.js";
-import { pause } from "../../shared/loops/supervise.js";
+import { parseSubject } from "../../shared/protocol/subjects.js";
 import type { Stage } from "./stage.js";
 
 const PATIENCE_MS = 60_000;
@@ -30,7 +31,11 @@ export async function play({ kube, apply, grant, heldBy }: Stage, signal: AbortS
   let scenes = 0;
   const scene = (text: string): void => say(`\n${++scenes}. ${text}`);
   async function see(claim: string, holds: () => Promise<unknown>): Promise<void> {
-    for (const deadline = performance.now() + PATIENCE_MS; !(await holds()); await pause(100, signal)) {
+    for (
+      const deadline = performance.now() + PATIENCE_MS;
+      !(await holds());
+      await systemClock.sleep(100, signal)
+    ) {
       signal.throwIfAborted();
       if (performance.now() > deadline) throw new Error(`this never came true: ${claim}`);
     }
@@ -86,7 +91,7 @@ export async function play({ kube, apply, grant, heldBy }: Stage, signal: AbortS
   scene("What has NATS carried to team B, whose worker asks for both a and b?");
   const held = await heldBy("team-b");
   for (const subject of held) say(`       ${subject}`);
-  if (!held.length || held.some((subject) => !subject.startsWith("events.b.")))
+  if (!held.length || held.some((subject) => parseSubject.namespace(subject) !== "b"))
     throw new Error("team B's account should hold the objects of b, and no others");
   say("   ok  nothing of a's");
 

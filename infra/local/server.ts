@@ -3,7 +3,7 @@ import type { ChildProcess } from "node:child_process";
 import { randomInt } from "node:crypto";
 import { createServer } from "node:net";
 import { basename } from "node:path";
-import { pause } from "../../shared/loops/supervise.js";
+import { systemClock } from "../../shared/adapters/clock.js";
 import { spawnTied } from "./leftovers.js";
 
 export const LOOPBACK = "127.0.0.1";
@@ -47,7 +47,7 @@ export class Server {
         signal?.throwIfAborted();
         if (this.#hasEnded()) throw this.#failure("ended as it started");
         if (performance.now() > deadline) throw this.#failure("did not become ready");
-        await pause(25, signal);
+        await systemClock.sleep(25, signal);
       }
       this.#state = "ready";
     } catch (error) {

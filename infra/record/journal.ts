@@ -2,11 +2,11 @@
 // written once, and an object that vanished unseen is written as deleted.
 import { isDeepStrictEqual } from "node:util";
 import { isSecret, type KubeObject } from "../../shared/api/objects.js";
+import type { Message } from "../../shared/ports/bus.js";
 import { decodeEnvelope, type Envelope, travelling } from "../../shared/protocol/envelope.js";
-import { originOf } from "../../shared/adapters/nats/history.js";
-import type { Delivery } from "../../shared/adapters/nats/pull.js";
 import type { Changed } from "../../shared/replay/capture/records.js";
 import type { Output } from "./output.js";
+import { originOf } from "./place.js";
 import type { Redactor } from "./redact.js";
 import { type Coverage, covers, type Selection } from "./selection.js";
 
@@ -35,7 +35,7 @@ export class Journal {
   ) {}
 
   /** Undefined if the message is not selected, or is no event. */
-  sighting(message: Delivery): Sighting | undefined {
+  sighting(message: Message): Sighting | undefined {
     const envelope = decodeEnvelope(message.text);
     if (!envelope || !this.selection.has(envelope.object, envelope.object.metadata.namespace))
       return undefined;

@@ -1,10 +1,11 @@
 // `--since`: the objects as they were at an earlier time. HISTORY holds what each event led to and not what it
 // replaced, so an object whose state from then has left it is taken as it was next seen, and a gap says so.
 import { objectId, refOf } from "../../shared/api/objects.js";
-import type { Bus } from "../../shared/adapters/nats/jetstream.js";
-import { type Extent, originOf } from "../../shared/adapters/nats/history.js";
-import { scan } from "../../shared/adapters/nats/scan.js";
+import type { Bus } from "../../shared/ports/bus.js";
+import type { Extent } from "../../shared/ports/history.js";
+import { subjects } from "../../shared/protocol/subjects.js";
 import type { Journal, Sighting } from "./journal.js";
+import { originOf } from "./place.js";
 
 const MAX_MESSAGE_BYTES = 1 << 20;
 const NAMES_SHOWN = 3;
@@ -25,7 +26,7 @@ export function horizonOf({ created, ts, config, state }: Extent): number {
 
 /** Writes the snapshot. Gives the first sequence after `at`, in each stream that has one. */
 export async function snapshotAsOf(
-  bus: Bus,
+  bus: Required<Bus>,
   journal: Journal,
   at: number,
   signal: AbortSignal,
@@ -33,7 +34,7 @@ export async function snapshotAsOf(
   const [before, after] = [new Map<string, Sighting>(), new Map<string, Sighting>()];
   const first = { EVENTS: Infinity, HISTORY: Infinity };
   for (const stream of ["EVENTS", "HISTORY"] as const) {
-    for await (const batch of scan(bus, stream, `${stream.toLowerCase()}.>`, { signal })) {
+    for await (const batch of bus.scan(stream, subjects.all(stream), { signal })) {
       for (const message of batch) {
         const { subject, seq } = originOf(message);
         const isLater = message.time > at;

@@ -1,3 +1,15 @@
+// Where a recorder is in the streams.
+import type { Message } from "../../shared/ports/bus.js";
+import { SEQUENCE_HEADER, subjects } from "../../shared/protocol/subjects.js";
+
+/** Where a message of HISTORY, or of EVENTS itself, is or was in EVENTS. */
+export function originOf(message: Message): { subject: string; seq: number } {
+  return {
+    subject: subjects.inEvents(message.subject),
+    seq: Number(message.header(SEQUENCE_HEADER)) || message.seq,
+  };
+}
+
 /** How far a recorder has come. */
 export class Place {
   readonly #early = new Set<number>();

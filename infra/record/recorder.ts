@@ -1,18 +1,16 @@
 // Follows an account's events into a journal. They are read from HISTORY, which has every one, or else from EVENTS,
 // where one can replace another unread. Whatever interrupts that is marked as a gap, and then made up for from EVENTS.
-import type { Bus } from "../../shared/adapters/nats/jetstream.js";
+import { systemClock } from "../../shared/adapters/clock.js";
+import type { Bus, Message } from "../../shared/ports/bus.js";
+import type { Extent } from "../../shared/ports/history.js";
+import { STREAM_ID, subjects } from "../../shared/protocol/subjects.js";
 import { readGrants } from "../../shared/records/control.js";
-import { type Extent, extentOf, originOf } from "../../shared/adapters/nats/history.js";
-import type { Delivery } from "../../shared/adapters/nats/pull.js";
-import { scan } from "../../shared/adapters/nats/scan.js";
-import { ID_KEY } from "../../shared/adapters/nats/streams.js";
-import { pause } from "../../shared/loops/supervise.js";
 import type { Journal } from "./journal.js";
 import { horizonOf, snapshotAsOf } from "./past.js";
-import { Place } from "./place.js";
+import { originOf, Place } from "./place.js";
 import type { Coverage } from "./selection.js";
 
-const LOOK_EVERY_MS = 500;
+const SURVEY_EVERY_MS = 500;
 /** How long after its event a copy may reach HISTORY. */
 const COPY_WITHIN_MS = 2000;
 const REVOKED_WITHIN_MS = 1000;
@@ -23,7 +21,7 @@ const NOT_KEPT = "some events never reached the history";
 const REPLACED = "an object changed again before its event was read";
 
 /** The account at one moment. */
-interface Look {
+interface Survey {
   at: number;
   coverage: Coverage;
   events: Extent;
@@ -42,32 +40,32 @@ export class Recorder {
 
   /** By the server's clock. */
   get now(): number {
-    return performance.now() + this.#clockOffset;
+    return systemClock.elapsed() + this.#clockOffset;
   }
 
   /** In this order: what a grant vouches for is in EVENTS by then, and what comes after is copied after. */
-  async #look(bus: Bus): Promise<Look> {
+  async #survey(bus: Required<Bus>): Promise<Survey> {
     const coverage = this.journal.selection.coverage(await readGrants(bus));
-    const history = await extentOf(bus, "HISTORY");
-    const events = await extentOf(bus, "EVENTS");
+    const history = await bus.history.extentOf("HISTORY");
+    const events = await bus.history.extentOf("EVENTS");
     if (!events) throw new Error("NATS has lost its streams");
     const at = Date.parse(events.ts);
-    this.#clockOffset = at - performance.now();
+    this.#clockOffset = at - systemClock.elapsed();
     return {
       at,
       coverage,
       events,
       history,
-      store: [events, history].map((one) => one?.config.metadata?.[ID_KEY]).join(),
+      store: [events, history].map((one) => one?.config.metadata?.[STREAM_ID]).join(),
     };
   }
 
-  async begin(bus: Bus, sinceMs: number | undefined, signal: AbortSignal): Promise<void> {
+  async begin(bus: Required<Bus>, sinceMs: number | undefined, signal: AbortSignal): Promise<void> {
     const { journal } = this;
-    const look = await this.#look(bus);
-    const { history, events } = look;
-    const uncovered = journal.selection.uncovered(look.coverage);
-    if (look.coverage.size === 0)
+    const survey = await this.#survey(bus);
+    const { history, events } = survey;
+    const uncovered = journal.selection.uncovered(survey.coverage);
+    if (survey.coverage.size === 0)
       journal.warn("nothing that was asked for is being forwarded yet: see sluice status");
     else if (uncovered.length > 0)
       journal.warn(`nothing in ${uncovered.join(", ")} is being forwarded yet: see sluice status`);
@@ -76,70 +74,75 @@ export class Recorder {
         journal.warn(
           "this account keeps no history, so of quick changes to one object only the last may be seen",
         );
-      journal.cover(look.coverage, look.at);
-      await this.#readEvents(bus, look, signal);
+      journal.cover(survey.coverage, survey.at);
+      await this.#readEvents(bus, survey, signal);
     } else {
       if (!history)
         throw new Error(
           "--since needs a history, and this account keeps none: see the forwarder's --history",
         );
-      const at = Math.max(look.at - sinceMs, horizonOf(history));
-      journal.cover(look.coverage, at);
+      const at = Math.max(survey.at - sinceMs, horizonOf(history));
+      journal.cover(survey.coverage, at);
       const first = await snapshotAsOf(bus, journal, at, signal);
-      if (at > look.at - sinceMs) {
-        const [has, asked] = [look.at - at, sinceMs].map((millis) => Math.round(millis / 1000));
+      if (at > survey.at - sinceMs) {
+        const [has, asked] = [survey.at - at, sinceMs].map((millis) => Math.round(millis / 1000));
         journal.gap(`the history goes back only ${has} s of the ${asked} s asked for`, at);
       }
       const read = Math.min(first.HISTORY - 1, history.state.last_seq);
-      this.#place = new Place(look.store, read, Math.min(first.EVENTS - 1, events.state.last_seq));
+      this.#place = new Place(survey.store, read, Math.min(first.EVENTS - 1, events.state.last_seq));
     }
     this.hasBegun = true;
     journal.output.flush();
   }
 
-  /** Takes all of EVENTS, as the snapshot or to catch up, and goes on from `look`. */
-  async #readEvents(bus: Bus, look: Look, signal: AbortSignal): Promise<Place> {
-    const { history, events } = look;
-    const place = new Place(look.store, (history ?? events).state.last_seq, events.state.last_seq);
-    for await (const batch of scan(bus, "EVENTS", "events.>", { signal })) {
+  /** Takes all of EVENTS, as the snapshot or to catch up, and goes on from `survey`. */
+  async #readEvents(bus: Required<Bus>, survey: Survey, signal: AbortSignal): Promise<Place> {
+    const { history, events } = survey;
+    const place = new Place(survey.store, (history ?? events).state.last_seq, events.state.last_seq);
+    for await (const batch of bus.scan("EVENTS", subjects.all("EVENTS"), { signal })) {
       for (const message of batch) {
         // An object that changes meanwhile comes again, and is then left to its turn.
         const sighting = place.ahead.has(message.subject) ? undefined : this.journal.sighting(message);
         if (!sighting) continue;
         place.ahead.set(sighting.subject, sighting.seq);
         if (this.hasBegun) this.journal.event(sighting, true);
-        else this.journal.snapshot(sighting, look.at);
+        else this.journal.snapshot(sighting, survey.at);
       }
     }
     return (this.#place = place);
   }
 
   /** Resolves once `stop` has aborted and all events up to then are written. Throws if NATS cannot be read. */
-  async follow(bus: Bus, stop: AbortSignal, signal: AbortSignal, resumed: () => void): Promise<void> {
+  async follow(
+    bus: Required<Bus>,
+    stop: AbortSignal,
+    signal: AbortSignal,
+    resumed: () => void,
+  ): Promise<void> {
     while (!(await this.#followFromPlace(bus, stop, signal, resumed))) this.#place = undefined;
   }
 
   /** Resolves to false when it has marked a gap, and must catch up. */
   async #followFromPlace(
-    bus: Bus,
+    bus: Required<Bus>,
     stop: AbortSignal,
     signal: AbortSignal,
     resumed: () => void,
   ): Promise<boolean> {
     const { journal } = this;
-    let look = await this.#look(bus);
-    if (this.#place && this.#hasLostPlace(look)) return this.#gap(STORE_CHANGED);
-    const place = this.#place ?? (await this.#readEvents(bus, look, signal));
-    const stream = look.history ? "HISTORY" : "EVENTS";
+    let survey = await this.#survey(bus);
+    if (this.#place && this.#hasLostPlace(survey)) return this.#gap(STORE_CHANGED);
+    const place = this.#place ?? (await this.#readEvents(bus, survey, signal));
+    const stream = survey.history ? "HISTORY" : "EVENTS";
     const options = { signal, follow: true, ticks: true, from: place.read + 1 };
     let [isLast, hasDropped, mayHaveVanished] = [false, false, true];
-    for await (const batch of scan(bus, stream, `${stream.toLowerCase()}.>`, options)) {
+    for await (const batch of bus.scan(stream, subjects.all(stream), options)) {
       resumed();
       for (const message of batch) {
         if (message.seq !== place.read + 1) {
-          journal.gap(look.history ? DROPPED : REPLACED, message.time);
+          journal.gap(survey.history ? DROPPED : REPLACED, message.time);
           // What the history still holds is read before the catching up, which would pass over it.
-          hasDropped = look.history !== undefined;
+          hasDropped = survey.history !== undefined;
           mayHaveVanished = true;
           place.through = Math.max(place.through, originOf(message).seq - 1);
         }
@@ -147,42 +150,42 @@ export class Recorder {
       }
       const isDrained = !batch.at(-1)?.behind;
       if (hasDropped && isDrained) return false;
-      const isReached = (): boolean => !hasDropped && place.through >= look.events.state.last_seq;
-      if (isReached() && !isLast && (stop.aborted || this.now - look.at > LOOK_EVERY_MS)) {
-        // Only now has all been written that the grants of the last look vouch for.
-        mayHaveVanished = journal.cover(look.coverage, 0) || mayHaveVanished;
+      const isReached = (): boolean => !hasDropped && place.through >= survey.events.state.last_seq;
+      if (isReached() && !isLast && (stop.aborted || this.now - survey.at > SURVEY_EVERY_MS)) {
+        // Only now has all been written that the grants of the last survey vouch for.
+        mayHaveVanished = journal.cover(survey.coverage, 0) || mayHaveVanished;
         isLast = stop.aborted;
-        look = await this.#look(bus);
-        if (this.#hasLostPlace(look)) return this.#gap(STORE_CHANGED);
+        survey = await this.#survey(bus);
+        if (this.#hasLostPlace(survey)) return this.#gap(STORE_CHANGED);
         journal.output.flush();
       }
       if (isReached()) {
-        mayHaveVanished = journal.cover(look.coverage, 0) || mayHaveVanished;
+        mayHaveVanished = journal.cover(survey.coverage, 0) || mayHaveVanished;
         if (mayHaveVanished && (isDrained || isLast)) {
-          await this.#buryVanished(bus, look, signal);
+          await this.#buryVanished(bus, survey, signal);
           mayHaveVanished = false;
         }
         if (isLast) return true;
-      } else if (isDrained && this.now - look.at > COPY_WITHIN_MS) {
-        return this.#gap(this.#hasLostPlace(await this.#look(bus)) ? STORE_CHANGED : NOT_KEPT);
+      } else if (isDrained && this.now - survey.at > COPY_WITHIN_MS) {
+        return this.#gap(this.#hasLostPlace(await this.#survey(bus)) ? STORE_CHANGED : NOT_KEPT);
       }
     }
     return true;
   }
 
-  async #buryVanished(bus: Bus, look: Look, signal: AbortSignal): Promise<void> {
-    const present = new Set(await bus.subjects("EVENTS", "events.>"));
-    const suspects = new Set(this.journal.vanished(present, look.coverage));
+  async #buryVanished(bus: Required<Bus>, survey: Survey, signal: AbortSignal): Promise<void> {
+    const present = new Set(await bus.subjects("EVENTS", subjects.all("EVENTS")));
+    const suspects = new Set(this.journal.vanished(present, survey.coverage));
     if (suspects.size === 0) return;
     // A revocation empties EVENTS too, a moment before the grants say so.
-    await pause(REVOKED_WITHIN_MS, signal);
+    await systemClock.sleep(REVOKED_WITHIN_MS, signal);
     signal.throwIfAborted();
-    const { coverage } = await this.#look(bus);
+    const { coverage } = await this.#survey(bus);
     for (const subject of this.journal.vanished(present, coverage))
-      if (suspects.has(subject)) this.journal.bury(subject, look.at);
+      if (suspects.has(subject)) this.journal.bury(subject, survey.at);
   }
 
-  #take(message: Delivery, place: Place): void {
+  #take(message: Message, place: Place): void {
     const { subject, seq } = originOf(message);
     place.read = message.seq;
     place.saw(seq);
@@ -192,7 +195,7 @@ export class Recorder {
     if (sighting) this.journal.event(sighting);
   }
 
-  #hasLostPlace({ store, events, history }: Look): boolean {
+  #hasLostPlace({ store, events, history }: Survey): boolean {
     const place = this.#place;
     return (
       place?.store !== store ||

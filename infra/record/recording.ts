@@ -1,9 +1,11 @@
 // One recording from its snapshot to its end record: when it stops, and how it outlasts a failure of NATS.
+import { systemClock } from "../../shared/adapters/clock.js";
+import { connectNats } from "../../shared/adapters/nats/connect.js";
 import { messageOf } from "../../shared/api/errors.js";
-import type { Bus } from "../../shared/adapters/nats/jetstream.js";
-import { type NatsSettings, withBus } from "../../shared/adapters/nats/connect.js";
+import type { Bus, NatsSettings } from "../../shared/ports/bus.js";
+import { withBus } from "../../shared/records/connection.js";
 import { createLogger } from "../../shared/telemetry/log.js";
-import { aborted, pause } from "../../shared/loops/supervise.js";
+import { aborted } from "../../shared/util/signals.js";
 import type { Journal } from "./journal.js";
 import { DiskError, type Output } from "./output.js";
 import { Recorder } from "./recorder.js";
@@ -34,23 +36,23 @@ export async function runRecording(recording: Recording): Promise<void> {
   let failure: Error | undefined;
   let [isInGap, isComplete] = [false, false];
   void aborted(first).then(() => stop.abort());
-  void Promise.race([aborted(second), aborted(first).then(() => pause(LAST_EVENTS_MS))]).then(() =>
-    quit.abort(),
+  void Promise.race([aborted(second), aborted(first).then(() => systemClock.sleep(LAST_EVENTS_MS))]).then(
+    () => quit.abort(),
   );
   void aborted(stop.signal).then(async () => {
-    do await pause(LAST_EVENTS_MS);
+    do await systemClock.sleep(LAST_EVENTS_MS);
     while (!isInGap);
     quit.abort();
   });
 
-  async function begin(bus: Bus, signal: AbortSignal): Promise<void> {
+  async function begin(bus: Required<Bus>, signal: AbortSignal): Promise<void> {
     await recorder.begin(bus, sinceMs, signal);
-    if (forMs !== undefined) setTimeout(() => stop.abort(), forMs);
+    if (forMs !== undefined) systemClock.after(forMs, () => stop.abort());
     else if (sinceMs !== undefined) return stop.abort();
     onLive();
   }
 
-  async function session(bus: Bus, signal: AbortSignal): Promise<void> {
+  async function session(bus: Required<Bus>, signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
       try {
         if (!recorder.hasBegun) await begin(bus, signal);
@@ -65,17 +67,20 @@ export async function runRecording(recording: Recording): Promise<void> {
         if (!isInGap) journal.gap(reason.replace(` at ${bus.address}`, ""), 0);
         isInGap = true;
         output.flush();
-        await pause(RETRY_MS, signal);
+        await systemClock.sleep(RETRY_MS, signal);
       }
     }
   }
 
   const log = await createLogger({ level: "silent", format: "json" });
-  await withBus(nats, { log, signal: quit.signal, name: "sluice record" }, (bus, signal) =>
-    session(bus, signal).catch((error: Error) => {
-      failure = error;
-      quit.abort();
-    }),
+  await withBus(
+    () => connectNats(nats, "sluice record"),
+    { clock: systemClock, log, signal: quit.signal },
+    (bus, signal) =>
+      session(bus, signal).catch((error: Error) => {
+        failure = error;
+        quit.abort();
+      }),
   );
   if (failure instanceof DiskError) throw failure;
   if (!recorder.hasBegun) {

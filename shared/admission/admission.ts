@@ -1,15 +1,17 @@
 // Serves a worker's hooks: listens, keeps a certificate fresh, registers, and drains. None of it depends on NATS.
 import { once } from "node:events";
 import type { AddressInfo } from "node:net";
+import type { Logger } from "pino";
+import { systemClock } from "../adapters/clock.js";
 import type { KubeClient } from "../adapters/kube/client.js";
 import type { KubeSettings } from "../adapters/kube/kubeconfig.js";
 import { messageOf, UsageError } from "../api/errors.js";
 import type { SluiceFunction } from "../api/function.js";
 import { matchExpressions } from "../api/selector.js";
-import { aborted, pause, scoped, supervise } from "../loops/supervise.js";
+import { supervise } from "../loops/supervise.js";
 import type { Scope } from "../protocol/scope.js";
-import type { Logger } from "../telemetry/log.js";
-import { Fault, vitals } from "../telemetry/vitals.js";
+import { LastFault, type Vitals } from "../telemetry/vitals.js";
+import { aborted, scoped } from "../util/signals.js";
 import { type Certificate, expiryOf, inMemory, mounted, shared } from "./certificates.js";
 import { hostOf, placeOf, type WebhookSettings } from "./place.js";
 import { Registry } from "./registry.js";
@@ -31,6 +33,7 @@ export interface AdmissionOptions {
   settings: WebhookSettings & KubeSettings;
   api: KubeClient;
   log: Logger;
+  vitals: Vitals;
   drain: AbortSignal;
   halt: AbortSignal;
   /** Called once the hooks are served and registered. */
@@ -39,7 +42,7 @@ export interface AdmissionOptions {
 
 /** Resolves, once it listens, to what stops it. Throws UsageError if the settings cannot work. */
 export async function serveAdmission(options: AdmissionOptions): Promise<() => Promise<void>> {
-  const { functions, scope, settings, api, log, drain, halt } = options;
+  const { functions, scope, settings, api, log, vitals, drain, halt } = options;
   for (const selector of [scope.selector ?? "", ...functions.map((fn) => fn.selector)])
     matchExpressions(selector);
   const place = placeOf(settings, functions[0]!.name, api.server);
@@ -69,8 +72,8 @@ export async function serveAdmission(options: AdmissionOptions): Promise<() => P
   let served: Certificate | undefined;
   let [expiry, registeredAt] = [0, -Infinity];
   let registeredCa: string | undefined;
-  const fault = new Fault();
-  vitals.admission = { fault, isUp: () => registeredCa !== undefined && Date.now() < expiry };
+  const fault = new LastFault();
+  vitals.admission = { fault, isUp: () => registeredCa !== undefined && systemClock.now() < expiry };
 
   function serve(certificate: Certificate): void {
     if (certificate["tls.crt"] === served?.["tls.crt"]) return;
@@ -84,24 +87,24 @@ export async function serveAdmission(options: AdmissionOptions): Promise<() => P
     const certificate = await source(drain);
     const ca = certificate["ca.crt"];
     // A certificate from a new authority waits until the API server trusts that, unless the old one is of no use.
-    if (ca === served?.["ca.crt"] || Date.now() >= expiry) serve(certificate);
-    if (ca === registeredCa && performance.now() - registeredAt < ASK_API_EVERY_MS) return;
+    if (ca === served?.["ca.crt"] || systemClock.now() >= expiry) serve(certificate);
+    if (ca === registeredCa && systemClock.elapsed() - registeredAt < ASK_API_EVERY_MS) return;
     await registry?.register(ca, drain);
-    if (ca !== registeredCa) await pause(CONFIGURATION_LAG_MS, drain);
+    if (ca !== registeredCa) await systemClock.sleep(CONFIGURATION_LAG_MS, drain);
     serve(certificate);
     const isFirst = registeredCa === undefined;
-    [registeredCa, registeredAt] = [ca, performance.now()];
+    [registeredCa, registeredAt] = [ca, systemClock.elapsed()];
     if (!isFirst) return;
     log.info({ port, ...(registry && route) }, "admitting");
     options.onReady?.();
   }
 
-  const refreshing = supervise({ log, signal: drain, fault }, async (healthy) => {
+  const refreshing = supervise({ clock: systemClock, log, signal: drain, fault }, async (healthy) => {
     await refresh();
     healthy();
-    await pause(folder ? READ_FILES_EVERY_MS : ASK_API_EVERY_MS, drain);
+    await systemClock.sleep(folder ? READ_FILES_EVERY_MS : ASK_API_EVERY_MS, drain);
   });
-  const unlisted = aborted(drain).then(() => pause(place.alone ? 0 : SERVICE_LAG_MS, halt));
+  const unlisted = aborted(drain).then(() => systemClock.sleep(place.alone ? 0 : SERVICE_LAG_MS, halt));
 
   return async () => {
     await Promise.all([refreshing, unlisted]);
@@ -109,7 +112,7 @@ export async function serveAdmission(options: AdmissionOptions): Promise<() => P
       await registry.withdraw(route.url, AbortSignal.timeout(WITHDRAW_TIMEOUT_MS)).catch((error: unknown) => {
         log.warn(`${messageOf(error)}; \`sluice forget FUNCTION --webhooks\` removes what is left`);
       });
-      await pause(CONFIGURATION_LAG_MS, halt);
+      await systemClock.sleep(CONFIGURATION_LAG_MS, halt);
     }
     await scoped([halt], ({ signal }) => Promise.race([once(server.close(), "close"), aborted(signal)]));
   };

@@ -3,6 +3,7 @@ import { createPrivateKey, X509Certificate } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { isIP } from "node:net";
 import { join } from "node:path";
+import { systemClock } from "../adapters/clock.js";
 import { hasCode, messageOf } from "../api/errors.js";
 import { objectId } from "../api/objects.js";
 import type { KubeApi } from "../ports/kube.js";
@@ -34,7 +35,7 @@ export function mounted(folder: string, host: string | undefined): Source {
       });
       if (!new X509Certificate(certificate).checkPrivateKey(createPrivateKey(key)))
         throw new Error("tls.key is not the key of tls.crt");
-      if (expiryOf(certificate) < Date.now()) throw new Error("tls.crt has expired");
+      if (expiryOf(certificate) < systemClock.now()) throw new Error("tls.crt has expired");
       if (host && !covers(certificate, host)) throw new Error(`tls.crt is not for ${host}`);
       if (ca) new X509Certificate(ca);
       return { "tls.crt": certificate, "tls.key": key, "ca.crt": ca || certificate };
@@ -45,7 +46,7 @@ export function mounted(folder: string, host: string | undefined): Source {
 }
 
 /** `held` itself, for as long as it is good. */
-export async function renewed(held: Partial<Issued>, host: string, now = Date.now()): Promise<Issued> {
+export async function renewed(held: Partial<Issued>, host: string, now = systemClock.now()): Promise<Issued> {
   const pem = held["ca.crt"] && held["tls.key"] && held["tls.crt"];
   if (pem && covers(pem, host) && expiryOf(pem) - now > RENEW_BEFORE_MS) return held as Issued;
   return (await import("./self-signed.js")).issue(host, held, now);

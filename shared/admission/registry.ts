@@ -1,10 +1,11 @@
 // Keeps the API server's webhook configurations as the running code would have them.
+import { systemClock } from "../adapters/clock.js";
 import { HOOKS } from "../api/admission.js";
 import type { SluiceFunction } from "../api/function.js";
 import type { KubeObject, ObjectRef } from "../api/objects.js";
 import type { KubeApi } from "../ports/kube.js";
 import type { Scope } from "../protocol/scope.js";
-import { CONFIGURATIONS, configurationName, configurationOf, type Route } from "./webhooks.js";
+import { configurationName, configurationOf, CONFIGURATIONS, type Route } from "./webhooks.js";
 
 /** Replicas get a new authority at different times: a kubelet takes a minute or two. */
 const OVERLAP_MS = 10 * 60_000;
@@ -67,7 +68,7 @@ export class Registry {
 
   /** Another authority may be the old one that some replicas still serve, or the new one that this has yet to get. */
   #bundle(key: string, ca: string, stored: KubeObject | undefined): string {
-    const [own, now] = [certificatesIn(ca), performance.now()];
+    const [own, now] = [certificatesIn(ca), systemClock.elapsed()];
     const trusted = certificatesIn(Buffer.from(clientConfigOf(stored).caBundle ?? "", "base64").toString());
     const others = new Map(
       trusted

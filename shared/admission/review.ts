@@ -1,5 +1,7 @@
 // One hook's verdict on one write. Whatever the hook does, the result is a verdict that its reader can act on.
 import jsonPatch, { type Operation } from "fast-json-patch";
+import type { Logger } from "pino";
+import { systemClock } from "../adapters/clock.js";
 import type { AdmissionRequest, Hook } from "../api/admission.js";
 import { messageOf, TerminalError } from "../api/errors.js";
 import type { SluiceFunction } from "../api/function.js";
@@ -7,10 +9,9 @@ import { isSecret, type KubeObject, objectId, refOf } from "../api/objects.js";
 import { selectorText } from "../api/selector.js";
 import { validated } from "../api/validate.js";
 import type { KubeApi } from "../ports/kube.js";
-import type { Logger } from "../telemetry/log.js";
 import { viaPlainJson } from "../util/exact-json.js";
 import { isRecord, wireCopy } from "../util/json.js";
-import { pause, scoped } from "../loops/supervise.js";
+import { scoped } from "../util/signals.js";
 import { isExempt } from "./exempt.js";
 import { TIMEOUT_S } from "./webhooks.js";
 
@@ -61,7 +62,7 @@ export async function review(
         throw new TerminalError(verdict.denial.message);
       },
     };
-    const overdue = pause(limit, signal).then(() => {
+    const overdue = systemClock.sleep(limit, signal).then(() => {
       throw new Misuse(`it did not answer within ${limit / 1000} s`);
     });
     try {

@@ -1,7 +1,8 @@
 // zod's checks on strings, numbers and arrays, as OpenAPI. Whatever the API server might judge more strictly than
 // zod is left to zod, which checks before each run.
 import { z } from "zod";
-import { inexpressible, type Schema } from "./openapi.js";
+import type { Schema } from "./meta.js";
+import { inexpressible } from "./openapi.js";
 import { goPattern } from "./pattern.js";
 
 type Check = z.core.$ZodChecks["_zod"]["def"];

@@ -3,9 +3,9 @@ import { isDeepStrictEqual } from "node:util";
 import { UsageError } from "./errors.js";
 import type { SluiceFunction } from "./function.js";
 import { isDefinedKind, type Kind } from "./kind.js";
-import { metaOf, refuseRulesIn, withRulesInlined } from "./meta.js";
+import { metaOf, refuseRulesIn, type Schema, withRulesInlined } from "./meta.js";
 import { groupOf, kindId, type Manifest, sameKind } from "./objects.js";
-import { inexpressible, KEEP_UNKNOWN, type Schema } from "./openapi.js";
+import { inexpressible, KEEP_UNKNOWN } from "./openapi.js";
 import { structuralOf } from "./structural.js";
 
 const AGE = { name: "Age", type: "date", jsonPath: ".metadata.creationTimestamp" } as const;

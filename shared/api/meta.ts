@@ -2,7 +2,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { UsageError } from "./errors.js";
-import type { Schema } from "./openapi.js";
 
 const count = z.int().min(0);
 const Validation = z.strictObject({
@@ -55,6 +54,37 @@ const Notes = z.object({
   externalDocs: z.object({ url: z.string(), description: z.string().optional() }).optional().catch(undefined),
 });
 export type Notes = z.infer<typeof Notes>;
+
+/** An OpenAPI schema, as a CRD holds it. */
+export interface Schema extends Notes {
+  /** From `.meta()`. They are kept apart until the CRD is written, so that none is dropped unnoticed. */
+  rules?: Rules;
+  type?: "object" | "array" | "string" | "integer" | "number" | "boolean";
+  default?: unknown;
+  nullable?: boolean;
+  enum?: unknown[];
+  format?: string;
+  pattern?: string;
+  minLength?: number;
+  maxLength?: number;
+  minimum?: number;
+  maximum?: number;
+  exclusiveMinimum?: boolean;
+  exclusiveMaximum?: boolean;
+  multipleOf?: number;
+  items?: Schema;
+  minItems?: number;
+  maxItems?: number;
+  properties?: Record<string, Schema>;
+  additionalProperties?: Schema;
+  required?: string[];
+  allOf?: Schema[];
+  anyOf?: Schema[];
+  "x-kubernetes-int-or-string"?: boolean;
+  "x-kubernetes-preserve-unknown-fields"?: boolean;
+  "x-kubernetes-list-type"?: "map";
+  "x-kubernetes-list-map-keys"?: string[];
+}
 
 /** The keywords that follow from the zod schema, and those that a CRD does not have. */
 const REFUSED = new Set(

@@ -1,37 +1,7 @@
 // The part of OpenAPI that a CRD may use, and how alternatives fit into it.
 import { isDeepStrictEqual } from "node:util";
 import { UsageError } from "./errors.js";
-import { type Notes, refuseMeta, refuseRulesIn, type Rules } from "./meta.js";
-
-export interface Schema extends Notes {
-  /** From `.meta()`. They are kept apart until the CRD is written, so that none is dropped unnoticed. */
-  rules?: Rules;
-  type?: "object" | "array" | "string" | "integer" | "number" | "boolean";
-  default?: unknown;
-  nullable?: boolean;
-  enum?: unknown[];
-  format?: string;
-  pattern?: string;
-  minLength?: number;
-  maxLength?: number;
-  minimum?: number;
-  maximum?: number;
-  exclusiveMinimum?: boolean;
-  exclusiveMaximum?: boolean;
-  multipleOf?: number;
-  items?: Schema;
-  minItems?: number;
-  maxItems?: number;
-  properties?: Record<string, Schema>;
-  additionalProperties?: Schema;
-  required?: string[];
-  allOf?: Schema[];
-  anyOf?: Schema[];
-  "x-kubernetes-int-or-string"?: boolean;
-  "x-kubernetes-preserve-unknown-fields"?: boolean;
-  "x-kubernetes-list-type"?: "map";
-  "x-kubernetes-list-map-keys"?: string[];
-}
+import { refuseMeta, refuseRulesIn, type Rules, type Schema } from "./meta.js";
 
 export const KEEP_UNKNOWN = { "x-kubernetes-preserve-unknown-fields": true } as const;
 

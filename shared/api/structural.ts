@@ -2,8 +2,8 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { checksOf, lengthOf, numberOf, stringOf } from "./constraints.js";
-import { refuseRulesInZod, withMeta } from "./meta.js";
-import { inexpressible, KEEP_UNKNOWN, orNull, type Schema, unionOf } from "./openapi.js";
+import { refuseRulesInZod, type Schema, withMeta } from "./meta.js";
+import { inexpressible, KEEP_UNKNOWN, orNull, unionOf } from "./openapi.js";
 
 type Zod = z.core.$ZodType;
 type Child = (schema: Zod, step?: string) => Schema;

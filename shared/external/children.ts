@@ -1,9 +1,9 @@
 // The children that an external function is shown, and those that it asks for.
 import { KindMissingError, messageOf } from "../api/errors.js";
 import { kindId, type KubeObject, type Manifest, objectId, refOf, sameKind } from "../api/objects.js";
-import { prepare } from "../runtime/manifest.js";
 import { ANNOTATION_PREFIX, controllerOf, markOf } from "../protocol/marks.js";
-import type { Session } from "../runtime/session.js";
+import { prepare } from "../runtime/manifest.js";
+import type { SharedSession } from "../runtime/shared-session.js";
 import { plain } from "../util/terminal.js";
 import { badReply } from "./reply.js";
 
@@ -12,7 +12,7 @@ const OWNER_LABEL = `${ANNOTATION_PREFIX}owner-uid`;
 
 /** In a fixed order, and never older than the key's own writes. */
 export async function currentChildren(
-  session: Session,
+  session: SharedSession,
   { metadata: { uid } }: KubeObject,
   signal: AbortSignal,
 ): Promise<KubeObject[]> {
@@ -55,7 +55,7 @@ export async function currentChildren(
 
 /** Makes each of a reply's children ready to apply, or throws if any one would be refused on this side. */
 export async function checkedChildren(
-  session: Session,
+  session: SharedSession,
   primary: KubeObject,
   given: Manifest[],
   signal: AbortSignal,

@@ -4,15 +4,15 @@ import { toSignedMillis } from "../api/duration.js";
 import { TerminalError } from "../api/errors.js";
 import type { RunResult } from "../api/function.js";
 import { type KubeObject, objectId, refOf } from "../api/objects.js";
-import { sessionOf } from "../runtime/context.js";
+import { sessionOf } from "../runtime/shared-session.js";
 import { stringifyExact } from "../util/exact-json.js";
 import { plain } from "../util/terminal.js";
 import { checkedChildren, currentChildren } from "./children.js";
-import type { Endpoint, Program } from "./define.js";
 import { post } from "./endpoint.js";
 import { masked } from "./mask.js";
 import { execute, Stderr } from "./program.js";
 import { parseReply, type Reply } from "./reply.js";
+import type { Endpoint, Program } from "./target.js";
 
 const MAX_LINE = 2000;
 

@@ -2,8 +2,8 @@
 import http, { type IncomingMessage } from "node:http";
 import https from "node:https";
 import { messageOf } from "../api/errors.js";
-import type { Endpoint } from "./define.js";
 import { readReply } from "./reply.js";
+import type { Endpoint } from "./target.js";
 
 /** Resolves to the body of a 2xx. A redirect is not followed: the request may hold Secrets. */
 export async function post(

@@ -4,11 +4,12 @@ import { once } from "node:events";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { finished } from "node:stream/promises";
+import { systemClock } from "../adapters/clock.js";
 import { reasonOf } from "../api/errors.js";
 import { afterExit, KILL_GROUP } from "../util/after-exit.js";
 import { scratchDir } from "../util/scratch.js";
-import type { Program } from "./define.js";
 import { readReply } from "./reply.js";
+import type { Program } from "./target.js";
 
 /** The worker's other variables hold its credentials. */
 const INHERITED = ["PATH", "HOME", "TZ", "LANG", "LC_ALL"];
@@ -89,15 +90,15 @@ async function ask(
     kill();
     for (const stream of child.stdio) stream?.destroy();
   };
-  let linger: NodeJS.Timeout | undefined;
+  let cancelLinger: (() => void) | undefined;
   // What it left in the background would hold the pipes open.
   child.once("exit", () => {
     if (killed) return;
     kill();
-    linger = setTimeout(() => {
+    cancelLinger = systemClock.after(LINGER_MS, () => {
       const error = new Error(`${name} exited, but left a daemon that holds its stdout or stderr open`);
       for (const stream of [child.stdout, child.stderr]) stream.destroy(error);
-    }, LINGER_MS);
+    });
   });
   signal.addEventListener("abort", end);
   child.stderr.on("data", (chunk: Buffer) => stderr.add(chunk));
@@ -109,7 +110,7 @@ async function ask(
     const how = child.signalCode ? `was ended by ${child.signalCode}` : `exited with ${child.exitCode}`;
     throw new Error(`${name} ${how}; its stderr is in the worker's log`);
   } finally {
-    clearTimeout(linger);
+    cancelLinger?.();
     signal.removeEventListener("abort", end);
     end();
   }

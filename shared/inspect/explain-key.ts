@@ -1,22 +1,20 @@
 // Where one key stands: what it is doing, what it last did, and what is in its way.
 import { kindId, type KindRef, objectId, type ObjectRef, sameKind } from "../api/objects.js";
-import type { Bus } from "../adapters/nats/jetstream.js";
-import { eventConsumer, progressOf } from "../protocol/consumers.js";
-import { lastEnvelope } from "../protocol/envelope.js";
-import { readLease } from "../records/lease.js";
-import { ALIVE_MS, lastHeartbeat } from "../records/presence.js";
-import { namespaceOfToken, subjects } from "../protocol/subjects.js";
-import { decodeTimer } from "../protocol/messages.js";
-import { asMemo, type Outcome } from "../protocol/memo.js";
+import type { Bus } from "../ports/bus.js";
+import { eventConsumer } from "../protocol/consumers.js";
 import { type Grant, isGranted } from "../protocol/grants.js";
+import { asMemo, type Outcome } from "../protocol/memo.js";
+import { decodeTimer } from "../protocol/messages.js";
 import { describeScope } from "../protocol/scope.js";
-import type { Demand, Subscription } from "../protocol/subscription.js";
+import { parseSubject, subjects } from "../protocol/subjects.js";
+import { ALIVE_MS } from "../protocol/timings.js";
+import { lastEnvelope } from "../records/events.js";
+import { readLease } from "../records/lease.js";
+import { lastHeartbeat } from "../records/presence.js";
+import type { GrantedSubscription } from "./account.js";
 
 export interface Served {
-  demand: Demand;
-  revisions: Subscription[];
-  /** A list from each live forwarder. */
-  grants: Grant[][];
+  subscription: GrantedSubscription;
   forwarderAlive: boolean;
 }
 
@@ -51,8 +49,8 @@ export interface KeyExplanation {
 const LAST_DATE = 8.64e15;
 const iso = (millis: number): string => new Date(Math.max(0, Math.min(millis, LAST_DATE))).toISOString();
 
-function grantObstacle({ demand, grants }: Served, kind: KindRef, namespace: string): Obstacle | undefined {
-  const found = grants.flatMap((list) => {
+function grantObstacle({ subscription }: Served, kind: KindRef, namespace: string): Obstacle | undefined {
+  const found = subscription.inForce.lists.flatMap((list) => {
     const naming = (name: string): Grant | undefined =>
       list.find((grant) => sameKind(grant.kind, kind) && grant.namespaces.includes(name));
     return naming(namespace) ?? naming("*") ?? naming("") ?? [];
@@ -61,7 +59,7 @@ function grantObstacle({ demand, grants }: Served, kind: KindRef, namespace: str
   const grant = found.find(({ state }) => isGranted(state)) ?? found[0];
   const what = `${kindId(kind)}${namespace && ` in ${namespace}`}`;
   if (!grant || grant.state === "synced") {
-    const { selector } = demand.scope;
+    const { selector } = subscription.scope;
     const doubt = selector ? `the namespace does not match ${selector}, or ` : "";
     return {
       code: "unserved",
@@ -78,31 +76,33 @@ function grantObstacle({ demand, grants }: Served, kind: KindRef, namespace: str
 }
 
 async function notSeen(bus: Bus, object: ObjectRef): Promise<Obstacle> {
-  const anywhere = subjects.event(object).split(".").with(1, "*").join(".");
-  const found = (await bus.subjects("EVENTS", anywhere, 1)).filter((one) => one !== subjects.event(object));
-  const others = found.slice(0, 3).map((subject) => namespaceOfToken(subject.split(".")[1] ?? ""));
+  const found = (await bus.subjects("EVENTS", subjects.namesakes(object), 1)).filter(
+    (one) => one !== subjects.event(object),
+  );
+  const others = found.slice(0, 3).map(parseSubject.namespace);
   const hint = others.length > 0 ? `; there is one of that name in ${others.join(", ")}` : "";
   return { code: "not-seen", message: `the forwarder sees no ${objectId(object)}${hint}` };
 }
 
 export async function explainKey(bus: Bus, served: Served, object: ObjectRef): Promise<KeyExplanation> {
-  const { demand, revisions, forwarderAlive } = served;
+  const { subscription, forwarderAlive } = served;
+  const { revisions } = subscription;
   const { namespace } = object;
-  if (namespace && demand.scope.namespaces?.includes(namespace) === false) {
-    const message = `${namespace} is outside the function's scope, which is ${describeScope(demand.scope)}`;
+  if (namespace && subscription.scope.namespaces?.includes(namespace) === false) {
+    const message = `${namespace} is outside the function's scope, which is ${describeScope(subscription.scope)}`;
     const obstacles = [{ code: "out-of-scope" as const, message }];
-    return { object, now: iso(await bus.now()), state: "idle", interrupted: false, obstacles };
+    return { object, now: iso(await bus.serverTime()), state: "idle", interrupted: false, obstacles };
   }
 
   // These are read in the order in which work moves, and each stage is stored before the last one is acknowledged.
   // So work that is on its way cannot slip between two reads.
   const { seq, envelope } = await lastEnvelope(bus, subjects.event(object));
-  const routed = seq <= ((await progressOf(bus, eventConsumer(demand.id, object)))?.floor ?? 0);
-  const timer = await bus.last("TIMERS", subjects.timer(demand.id, object));
-  const work = await bus.last("WORK", subjects.work(demand.id, "*", object, "*"));
-  const lease = await readLease(bus, subjects.key(demand.function, object));
+  const routed = seq <= ((await bus.progressOf(eventConsumer(subscription.id, object)))?.floor ?? 0);
+  const timer = await bus.last("TIMERS", subjects.timer(subscription.id, object));
+  const work = await bus.last("WORK", subjects.work(subscription.id, "*", object, "*"));
+  const lease = await readLease(bus, subjects.key(subscription.function, object));
   const heartbeat = await lastHeartbeat(bus, revisions);
-  const now = await bus.now();
+  const now = await bus.serverTime();
 
   const memo = asMemo(lease.value);
   const afterMs = timer && decodeTimer(timer.text)?.afterMs;
@@ -112,7 +112,9 @@ export async function explainKey(bus: Bus, served: Served, object: ObjectRef): P
 
   const obstacles: Obstacle[] = [];
   const add = (code: Obstacle["code"], message: string): void => void obstacles.push({ code, message });
-  const faults = forwarderAlive ? demand.kinds.map((kind) => grantObstacle(served, kind, namespace)) : [];
+  const faults = forwarderAlive
+    ? subscription.kinds.map((kind) => grantObstacle(served, kind, namespace))
+    : [];
   if (!forwarderAlive)
     add("no-forwarder", "no forwarder is active, so changes go unseen and timers do not fire");
   // Where the primary is not served, it adds nothing that the other kinds are not either.

@@ -1,15 +1,13 @@
-// What one account's streams say of one object, for each function that has to do with its kind.
+// `sluice explain`: what one account's streams say of one object, for each function that has to do with its kind.
+import { namesKind } from "../api/kind-names.js";
 import { kindId, type KindRef, type ObjectRef, sameKind } from "../api/objects.js";
-import type { Bus } from "../adapters/nats/jetstream.js";
-import { readGrants, readSubscriptions } from "../records/control.js";
-import { lastEnvelope } from "../protocol/envelope.js";
-import { subjects } from "../protocol/subjects.js";
+import type { Bus } from "../ports/bus.js";
 import { controllerOf, markOf } from "../protocol/marks.js";
 import type { Scope } from "../protocol/scope.js";
-import { demandsOf, subscriptionId } from "../protocol/subscription.js";
+import { subjects } from "../protocol/subjects.js";
+import { lastEnvelope } from "../records/events.js";
+import { readAccount } from "./account.js";
 import { explainKey, type KeyExplanation, type Served } from "./explain-key.js";
-import { namesKind } from "../api/kind-names.js";
-import { liveForwarders, missingStreams } from "./status.js";
 
 /** As the user typed it. */
 export interface Asked {
@@ -38,28 +36,19 @@ export interface Explanation {
 }
 
 export async function readExplanation(bus: Bus, asked: Asked): Promise<Explanation> {
-  if ((await missingStreams(bus)).length > 0) return { functions: [], kinds: [] };
-  const { valid } = await readSubscriptions(bus);
-  const demands = demandsOf(valid);
-  const forwarders = await liveForwarders(bus);
+  const { subscriptions, forwarderAlive } = await readAccount(bus);
   const aliasesOf = (kind: KindRef): string[] =>
-    valid.flatMap(({ aliases }) => aliases?.[kindId(kind)] ?? []);
+    subscriptions
+      .flatMap(({ revisions }) => revisions)
+      .flatMap(({ aliases }) => aliases?.[kindId(kind)] ?? []);
   const functions: FunctionExplanation[] = [];
-  for (const demand of demands) {
-    const kinds = demand.kinds.filter((kind) =>
+  for (const subscription of subscriptions) {
+    const kinds = subscription.kinds.filter((kind) =>
       namesKind(asked.kind, { ...kind, shortNames: aliasesOf(kind) }),
     );
-    if (kinds.length === 0) continue;
-    const records = await readGrants(bus, demand.id);
-    const live = records.filter(({ forwarder }) => forwarders.has(subjects.forwarder(forwarder)));
-    const served: Served = {
-      demand,
-      revisions: valid.filter((subscription) => subscriptionId(subscription) === demand.id),
-      grants: live.map(({ grants }) => grants),
-      forwarderAlive: forwarders.size > 0,
-    };
+    const served = { subscription, forwarderAlive };
     // A forwarder that has gone still tells which kinds are cluster-scoped.
-    const grants = records.flatMap((record) => record.grants);
+    const grants = subscription.recorded.lists.flat();
     const locate = ({ apiVersion, kind }: KindRef, namespace: string, name: string): ObjectRef => {
       const global = grants.some(
         (one) => sameKind(one.kind, { apiVersion, kind }) && one.namespaces.includes(""),
@@ -75,7 +64,7 @@ export async function readExplanation(bus: Bus, asked: Asked): Promise<Explanati
   const inside = new Set(functions.filter((one) => !isOutside(one)).map((one) => one.function));
   return {
     functions: functions.filter((one) => !isOutside(one) || !inside.has(one.function)),
-    kinds: [...new Set(demands.flatMap(({ kinds }) => kinds.slice(0, 1).map(kindId)))],
+    kinds: [...new Set(subscriptions.flatMap(({ kinds }) => kinds.slice(0, 1).map(kindId)))],
   };
 }
 
@@ -85,7 +74,7 @@ async function explainObject(
   object: ObjectRef,
   locate: (kind: KindRef, namespace: string, name: string) => ObjectRef,
 ): Promise<FunctionExplanation> {
-  const { function: name, scope, kinds } = served.demand;
+  const { function: name, scope, kinds } = served.subscription;
   const primary = kinds[0] ?? object;
   const { envelope } = await lastEnvelope(bus, subjects.event(object));
   const about = { function: name, scope, object, seen: envelope?.type === "upsert" };

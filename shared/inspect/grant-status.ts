@@ -1,7 +1,7 @@
 // What a subscription is granted, and what it asked for that no running forwarder has answered.
 import { kindId } from "../api/objects.js";
 import type { Grant, GrantState } from "../protocol/grants.js";
-import type { Demand } from "../protocol/subscription.js";
+import type { MergedSubscription } from "../protocol/subscription.js";
 
 export interface GrantStatus {
   kinds: string[];
@@ -12,7 +12,7 @@ export interface GrantStatus {
 }
 
 /** Faults come first, and kinds that fare alike share an entry. */
-export function grantStatus({ kinds, scope }: Demand, grants: Grant[]): GrantStatus[] {
+export function grantStatus({ kinds, scope }: MergedSubscription, grants: Grant[]): GrantStatus[] {
   const rows: GrantStatus[] = grants
     .filter(({ namespaces }) => namespaces.length > 0)
     .map(({ kind, ...rest }) => ({ kinds: [kindId(kind)], ...rest }));

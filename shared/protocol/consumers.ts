@@ -1,17 +1,18 @@
 // The durable consumers of a subscription: one on EVENTS for each kind, and one on WORK for each lane.
 // With a consumer to itself, a kind that new code adds is delivered from the start, and never to older code.
 import { groupOf, type KindRef } from "../api/objects.js";
-import { type Subscription, subscriptionId } from "./subscription.js";
 import { digest } from "../util/hash.js";
-import { type Bus, CODES, tolerating } from "../adapters/nats/jetstream.js";
 import { subjects } from "./subjects.js";
-import { type Lane, LANES } from "../records/work.js";
+import { type Subscription, subscriptionId } from "./subscription.js";
 
-/** A message that its holder has not spoken of for this long goes to another replica. */
-const ACK_WAIT_NANOS = 4e9;
-const MAX_ACK_PENDING = 50_000;
+/**
+ * Each lane is a queue of its own, and workers serve them evenly. "fresh" has changes in quiet namespaces, "busy"
+ * those in namespaces that are changing fast, and "bulk" whatever a list or a resync found.
+ */
+export const LANES = ["fresh", "busy", "bulk"] as const;
+export type Lane = (typeof LANES)[number];
 
-interface ConsumerSpec {
+export interface ConsumerSpec {
   stream: "EVENTS" | "WORK";
   name: string;
   filter: string;
@@ -37,62 +38,4 @@ export function consumersOf(subscription: Subscription): ConsumerSpec[] {
 /** Those of any of a subscription's revisions, each once. */
 export function consumersOfAll(revisions: Subscription[]): ConsumerSpec[] {
   return [...new Map(revisions.flatMap(consumersOf).map((consumer) => [consumer.name, consumer])).values()];
-}
-
-export async function ensureConsumers(bus: Bus, subscription: Subscription): Promise<void> {
-  const names = async (stream: string): Promise<string[]> =>
-    (await bus.api<{ consumers: string[] | null }>(`CONSUMER.NAMES.${stream}`)).consumers ?? [];
-  const existing = { EVENTS: await names("EVENTS"), WORK: await names("WORK") };
-  for (const { stream, name, filter } of consumersOf(subscription)) {
-    if (existing[stream].includes(name)) continue;
-    await bus.api(`CONSUMER.CREATE.${stream}.${name}.${filter}`, {
-      stream_name: stream,
-      config: {
-        durable_name: name,
-        filter_subject: filter,
-        ack_policy: "explicit",
-        ack_wait: ACK_WAIT_NANOS,
-        max_ack_pending: MAX_ACK_PENDING,
-      },
-    });
-  }
-}
-
-export async function deleteConsumer(bus: Bus, { stream, name }: ConsumerSpec): Promise<void> {
-  await bus.api(`CONSUMER.DELETE.${stream}.${name}`).catch(tolerating(CODES.consumerMissing));
-}
-
-interface ConsumerInfo {
-  num_pending: number;
-  num_ack_pending: number;
-  ack_floor: { stream_seq: number };
-  delivered: { consumer_seq: number };
-}
-
-export interface Progress {
-  /** Messages not yet acknowledged. */
-  backlog: number;
-  /** Every message up to this sequence is acknowledged. Infinite when there is no backlog. */
-  floor: number;
-  /** How many deliveries it has made. */
-  delivered: number;
-}
-
-/** Undefined if there is no such consumer. */
-export async function progressOf(bus: Bus, { stream, name }: ConsumerSpec): Promise<Progress | undefined> {
-  const info = await bus
-    .api<ConsumerInfo>(`CONSUMER.INFO.${stream}.${name}`)
-    .catch(tolerating(CODES.consumerMissing));
-  if (!info) return undefined;
-  const backlog = info.num_pending + info.num_ack_pending;
-  return {
-    backlog,
-    floor: backlog === 0 ? Infinity : info.ack_floor.stream_seq,
-    delivered: info.delivered.consumer_seq,
-  };
-}
-
-export async function backlogOf(bus: Bus, consumers: ConsumerSpec[]): Promise<number> {
-  const progress = await Promise.all(consumers.map((consumer) => progressOf(bus, consumer)));
-  return progress.reduce((sum, one) => sum + (one?.backlog ?? 0), 0);
 }

@@ -1,12 +1,11 @@
-// What a message in EVENTS holds, and what never does.
+// The envelope is the body of a message in EVENTS: one state of one object. No value of a Secret is ever put in one.
 import { z } from "zod";
-import type { Bus } from "../adapters/nats/jetstream.js";
-import { isSecret, type KubeObject, type Metadata, type ObjectRef } from "../api/objects.js";
-import type { Cache } from "../ports/cache.js";
-import type { Relations } from "../runtime/router.js";
+import { isSecret, type KubeObject, type Metadata } from "../api/objects.js";
 import { isRecord, parseAs } from "../util/json.js";
 import { ANNOTATION_PREFIX } from "./marks.js";
-import { subjects } from "./subjects.js";
+
+/** The parts of metadata that tie an object to keys. */
+export type Relations = Pick<Metadata, "labels" | "annotations" | "ownerReferences">;
 
 export interface Envelope {
   v: 1;
@@ -54,7 +53,7 @@ export function relationsOf({ metadata }: KubeObject): Relations {
   };
 }
 
-/** Other annotations go too: `kubectl apply` copies a Secret's values into one. */
+/** Keeps only Sluice's own annotations, since `kubectl apply` copies a Secret's values into one. */
 function metadataOnly({ apiVersion, kind, metadata }: KubeObject): KubeObject {
   return { apiVersion, kind, metadata: { ...metadata, annotations: ownAnnotations(metadata) } };
 }
@@ -83,25 +82,4 @@ export function encodeEnvelope(envelope: Envelope, json: string, maxPayload: num
     former: [],
     object: { ...small.object, metadata: { name, namespace, uid, resourceVersion } },
   });
-}
-
-export async function lastEnvelope(bus: Bus, subject: string): Promise<{ seq: number; envelope?: Envelope }> {
-  const message = await bus.last("EVENTS", subject);
-  return { seq: message?.seq ?? 0, envelope: message && decodeEnvelope(message.text) };
-}
-
-/** EVENTS, read as the cache that all workers share. */
-export function eventCache(bus: Bus): Cache {
-  return {
-    async get(ref: ObjectRef) {
-      const { envelope } = await lastEnvelope(bus, subjects.event(ref));
-      return (
-        envelope && {
-          object: envelope.object,
-          deleted: envelope.type === "delete",
-          partial: envelope.partial,
-        }
-      );
-    },
-  };
 }

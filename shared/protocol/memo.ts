@@ -1,9 +1,10 @@
-// What a key's last run saw and wrote. It is only ever a reason to do less: without it, a run does everything.
+// The memo records what a key's last run saw and wrote, as hashes. It is stored with the key's lease, and stands in for
+// all that a controller-runtime process would keep in memory. It is only ever a reason to do less: without a memo, a
+// run reads and writes everything.
 import { z } from "zod";
-import { EventLog, shifted } from "../runtime/event-series.js";
-import { Ref } from "../runtime/router.js";
-import { StatusShare } from "../runtime/status-share.js";
+import { Ref } from "./keys.js";
 
+/** What a run knew of one object. */
 const Entry = z.object({
   ref: Ref,
   /** Its resourceVersion. Absent if the object did not exist, or was never looked at. */
@@ -26,8 +27,47 @@ const Entry = z.object({
 });
 export type Entry = z.infer<typeof Entry>;
 
+/** One Event object, and how often it has happened. Times are as in the rest of the memo. */
+const Series = z.object({
+  /** Hashes of its type and reason, and of its message. The combined Event has no message of its own. */
+  topic: z.string(),
+  message: z.string().optional(),
+  count: z.number(),
+  /** When it last happened. */
+  at: z.number(),
+  /** Absent while the limit has kept it from being created. */
+  name: z.string().optional(),
+});
+export type Series = z.infer<typeof Series>;
+
+export const EventLog = z.object({
+  /** By type, when the token bucket is full again. */
+  fullAt: z.record(z.string(), z.number()),
+  series: z.array(Series),
+});
+export type EventLog = z.infer<typeof EventLog>;
+
+/** Who holds which part of the primary's status. */
+export const StatusShare = z.object({
+  /** The function's own conditions. */
+  conditions: z.array(z.string()),
+  /** How the API server merges the list: by item; whole, and this function wrote it last; or whole, and another did. */
+  list: z.enum(["by item", "own", "other's"]),
+  /** Who has written `observedGeneration`. */
+  generation: z.enum(["nobody", "own", "other's"]),
+  /** The top-level fields and the conditions that others hold, such as "replicas" and "conditions.Ready". */
+  others: z.array(z.string()),
+});
+export type StatusShare = z.infer<typeof StatusShare>;
+
 export const Outcome = z.enum(["reconciled", "finalized", "failed", "terminal", "ignored", "gone"]);
 export type Outcome = z.infer<typeof Outcome>;
+
+/** The code that a worker runs: one revision of one subscription. */
+export interface WorkerIdentity {
+  subscription: string;
+  revision: string;
+}
 
 const Memo = z.object({
   v: z.literal(1),
@@ -88,23 +128,14 @@ export function onOwnClock(memo: Memo, storedAt: number): Memo {
   return {
     ...memo,
     objects: memo.objects.map((one) => (one.written ? { ...one, written: one.written + by } : one)),
-    eventLog: memo.eventLog && shifted(memo.eventLog, by),
+    eventLog: memo.eventLog && {
+      fullAt: Object.fromEntries(Object.entries(memo.eventLog.fullAt).map(([type, at]) => [type, at + by])),
+      series: memo.eventLog.series.map((one) => ({ ...one, at: one.at + by })),
+    },
     paced: memo.paced + by,
     last: { ...memo.last, at: memo.last.at + by },
     ended: ended + by,
   };
-}
-
-const PACE_MS = 100;
-const PACE_BURST = 100;
-
-/** How long the key must wait before it runs again. This is what slows two controllers that fight. */
-export function paceDelay(memo: Memo | undefined, now: number): number {
-  return Math.min(PACE_MS, Math.max(0, (memo?.paced ?? 0) - now - PACE_BURST * PACE_MS));
-}
-
-export function paceAfterRun(memo: Memo | undefined, now: number): number {
-  return Math.min(Math.max(memo?.paced ?? 0, now), now + PACE_BURST * PACE_MS) + PACE_MS;
 }
 
 /**

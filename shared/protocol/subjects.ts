@@ -1,7 +1,16 @@
-// Every NATS subject is built here, so that no name can add a token or a wildcard to one.
-import { groupOf, type KindRef, type ObjectRef, objectId } from "../api/objects.js";
-import type { Key } from "../runtime/router.js";
+// Every NATS subject is built and taken apart here, so that no name can add a token or a wildcard to one.
+import { unescape } from "node:querystring";
+import { groupOf, type KindRef, objectId, type ObjectRef } from "../api/objects.js";
 import { digest } from "../util/hash.js";
+import type { Key } from "./keys.js";
+
+export const STREAM_NAMES = ["EVENTS", "WORK", "TIMERS", "LEASES", "READERS", "CONTROL"] as const;
+export type StreamName = (typeof STREAM_NAMES)[number] | "HISTORY";
+
+/** In each stream's metadata. It tells a stream from an earlier one of the same name. */
+export const STREAM_ID = "sluice.id";
+/** On a message of HISTORY, its sequence in EVENTS. */
+export const SEQUENCE_HEADER = "Sluice-Sequence";
 
 const MAX_TOKEN = 253;
 const KEPT_OF_LONG = 200;
@@ -39,12 +48,12 @@ function namespaceToken(namespace: string): string {
   return namespace === "*" ? "*" : placeToken(namespace);
 }
 
-export function namespaceOfToken(text: string): string {
+function namespaceOfToken(text: string): string {
   return text === CLUSTER ? "" : text;
 }
 
 /** The group and kind tokens. */
-export function kindTokens(kind: KindRef): string {
+function kindTokens(kind: KindRef): string {
   const group = groupOf(kind);
   return `${group === "" ? "core" : group === "core" ? "=63ore" : token(group)}.${token(kind.kind)}`;
 }
@@ -54,10 +63,19 @@ function keyTokens({ namespace, name }: Key): string {
 }
 
 export const subjects = {
+  all: (stream: StreamName): string => `${stream.toLowerCase()}.>`,
+
   event: (ref: ObjectRef): string =>
     `events.${placeToken(ref.namespace)}.${kindTokens(ref)}.${token(ref.name)}`,
   events: (kind: KindRef, namespace: string): string =>
     `events.${namespaceToken(namespace)}.${kindTokens(kind)}.*`,
+  /** The objects of this kind and name, in every namespace. */
+  namesakes: (ref: ObjectRef): string => `events.*.${kindTokens(ref)}.${token(ref.name)}`,
+  allObjects: (stream: "EVENTS" | "HISTORY"): string => `${stream.toLowerCase()}.*.*.*.*`,
+  /** From a subject or filter of EVENTS to that of HISTORY, and back. */
+  inHistory: (subject: string): string => subject.replace(/^events\./, "history."),
+  inEvents: (subject: string): string => subject.replace(/^history\./, "events."),
+  historyBarrier: "history.barrier",
 
   work: (subscription: string, lane: string, key: Key, cause: string): string =>
     `work.${subscription}.${lane}.${keyTokens(key)}.${cause}`,
@@ -70,7 +88,7 @@ export const subjects = {
 
   key: (fn: string, key: Key): string => `leases.key.${fn}.${keyTokens(key)}`,
   keysIn: (fn: string, namespace = "*"): string => `leases.key.${fn}.${namespaceToken(namespace)}.*`,
-  sweep: (subscription: string): string => `leases.sweep.${subscription}`,
+  resync: (subscription: string): string => `leases.sweep.${subscription}`,
   orphans: (subscription: string): string => `leases.orphans.${subscription}`,
   hasSoftChildren: (subscription: string): string => `leases.soft.${subscription}`,
   due: (subscription: string): string => `leases.due.${subscription}`,
@@ -80,7 +98,7 @@ export const subjects = {
   recordsOf: (subscription: string): string => `leases.*.${subscription}`,
   heartbeat: (subscription: string, revision: string): string => `leases.workers.${subscription}.${revision}`,
   forwarder: (id: string): string => `leases.forwarder.${id}`,
-  scheduler: "leases.scheduler",
+  timersLeader: "leases.scheduler",
   /** Written whenever a forwarder has published a list. */
   listed: "leases.listed",
 
@@ -92,4 +110,49 @@ export const subjects = {
   subscription: (subscription: string, revision: string): string =>
     `control.subscription.${subscription}.${revision}`,
   grants: (subscription: string, forwarder: string): string => `control.grants.${subscription}.${forwarder}`,
+  /** Where NATS announces each write to a subject of CONTROL. */
+  changed: (subject: string): string => `changed.${subject}`,
+};
+
+export function streamOf(subject: string): string {
+  return subject.slice(0, subject.indexOf(".")).toUpperCase();
+}
+
+/** In `filter`, "*" stands for any one token, and ">" for one or more at the end. */
+export function matcherOf(filter: string): (subject: string) => boolean {
+  const tokens = filter
+    .split(".")
+    .map((one) => ({ "*": "[^.]+", ">": ".+" })[one] ?? one.replace(/\W/g, "\\$&"));
+  const pattern = new RegExp(`^${tokens.join("\\.")}$`);
+  return (subject) => pattern.test(subject);
+}
+
+const NAMESPACE_AT: Record<string, number> = {
+  EVENTS: 1,
+  HISTORY: 1,
+  TIMERS: 2,
+  WORK: 3,
+  LEASES: 3,
+  READERS: 3,
+};
+
+/** The parts of subjects that `subjects` has built. */
+export const parseSubject = {
+  /** Of an event, or of a key's work, timer, lease or reader. */
+  namespace: (subject: string): string =>
+    namespaceOfToken(subject.split(".")[NAMESPACE_AT[streamOf(subject)] ?? 0] ?? ""),
+  /** Of a key's lease. A name that was cut stays so. */
+  key(subject: string): Key {
+    const name = subject.split(".")[4] ?? "";
+    return {
+      namespace: this.namespace(subject),
+      name: unescape(name.replaceAll("_", ".").replaceAll("=", "%")),
+    };
+  },
+  /** Of a timer, or of a record in CONTROL. */
+  subscription: (subject: string): string => subject.split(".")[streamOf(subject) === "TIMERS" ? 1 : 2] ?? "",
+  /** Of a forwarder's lease, or of its grants. */
+  forwarder: (subject: string): string => subject.split(".")[streamOf(subject) === "LEASES" ? 2 : 3] ?? "",
+  /** For an object's subject, the filter of all objects of its kind in its namespace. */
+  siblings: (subject: string): string => `${subject.slice(0, subject.lastIndexOf("."))}.*`,
 };

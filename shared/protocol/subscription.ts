@@ -49,23 +49,25 @@ export function functionOf(id: string): string {
   return id.split("_")[0] ?? "";
 }
 
-/** What all the revisions of one subscription need together. */
-export interface Demand {
+/** All the revisions of one subscription together. There are several during a rolling update. */
+export interface MergedSubscription {
   id: string;
   function: string;
   scope: Scope;
   /** The primary kind comes first. */
   kinds: KindRef[];
+  revisions: Subscription[];
 }
 
-export function demandsOf(subscriptions: Subscription[]): Demand[] {
-  const demands = new Map<string, Demand>();
+export function mergeRevisions(subscriptions: Subscription[]): MergedSubscription[] {
+  const merged = new Map<string, MergedSubscription>();
   for (const subscription of subscriptions) {
     const id = subscriptionId(subscription);
-    const kinds = distinctKinds([...(demands.get(id)?.kinds ?? []), ...subscription.kinds]);
-    demands.set(id, { id, function: subscription.function, scope: subscription.scope, kinds });
+    const revisions = [...(merged.get(id)?.revisions ?? []), subscription];
+    const kinds = distinctKinds(revisions.flatMap((revision) => revision.kinds));
+    merged.set(id, { id, function: subscription.function, scope: subscription.scope, kinds, revisions });
   }
-  return [...demands.values()];
+  return [...merged.values()];
 }
 
 /** Each kind once, in the version that it first appears in. */

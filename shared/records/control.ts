@@ -1,11 +1,12 @@
 // CONTROL is where workers say what they need, and forwarders say what they grant. A team can write anything
 // there, so every record is parsed, bounded, and checked against the subject that it sits on.
 import { z } from "zod";
+import type { Bus } from "../ports/bus.js";
 import { Grant } from "../protocol/grants.js";
+import { encodeMessage } from "../protocol/messages.js";
+import { isOverlong, parseSubject, subjects } from "../protocol/subjects.js";
 import { Subscription, subscriptionId } from "../protocol/subscription.js";
 import { parseAs } from "../util/json.js";
-import type { Bus } from "../adapters/nats/jetstream.js";
-import { isOverlong, subjects } from "../protocol/subjects.js";
 
 const MAX_SUBSCRIPTIONS = 200;
 /** Of subscriptions, and of grants, that are read from one account. */
@@ -52,7 +53,7 @@ export async function writeGrants(
   bus: Bus,
   { subscription, forwarder, grants }: GrantsRecord,
 ): Promise<void> {
-  const seq = await bus.publish(subjects.grants(subscription, forwarder), JSON.stringify({ v: 1, grants }));
+  const seq = await bus.publish(subjects.grants(subscription, forwarder), encodeMessage({ grants }));
   if (seq !== undefined && grants.length === 0) await bus.remove("CONTROL", seq);
 }
 
@@ -61,10 +62,11 @@ const MAX_GRANTS_RECORDS = 10 * MAX_SUBSCRIPTIONS;
 /** One record for each forwarder that serves the subscription `id`, or any of them. */
 export async function readGrants(bus: Bus, id = "*"): Promise<GrantsRecord[]> {
   const { messages } = await readSome(bus, subjects.grants(id, "*"), MAX_GRANTS_RECORDS);
-  return messages.map(({ subject, text }) => {
-    const [, , subscription = "", forwarder = ""] = subject.split(".");
-    return { subscription, forwarder, grants: parseAs(Grants, text)?.grants ?? [] };
-  });
+  return messages.map(({ subject, text }) => ({
+    subscription: parseSubject.subscription(subject),
+    forwarder: parseSubject.forwarder(subject),
+    grants: parseAs(Grants, text)?.grants ?? [],
+  }));
 }
 
 async function readSome(

@@ -1,23 +1,21 @@
 // Takes a subscription out of NATS. Its grants and events are the forwarder's, which drops them once it is gone.
-import { functionOf, type Subscription } from "../protocol/subscription.js";
-import type { Bus } from "../adapters/nats/jetstream.js";
-import { consumersOfAll, deleteConsumer } from "../protocol/consumers.js";
-import { subjects } from "../protocol/subjects.js";
+import type { Bus } from "../ports/bus.js";
+import { consumersOfAll } from "../protocol/consumers.js";
+import { parseSubject, subjects } from "../protocol/subjects.js";
+import { functionOf, type MergedSubscription } from "../protocol/subscription.js";
 
 /**
  * The subscription's own record goes last, so that an attempt that is cut short can be repeated. The record of its
- * sweep goes after its work, so that a worker that starts meanwhile enqueues every key again.
+ * resync goes after its work, so that a worker that starts meanwhile enqueues every key again.
  */
-export async function forgetSubscription(bus: Bus, id: string, revisions: Subscription[]): Promise<void> {
+export async function forgetSubscription(bus: Bus, { id, revisions }: MergedSubscription): Promise<void> {
   await bus.purge("TIMERS", subjects.timersIn(id));
-  for (const consumer of consumersOfAll(revisions)) await deleteConsumer(bus, consumer);
+  for (const consumer of consumersOfAll(revisions)) await bus.deleteConsumer(consumer);
   await bus.purge("WORK", subjects.workIn(id, "*"));
 
   // A function's scopes share its memos and readers. If one remains, the forwarder purges what that is not granted.
   const fn = functionOf(id);
-  const ids = (await bus.subjects("CONTROL", subjects.subscription("*", "*"))).map(
-    (subject) => subject.split(".")[2] ?? "",
-  );
+  const ids = (await bus.subjects("CONTROL", subjects.subscription("*", "*"))).map(parseSubject.subscription);
   if (!ids.some((other) => other !== id && functionOf(other) === fn)) {
     await bus.purge("LEASES", subjects.keysIn(fn));
     await bus.purge("READERS", subjects.readersIn(fn));

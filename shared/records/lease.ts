@@ -1,22 +1,8 @@
-// A lease and the value that it guards share one record, changed only by compare-and-set.
-import { randomUUID } from "node:crypto";
-import { z } from "zod";
-import { parseAs } from "../util/json.js";
-import { pause, scoped } from "../loops/supervise.js";
-import type { Bus, Stored as Message } from "../adapters/nats/jetstream.js";
-
-/** Others may take a lease this long after its last renewal. */
-export const LEASE_MS = 5000;
-/** Its holder gives it up a little sooner. */
-const VALID_MS = 4500;
-const RENEW_MS = 1000;
-
-const Stored = z.object({
-  v: z.literal(1),
-  holder: z.string().optional(),
-  dirty: z.boolean().optional(),
-  value: z.unknown().optional(),
-});
+// A lease gives one process at a time the right to run a key, or to lead. The lease and the value that it guards share
+// one record, which is changed only by compare-and-set. So a holder that has lost its lease cannot store its value.
+import type { Bus, StoredMessage } from "../ports/bus.js";
+import { decodeLease, encodeMessage, type StoredLease } from "../protocol/messages.js";
+import { LEASE_MS, LEASE_RENEW_MS, LEASE_VALID_MS } from "../protocol/timings.js";
 
 export interface LeaseRecord {
   subject: string;
@@ -32,10 +18,6 @@ export interface LeaseRecord {
   holder?: string | undefined;
 }
 
-export function noRecord(subject: string): LeaseRecord {
-  return { subject, seq: 0, heldFor: 0, dirty: false, value: undefined, time: 0 };
-}
-
 export async function readLease(bus: Bus, subject: string): Promise<LeaseRecord> {
   return recordOf(bus, subject, await bus.last("LEASES", subject));
 }
@@ -43,13 +25,13 @@ export async function readLease(bus: Bus, subject: string): Promise<LeaseRecord>
 export async function recordOf(
   bus: Bus,
   subject: string,
-  message: Message | undefined,
+  message: StoredMessage | undefined,
 ): Promise<LeaseRecord> {
-  if (!message) return noRecord(subject);
-  const stored = parseAs(Stored, message.text);
+  if (!message) return { subject, seq: 0, heldFor: 0, dirty: false, value: undefined, time: 0 };
+  const stored = decodeLease(message.text);
   // A record that cannot be read may be a later release's lease, so it is waited out like one.
   const taken = !stored || stored.holder !== undefined;
-  const heldFor = taken ? Math.max(0, message.time + LEASE_MS - (await bus.now())) : 0;
+  const heldFor = taken ? Math.max(0, message.time + LEASE_MS - (await bus.serverTime())) : 0;
   const dirty = taken || stored.dirty === true;
   return {
     subject,
@@ -67,8 +49,8 @@ export class Lease {
   readonly #held: string;
   #seq: number;
   #validUntil = 0;
-  #expiry: NodeJS.Timeout | undefined;
-  #renewal: NodeJS.Timeout | undefined;
+  #cancelExpiry: (() => void) | undefined;
+  #cancelRenewal: (() => void) | undefined;
   #renewing: Promise<void> | undefined;
   #ending = false;
 
@@ -78,14 +60,14 @@ export class Lease {
     holder: string,
   ) {
     this.#seq = record.seq;
-    this.#held = JSON.stringify({ v: 1, holder, value: record.value });
+    this.#held = encodeMessage({ holder, value: record.value });
   }
 
   /** Resolves to undefined if the record is held by another than `holder`, or has changed since it was read. */
   static async take(
     bus: Bus,
     record: LeaseRecord,
-    holder: string = randomUUID(),
+    holder: string = bus.clock.uniqueId(),
   ): Promise<Lease | undefined> {
     if (record.heldFor > 0 && record.holder !== holder) return undefined;
     const lease = new Lease(bus, record, holder);
@@ -99,38 +81,40 @@ export class Lease {
 
   /** Throws unless the lease holds. It reads the clock, since a process that was frozen has yet to run its timers. */
   readonly assertHeld = (): void => {
-    if (performance.now() > this.#validUntil) this.#lose();
+    if (this.bus.clock.elapsed() > this.#validUntil) this.#lose();
     this.signal.throwIfAborted();
   };
 
   #lose(): void {
-    clearTimeout(this.#expiry);
-    clearTimeout(this.#renewal);
+    this.#cancelExpiry?.();
+    this.#cancelRenewal?.();
     this.#lost.abort(
       new Error("the lease was lost: NATS was out of reach, or the process was frozen or blocked"),
     );
   }
 
   async #extend(timeoutMs?: number): Promise<boolean> {
-    const sent = performance.now();
+    const sent = this.bus.clock.elapsed();
     const seq = await this.bus.publish(this.record.subject, this.#held, { expect: this.#seq, timeoutMs });
     if (seq === undefined) return false;
     this.#seq = seq;
-    this.#validUntil = sent + VALID_MS;
-    clearTimeout(this.#expiry);
-    this.#expiry = setTimeout(() => this.#lose(), this.#validUntil - performance.now()).unref();
-    this.#renewAfter(RENEW_MS);
+    this.#validUntil = sent + LEASE_VALID_MS;
+    this.#cancelExpiry?.();
+    this.#cancelExpiry = this.bus.clock.after(this.#validUntil - this.bus.clock.elapsed(), () =>
+      this.#lose(),
+    );
+    this.#renewAfter(LEASE_RENEW_MS);
     return true;
   }
 
   #renewAfter(millis: number): void {
     if (this.#ending || this.signal.aborted) return;
-    this.#renewal = setTimeout(() => void (this.#renewing = this.#renew()), millis);
+    this.#cancelRenewal = this.bus.clock.after(millis, () => void (this.#renewing = this.#renew()));
   }
 
   async #renew(): Promise<void> {
     try {
-      if (await this.#extend(RENEW_MS)) return;
+      if (await this.#extend(LEASE_RENEW_MS)) return;
       if (!(await this.#stillOurs())) return this.#lose();
     } catch {
       // Tried again until the expiry timer ends it.
@@ -148,16 +132,16 @@ export class Lease {
 
   async #stopRenewing(): Promise<void> {
     this.#ending = true;
-    clearTimeout(this.#renewal);
+    this.#cancelRenewal?.();
     await this.#renewing;
-    clearTimeout(this.#expiry);
+    this.#cancelExpiry?.();
   }
 
   /** Resolves to the record's new sequence, or to undefined if the lease is someone else's. */
-  async #leave(stored: object): Promise<number | undefined> {
+  async #leave(stored: Omit<StoredLease, "v">): Promise<number | undefined> {
     await this.#stopRenewing();
     const write = (): Promise<number | undefined> =>
-      this.bus.publish(this.record.subject, JSON.stringify({ v: 1, ...stored }), { expect: this.#seq });
+      this.bus.publish(this.record.subject, encodeMessage(stored), { expect: this.#seq });
     return (await write()) ?? ((await this.#stillOurs()) ? write() : undefined);
   }
 
@@ -174,10 +158,9 @@ export class Lease {
   }
 
   /** Runs `task`, then releases the lease with its result; or abandons the lease if it throws. */
-  async guard(task: () => Promise<unknown>): Promise<true> {
+  async guard(task: () => Promise<unknown>): Promise<void> {
     try {
       await this.release(await task());
-      return true;
     } catch (error) {
       await this.abandon();
       throw error;
@@ -187,30 +170,5 @@ export class Lease {
   /** Frees the lease and leaves the record dirty. If that fails, the lease runs out to the same effect. */
   async abandon(): Promise<void> {
     await this.#leave({ dirty: true, value: this.record.value }).catch(() => {});
-  }
-}
-
-const STANDBY_POLL_MS = 200;
-
-/** Waits for the lease on `subject`, then runs `task` with a signal that also aborts if the lease is lost. */
-export async function lead(
-  bus: Bus,
-  subject: string,
-  { signal, waiting }: { signal: AbortSignal; waiting?: () => void },
-  task: (signal: AbortSignal, lease: Lease) => Promise<void>,
-): Promise<void> {
-  while (!signal.aborted) {
-    // A term that an outage ended could not free its lease. Under the same name, the next need not wait it out.
-    const lease = await Lease.take(bus, await readLease(bus, subject), bus.id);
-    if (lease) {
-      try {
-        await scoped([signal, lease.signal], (term) => task(term.signal, lease));
-        return lease.signal.throwIfAborted();
-      } finally {
-        await lease.abandon();
-      }
-    }
-    waiting?.();
-    await pause(STANDBY_POLL_MS, signal);
   }
 }

@@ -1,13 +1,11 @@
 // A subscription outlives its workers. This is how others tell that it has none, and when it next needs one.
 import { z } from "zod";
-import { type Subscription, subscriptionId } from "../protocol/subscription.js";
-import { parseAs } from "../util/json.js";
-import type { Bus } from "../adapters/nats/jetstream.js";
+import type { Bus } from "../ports/bus.js";
 import { subjects } from "../protocol/subjects.js";
-import { publishWork } from "./work.js";
-
-/** Three heartbeats. */
-export const ALIVE_MS = 6000;
+import { type Subscription, subscriptionId } from "../protocol/subscription.js";
+import { ALIVE_MS } from "../protocol/timings.js";
+import { parseAs } from "../util/json.js";
+import { enqueue } from "./work.js";
 
 /** By the server's clock; 0 if there is none. */
 export async function lastHeartbeat(bus: Bus, revisions: Subscription[]): Promise<number> {
@@ -17,9 +15,13 @@ export async function lastHeartbeat(bus: Bus, revisions: Subscription[]): Promis
   return Math.max(0, ...beats.map((beat) => beat?.time ?? 0));
 }
 
-/** When a sweep or a search for orphans is next due, provided that the code and the streams stay the same. */
+export async function hasWorkers(bus: Bus, revisions: Subscription[]): Promise<boolean> {
+  return (await lastHeartbeat(bus, revisions)) + ALIVE_MS > (await bus.serverTime());
+}
+
+/** When a periodic task is next due, provided that the code and the streams stay the same. */
 const Due = z.object({ v: z.literal(1), at: z.number(), revision: z.string(), store: z.string() });
-type Due = z.infer<typeof Due>;
+export type Due = z.infer<typeof Due>;
 
 export async function readDue(bus: Bus, id: string): Promise<Due | undefined> {
   const message = await bus.last("LEASES", subjects.due(id));
@@ -33,9 +35,9 @@ export async function writeDue(bus: Bus, id: string, due: Due): Promise<void> {
 
 const NO_KEY = { namespace: "", name: "" };
 
-/** Adds 1 to the lag. It is work for a revision that no worker has, so the first to take it just acknowledges it. */
+/** Adds 1 to the backlog that a scaler reads. It is work for a revision that no worker has, so the first to take it just acknowledges it. */
 export function callForWorker(bus: Bus, id: string): Promise<void> {
-  return publishWork(bus, id, "fresh", { key: NO_KEY, trigger: { why: "revision", revision: "" } });
+  return enqueue(bus, id, "fresh", { key: NO_KEY, trigger: { why: "revision", revision: "" } });
 }
 
 export async function isCalledFor(bus: Bus, id: string): Promise<boolean> {

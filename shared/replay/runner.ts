@@ -1,8 +1,9 @@
 // One run of the live worker's runtime, over the store in memory.
 import { pino } from "pino";
+import { systemClock } from "../adapters/clock.js";
 import { messageOf, NotCapturedError } from "../api/errors.js";
 import type { Cache, Readers } from "../ports/cache.js";
-import type { Identity } from "../runtime/needs-run.js";
+import type { WorkerIdentity } from "../protocol/memo.js";
 import { runKey, type RunReport, type RunRequest } from "../runtime/run.js";
 import { parseExact } from "../util/exact-json.js";
 import { MemoryApi } from "./cluster/api.js";
@@ -10,7 +11,7 @@ import { handOut } from "./cluster/secrets.js";
 import type { Store } from "./cluster/store.js";
 import type { RunStep } from "./steps.js";
 
-export const SELF: Identity = { subscription: "replay", revision: "replay" };
+export const SELF: WorkerIdentity = { subscription: "replay", revision: "replay" };
 
 const SLOW_MS = 5000;
 
@@ -63,16 +64,8 @@ export class Runner {
     const api = new MemoryApi(this.store, this.options.can);
     const logs = (this.#logs = []);
     const { onSlow, timeouts = true } = this.options;
-    const slow =
-      onSlow && timeouts
-        ? setTimeout(
-            () =>
-              onSlow(
-                `${fn.name} on ${key.name} is still running; a replay waits for it in real time, up to its timeout`,
-              ),
-            SLOW_MS,
-          )
-        : undefined;
+    const warning = `${fn.name} on ${key.name} is still running; a replay waits for it in real time, up to its timeout`;
+    const cancelWarning = onSlow && timeouts ? systemClock.after(SLOW_MS, () => onSlow(warning)) : undefined;
     const report = await runKey(
       { fn, key, triggers, memo, self: SELF, dirty: false },
       {
@@ -80,16 +73,18 @@ export class Runner {
         cache: this.#cache,
         readers,
         log: this.#log,
-        now: () => new Date(now),
+        clock: {
+          now: () => now,
+          random: () => 0,
+          after: (millis, then) => (timeouts ? systemClock.after(millis, then) : () => {}),
+        },
         signal: this.#signal,
         assertHeld: () => {},
-        random: () => 0,
-        untimed: !timeouts,
         plainEvents: true,
         handOut,
       },
     );
-    clearTimeout(slow);
+    cancelWarning?.();
     const notCaptured = report.error instanceof NotCapturedError;
     return { report, writes: api.writes, logs, notCaptured };
   }

@@ -4,9 +4,11 @@ import type { SluiceFunction } from "../api/function.js";
 import { type KubeObject, objectId, type ObjectRef, refOf } from "../api/objects.js";
 import type { Readers } from "../ports/cache.js";
 import { travelling } from "../protocol/envelope.js";
-import { type Memo, paceDelay } from "../protocol/memo.js";
-import { isCovered } from "../runtime/needs-run.js";
-import { type Key, Router, type Trigger } from "../runtime/router.js";
+import type { Key, Trigger } from "../protocol/keys.js";
+import type { Memo } from "../protocol/memo.js";
+import { anyNeedsRun } from "../runtime/needs-run.js";
+import { rateLimitDelay } from "../runtime/next-run.js";
+import { Router } from "../runtime/router.js";
 import { MemoryApi } from "./cluster/api.js";
 import { masked } from "./cluster/secrets.js";
 import type { Store } from "./cluster/store.js";
@@ -143,13 +145,12 @@ export class Scheduler {
     if (!store.slot(primary) && !store.kinds.covers(primary, primary.namespace)) return this.#forget(job);
 
     const api = new MemoryApi(store, undefined);
-    let covered = true;
-    for (const trigger of triggers)
-      covered &&=
-        trigger.why === "change" &&
-        (await isCovered(trigger, store.cached(trigger.source), job.memo, SELF, { api, now: this.now }));
+    const pending = triggers.map((trigger) => ({
+      trigger,
+      cached: trigger.why === "change" ? store.cached(trigger.source) : undefined,
+    }));
 
-    if (covered) {
+    if (!(await anyNeedsRun(pending, { memo: job.memo, self: SELF, now: this.now }, (ref) => api.get(ref)))) {
       if (!job.memo) this.#forget(job);
     } else if (wokenBy && this.#jobs.size > this.#jobLimit) {
       this.#giveUp(wokenBy, "its writes keep making new objects to reconcile");
@@ -166,11 +167,11 @@ export class Scheduler {
         this.#readersOf(job),
       );
       this.#running = undefined;
-      this.#settle(job, ran, triggers[0]?.why === "timer");
+      this.#commit(job, ran, triggers[0]?.why === "timer");
     }
   }
 
-  #settle(job: Job, { report, writes, logs, notCaptured }: Ran, byTimer: boolean): void {
+  #commit(job: Job, { report, writes, logs, notCaptured }: Ran, byTimer: boolean): void {
     const { why, outcome, error, againAfterMs } = report.last;
     const { now: at, event } = this;
     const step: RunStep = {
@@ -199,7 +200,7 @@ export class Scheduler {
     if (step.againAfterMs === undefined) return;
     const verdict = this.ended ? (job.aftermath ??= new Aftermath()).judge(step, byTimer) : "goes on";
     if (verdict === "goes on")
-      this.#timers.set(job, at + Math.max(step.againAfterMs, paceDelay(job.memo, at)));
+      this.#timers.set(job, at + Math.max(step.againAfterMs, rateLimitDelay(job.memo, at)));
     else if (verdict !== "rests") this.#giveUp(job, verdict.unsettled);
   }
 

@@ -1,7 +1,7 @@
 // What a replay reports, in order. It is plain JSON, the same for the same input, and holds no Secret value.
 import type { KubeObject, ObjectRef } from "../api/objects.js";
+import type { Key } from "../protocol/keys.js";
 import type { Outcome } from "../protocol/memo.js";
-import type { Key } from "../runtime/router.js";
 
 /** An event of the input. They are numbered from 1, after the snapshot. */
 export interface EventStep {

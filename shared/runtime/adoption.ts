@@ -42,7 +42,7 @@ type Finding = { state: "absent" | "unreadable" } | { state: "present" | "in pla
 
 /** Reads the object, and makes it ready for the apply. Throws if it is someone else's, or if the primary has gone. */
 export async function inspect(session: Session, job: Application): Promise<Finding> {
-  const { fn, env, ledger } = session;
+  const { fn, env, view } = session;
   const { primary, ref, known, signal } = job;
   let live: KubeObject | undefined;
   try {
@@ -54,7 +54,7 @@ export async function inspect(session: Session, job: Application): Promise<Findi
     if (isHidden) return { state: "unreadable" };
     throw error;
   }
-  ledger.noteInspected(ref, live);
+  view.noteInspected(ref, live);
   if (!live) {
     // The garbage collector can take a child before the cache shows that its owner went.
     if (known?.child) await confirmPrimary(session, job);
@@ -74,7 +74,7 @@ export async function inspect(session: Session, job: Application): Promise<Findi
     // A child is let go by the manager that holds its ownerReference and its mark.
     job.manager = fn.name;
   } else if (isCrowded(live, job) && contains(live, job.manifest)) {
-    ledger.note(ref, live).fields = undefined;
+    view.note(ref, live).fields = undefined;
     return { state: "in place", object: live };
   } else if (job.manager !== fn.name) {
     await refuseClash(session, job, live);
@@ -83,7 +83,7 @@ export async function inspect(session: Session, job: Application): Promise<Findi
   if (job.previous !== undefined) return { state: "present", object: live };
   const previous = packFields(formerManagers(session, job, live));
   const object = await removeDropped(session, { ...job, previous, stored: live });
-  if (object !== live) ledger.noteWrite(ref, object, true);
+  if (object !== live) view.noteWrite(ref, object, true);
   job.previous = previous;
   return { state: "present", object };
 }
@@ -138,7 +138,7 @@ async function withoutPredecessor(session: Session, job: Application, live: Kube
   const sent = { metadata: { ownerReferences: job.owner === "soft" ? others : [...others, renewed] } };
   const options = { manager: SLUICE_MANAGER, precondition: { uid, resourceVersion }, signal: job.signal };
   const stored = await session.write(job.signal, () => session.env.api.patch(job.ref, sent, options));
-  session.ledger.noteWrite(job.ref, stored, true);
+  session.view.noteWrite(job.ref, stored, true);
   return stored;
 }
 

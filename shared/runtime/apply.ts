@@ -4,14 +4,13 @@ import { isDeepStrictEqual } from "node:util";
 import type { ApplyOptions } from "../api/context.js";
 import { hasCode, InvalidError, TerminalError } from "../api/errors.js";
 import { managersOf } from "../api/managed-fields.js";
-import { isSecret, type KubeObject, type Manifest, objectId } from "../api/objects.js";
+import { type KubeObject, type Manifest, objectId } from "../api/objects.js";
 import type { WriteOptions } from "../ports/kube.js";
-import { contains, essence, fingerprints } from "../protocol/fingerprint.js";
+import { essence } from "../protocol/fingerprint.js";
 import {
   BINDING,
   bindingFor,
   bindingPatch,
-  isChildOf,
   keyManagerOf,
   markOf,
   SLUICE_MANAGER,
@@ -19,6 +18,7 @@ import {
 import { type Application, confirmPrimary, inspect } from "./adoption.js";
 import { packFields } from "./field-sets.js";
 import { hashOf, prepare } from "./manifest.js";
+import { type ApplyFacts, needsWrite, ownState, type Reading } from "./needs-write.js";
 import { clearTheWay, removeDropped } from "./overwrite.js";
 import type { Session } from "./session.js";
 import { MAX_GUARDED_ATTEMPTS, patch } from "./writes.js";
@@ -36,7 +36,7 @@ export async function apply(
   { owner = "controller" }: ApplyOptions,
   signal: AbortSignal,
 ): Promise<KubeObject> {
-  const { fn, ledger } = session;
+  const { fn, view } = session;
   const ref = await session.locate(given, given.metadata, signal);
   const isPrimary = objectId(ref) === objectId(session.ref);
   if (isPrimary) owner = "none";
@@ -45,7 +45,7 @@ export async function apply(
     throw new TerminalError(`a run may apply at most ${MAX_APPLIED} objects`);
 
   return session.turns.object(ref, async () => {
-    const known = ledger.known(ref);
+    const known = view.known(ref);
     const applied = hashOf(manifest);
     const manager = owner === "none" && !isPrimary ? keyManagerOf(fn.name, session.ref) : fn.name;
     const job: Application = {
@@ -59,54 +59,41 @@ export async function apply(
       signal,
     };
 
-    const mayBeInPlace = ledger.trusted && known?.applied === applied;
-    const current = mayBeInPlace ? await ledger.peek(ref, signal) : undefined;
-    const isInPlace =
-      current !== undefined &&
-      fingerprints(current).shape === known?.shape &&
-      (!isSecret(manifest) || contains(current, manifest));
-    if (mayBeInPlace && !isInPlace) ledger.noteInspected(ref, current);
-    const stored = isInPlace
-      ? current
-      : await write(session, job, await expectation(session, job, mayBeInPlace ? { current } : undefined));
+    const facts = { manifest, hash: applied, known, trusted: view.trusted };
+    const reading = needsWrite(facts) === "read first" ? { object: await view.read(ref, signal) } : undefined;
+    let stored = needsWrite(facts, reading) === "in place" ? reading?.object : undefined;
+    if (!stored) {
+      if (reading) view.noteInspected(ref, reading.object);
+      stored = await write(session, job, await expectedState(session, job, facts, reading));
+    }
 
-    const line = ledger.note(ref, stored);
+    const tracked = view.note(ref, stored);
     const { uid } = stored.metadata;
-    line.child =
+    tracked.child =
       job.owner === "none" ? undefined : { soft: job.owner === "soft", owner: primary.metadata.uid, uid };
     const bound = await bind(session, job, stored);
-    line.applied = job.manifest === manifest && differOnlyInBinding(stored, bound) ? applied : undefined;
+    tracked.applied = job.manifest === manifest && differOnlyInBinding(stored, bound) ? applied : undefined;
     return bound;
   });
 }
 
 /** The state that the object is probably in, if an apply onto that state needs no further checks. */
-async function expectation(
-  { fn, ledger }: Session,
+async function expectedState(
+  { fn, view }: Session,
   { primary, ref, owner, known, manager }: Application,
-  justRead: { current: KubeObject | undefined } | undefined,
+  facts: ApplyFacts,
+  justRead: Reading | undefined,
 ): Promise<Precondition> {
-  const looked = justRead !== undefined || ledger.hasLookedAt(ref);
-  const seen = justRead ? justRead.current : ledger.latest(ref);
+  const reading = justRead ?? (view.hasRead(ref) ? { object: view.latest(ref) } : undefined);
   const isNewToKey = !justRead && !known?.applied && !known?.fields && !known?.child;
-  if (isNewToKey) return (looked ? seen : await ledger.glance(ref)) ? undefined : ABSENT;
-
+  if (isNewToKey) return (reading ? reading.object : await view.cached(ref)) ? undefined : ABSENT;
   // Other keys may hold fields of an object that has no owner, and only the API server says which.
-  if (manager !== fn.name) return undefined;
-  const wasAppliedAlike = owner === "none" ? !known?.child : known?.child?.soft === (owner === "soft");
-  if (!ledger.trusted || known?.fields === undefined || !wasAppliedAlike) return undefined;
-  if (looked) {
-    const isOwn = seen && (owner === "none" || isChildOf(seen, primary.metadata.uid, fn, owner === "soft"));
-    return isOwn ? { uid: seen.metadata.uid, resourceVersion: seen.metadata.resourceVersion } : undefined;
-  }
-  // The memo's version is then the one that the key's own apply left.
-  const isOwn = known.applied && (owner === "none" || known.child?.owner === primary.metadata.uid);
-  return isOwn && known.version ? { uid: known.child?.uid, resourceVersion: known.version } : undefined;
+  return manager === fn.name ? ownState(facts, { fn, uid: primary.metadata.uid, owner }, reading) : undefined;
 }
 
 /** Without a `precondition`, and after it has failed, the API server is asked what is there. */
 async function write(session: Session, job: Application, precondition: Precondition): Promise<KubeObject> {
-  const { env, ledger } = session;
+  const { env, view } = session;
   const { ref, signal } = job;
   let mayClear = true;
   for (let attempt = 1; ; attempt++) {
@@ -129,7 +116,7 @@ async function write(session: Session, job: Application, precondition: Precondit
         env.api.apply(manifest, { manager, precondition, signal }),
       );
       const demanded = manifest.metadata.resourceVersion ?? precondition?.resourceVersion;
-      ledger.noteWrite(ref, stored, precondition !== undefined && demanded === precondition.resourceVersion);
+      view.noteWrite(ref, stored, precondition !== undefined && demanded === precondition.resourceVersion);
       return await tidy(session, job, stored);
     } catch (error) {
       if (error instanceof InvalidError && mayClear) {
@@ -156,19 +143,19 @@ async function tidy(session: Session, job: Application, applied: KubeObject): Pr
   const fields = packFields(held ?? []);
   const stored =
     fields === previous ? applied : await removeDropped(session, { ...job, previous, stored: applied });
-  session.ledger.noteWrite(ref, stored, true).fields = fields;
+  session.view.noteWrite(ref, stored, true).fields = fields;
   return stored;
 }
 
 /** Whether it is worth trying again. */
 async function clear(session: Session, job: Application, refusal: InvalidError): Promise<boolean> {
-  const { env, ledger } = session;
+  const { env, view } = session;
   try {
     const stored = await env.api.get(job.ref, job.signal);
     if (!stored) return false;
-    ledger.noteInspected(job.ref, stored);
+    view.noteInspected(job.ref, stored);
     const cleared = await clearTheWay(session, { ...job, previous: job.previous ?? "", stored }, refusal);
-    if (cleared) ledger.noteWrite(job.ref, cleared, true);
+    if (cleared) view.noteWrite(job.ref, cleared, true);
     return cleared !== undefined;
   } catch {
     // The refusal says more, and the run is retried either way.
@@ -185,8 +172,8 @@ function differOnlyInBinding(applied: KubeObject, bound: KubeObject): boolean {
 
 /** Binds a child's mark to the child's uid, unless it is already. */
 async function bind(session: Session, { ref, signal }: Application, child: KubeObject): Promise<KubeObject> {
-  const { fn, ledger } = session;
-  const owner = ledger.known(ref)?.child && markOf(child.metadata, fn)?.owner.uid;
+  const { fn, view } = session;
+  const owner = view.known(ref)?.child && markOf(child.metadata, fn)?.owner.uid;
   if (!owner || child.metadata.annotations?.[BINDING] === bindingFor(child, owner)) return child;
   try {
     return await patch(session, ref, bindingPatch(child, owner), { manager: SLUICE_MANAGER, signal });

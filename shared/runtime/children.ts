@@ -10,7 +10,7 @@ type Verdict = (child: KubeObject) => string | undefined;
 
 /** Tries every candidate, so that one that cannot be deleted does not keep the others. */
 async function deleteEach(session: Session, refs: ObjectRef[], verdict: Verdict): Promise<void> {
-  const { fn, env, ledger, memo } = session;
+  const { fn, env, view, memo } = session;
   const remembered = new Map(
     refs.length > 0 ? memo?.objects.map((entry) => [objectId(entry.ref), entry]) : [],
   );
@@ -21,13 +21,13 @@ async function deleteEach(session: Session, refs: ObjectRef[], verdict: Verdict)
       const owner = child && !child.metadata.deletionTimestamp ? verdict(child) : undefined;
       if (child && owner && wasWrittenFor(child, owner, fn, remembered.get(objectId(ref)))) {
         const { uid, resourceVersion } = child.metadata;
-        ledger.note(ref, child);
+        view.note(ref, child);
         await remove(session, { ...ref, apiVersion: child.apiVersion }, { uid, resourceVersion }, env.signal);
         env.log.info(`deleted ${objectId(ref)}`);
       } else if (owner && markOf(child!.metadata, fn)) {
         env.log.info(`kept ${objectId(ref)}: it has this function's mark, but may be restored or a copy`);
       }
-      ledger.disown(ref);
+      view.disown(ref);
     } catch (error) {
       errors.push(error);
     }
@@ -45,8 +45,8 @@ function read({ fn, env }: Session, ref: ObjectRef): Promise<KubeObject | undefi
 }
 
 /** Soft-owned children that were not made for the primary with this uid. */
-export function orphansOf({ ledger }: Session, uid: string | undefined): ObjectRef[] {
-  return ledger
+export function orphansOf({ view }: Session, uid: string | undefined): ObjectRef[] {
+  return view
     .children()
     .filter(({ soft, owner }) => soft && owner !== uid)
     .map(({ ref }) => ref);
@@ -68,8 +68,8 @@ export async function deleteOrphans(session: Session, uid: string | undefined): 
 
 /** Deletes the children that this run did not apply. */
 export async function prune(session: Session, uid: string): Promise<void> {
-  const { fn, ledger } = session;
-  const left = ledger
+  const { fn, view } = session;
+  const left = view
     .children()
     .filter(({ ref, soft, owner }) => !session.applied.has(objectId(ref)) && (!soft || owner === uid))
     .map(({ ref }) => ref);

@@ -11,19 +11,12 @@ import { checkCondition } from "./conditions.js";
 import type { EventRecorder } from "./events.js";
 import { wakesReaders } from "./router.js";
 import type { Session } from "./session.js";
+import { SESSION, share } from "./shared-session.js";
 import { patch, remove } from "./writes.js";
 
 export interface Reports {
   events: EventRecorder;
   conditions: Map<string, ConditionInput>;
-}
-
-/** Registered, since a function may come from another copy of this package than the one that runs it. */
-const SESSION = Symbol.for("kube-sluice.session");
-
-/** The run behind a `ctx`, for Sluice's own adapters. */
-export function sessionOf(ctx: Context): Session {
-  return (ctx as unknown as { [SESSION]: () => Session })[SESSION]();
 }
 
 export function createContext(
@@ -32,11 +25,11 @@ export function createContext(
   reports: Reports,
   run: { readonly signal: AbortSignal },
 ): Context {
-  const { fn, env, ledger, turns } = session;
+  const { fn, env, view, turns } = session;
   const context = {
     log: env.log,
-    now: env.now,
-    [SESSION]: () => session,
+    now: () => new Date(env.clock.now()),
+    [SESSION]: () => share(session),
 
     // Code that wakes from a freeze can run before the lease's own timer has.
     get signal() {
@@ -60,7 +53,7 @@ export function createContext(
       const ref = await session.locate(kind, at, signal);
       if (wakesReaders(fn, ref)) await registerReader(session, ref);
       return turns.object(ref, async () => {
-        const { object } = ledger.note(ref, await ledger.peek(ref, signal));
+        const { object } = view.note(ref, await view.read(ref, signal));
         if (!object) session.missed.set(objectId(ref), ref);
         return object && session.handOut(object);
       });
@@ -77,7 +70,7 @@ export function createContext(
       };
       return turns.list(kind, async () => {
         const objects = await env.api.list(kind, { ...scope, signal });
-        ledger.noteList({ kind, ...scope }, objects, primary.metadata.uid);
+        view.noteList({ kind, ...scope }, objects, primary.metadata.uid);
         return objects.map((object) => session.handOut(object));
       });
     },
@@ -103,7 +96,7 @@ export function createContext(
       const ref = await session.locate(target, target.metadata, signal);
       await turns.object(ref, async () => {
         // Without a uid of its own, the target is whichever object the run has seen under that name.
-        const uid = target.metadata.uid ?? ledger.latest(ref)?.metadata.uid;
+        const uid = target.metadata.uid ?? view.latest(ref)?.metadata.uid;
         await remove(session, ref, { uid }, signal).catch((error: unknown) => {
           if (!hasCode(error, 409)) throw error;
         });
@@ -125,10 +118,10 @@ export function createContext(
 }
 
 /** Registering comes before reading, or a change in between would wake nobody. */
-async function registerReader({ reads, memo, ledger, env }: Session, ref: ObjectRef): Promise<void> {
+async function registerReader({ reads, memo, view, env }: Session, ref: ObjectRef): Promise<void> {
   const id = objectId(ref);
   if (reads.has(id)) return;
-  if (!ledger.trusted || !memo?.objects.some((entry) => entry.read && objectId(entry.ref) === id))
+  if (!view.trusted || !memo?.objects.some((entry) => entry.read && objectId(entry.ref) === id))
     await env.readers.add(ref);
   reads.set(id, ref);
 }

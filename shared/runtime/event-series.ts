@@ -1,38 +1,18 @@
 // Counts and limits a primary's Events as client-go's recorder does. Its state is in the key's memo, since any replica
 // may make the next run. No I/O.
-import { z } from "zod";
 import type { EventInput } from "../api/context.js";
+import type { EventLog, Series } from "../protocol/memo.js";
 import { digestJson } from "../util/hash.js";
+import { TokenBucket } from "../util/token-bucket.js";
 
 /** A token bucket for each type: a burst, and then one Event every five minutes. */
-const BURST = 25;
-const REFILL_MS = 5 * 60_000;
+const LIMIT = new TokenBucket(25, 5 * 60_000);
 /** From the tenth message of one reason on, the Events are combined into one, until ten minutes pass without any. */
 const MAX_SIMILAR = 10;
 const SIMILAR_MS = 10 * 60_000;
 /** The API server's default. An Event that is not refreshed is deleted after this long. */
 const EVENT_TTL_MS = 3_600_000;
 const MAX_SERIES = 50;
-
-/** One Event object, and how often it has happened. Times are as in the rest of the memo. */
-const Series = z.object({
-  /** Hashes of its type and reason, and of its message. The combined Event has no message of its own. */
-  topic: z.string(),
-  message: z.string().optional(),
-  count: z.number(),
-  /** When it last happened. */
-  at: z.number(),
-  /** Absent while the limit has kept it from being created. */
-  name: z.string().optional(),
-});
-export type Series = z.infer<typeof Series>;
-
-export const EventLog = z.object({
-  /** By type, when the token bucket is full again. */
-  fullAt: z.record(z.string(), z.number()),
-  series: z.array(Series),
-});
-export type EventLog = z.infer<typeof EventLog>;
 
 /** Counts `event` in `log`. Gives its series and message, or undefined if it is over the limit. */
 export function count(
@@ -55,8 +35,8 @@ export function count(
   series.at = now;
   log.series = [...log.series.filter((one) => one !== series), series].slice(-MAX_SERIES);
 
-  const fullAt = Math.max(log.fullAt[type] ?? 0, now) + REFILL_MS;
-  if (fullAt - now > BURST * REFILL_MS) return undefined;
+  const fullAt = LIMIT.tryTake(log.fullAt[type] ?? 0, now);
+  if (fullAt === undefined) return undefined;
   log.fullAt[type] = fullAt;
   return { series, message: isCombined ? `(combined from similar events): ${message}` : message };
 }
@@ -65,11 +45,4 @@ export function count(
 export function carriedOver(log: EventLog | undefined, now: number): EventLog {
   const series = log?.series.filter(({ at }) => now - at < EVENT_TTL_MS) ?? [];
   return { fullAt: { ...log?.fullAt }, series: series.map((one) => ({ ...one })) };
-}
-
-export function shifted({ fullAt, series }: EventLog, byMs: number): EventLog {
-  return {
-    fullAt: Object.fromEntries(Object.entries(fullAt).map(([type, at]) => [type, at + byMs])),
-    series: series.map((one) => ({ ...one, at: one.at + byMs })),
-  };
 }

@@ -2,8 +2,9 @@
 import type { EventInput } from "../api/context.js";
 import { hasCode, messageOf } from "../api/errors.js";
 import { type KubeObject, kubeTime } from "../api/objects.js";
+import type { EventLog, Series } from "../protocol/memo.js";
 import { digestJson } from "../util/hash.js";
-import { count, type EventLog, type Series } from "./event-series.js";
+import { count } from "./event-series.js";
 import type { Session } from "./session.js";
 
 const MAX_EVENTS = 25;
@@ -40,10 +41,15 @@ export class EventRecorder {
 
     const event = { type, reason, message: String(given).slice(0, MAX_MESSAGE) };
     const log = env.plainEvents ? { fullAt: {}, series: [] } : this.log;
-    const counted = count(log, event, env.now().getTime());
+    const counted = count(log, event, env.clock.now());
     if (!counted) return;
     const { series, message } = counted;
-    const occurrence = { ...event, message, count: series.count, lastTimestamp: kubeTime(env.now()) };
+    const occurrence = {
+      ...event,
+      message,
+      count: series.count,
+      lastTimestamp: kubeTime(new Date(env.clock.now())),
+    };
     const send = (): Promise<unknown> =>
       this.#send(id, series, occurrence, isRepeat).catch((error: unknown) =>
         env.log.warn(`the Event ${reason} was not recorded: ${messageOf(error)}`),
@@ -73,7 +79,9 @@ export class EventRecorder {
         if (error.code === 403 && isRepeat) return;
       }
     }
-    const suffix = Buffer.from(digestJson([id, fn.name, env.now()]), "base64url").toString("hex");
+    const suffix = Buffer.from(digestJson([id, fn.name, new Date(env.clock.now())]), "base64url").toString(
+      "hex",
+    );
     const event = {
       ...EVENT,
       metadata: { name: `${fn.name}.${suffix}`, namespace },

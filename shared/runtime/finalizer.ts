@@ -1,3 +1,4 @@
+// The function's finalizer on its primaries.
 import { hasCode } from "../api/errors.js";
 import type { KubeObject } from "../api/objects.js";
 import { finalizerOf } from "../protocol/marks.js";
@@ -14,9 +15,9 @@ export function holdsFinalizer({ metadata }: KubeObject, fn: string): boolean {
  * resourceVersion, so no other controller's finalizer is lost or brought back.
  */
 export async function setFinalizer(session: Session, uid: string, wanted: boolean): Promise<void> {
-  const { fn, env, ledger, ref } = session;
+  const { fn, env, view, ref } = session;
   for (let attempt = 1; ; attempt++) {
-    const current = ledger.latest(ref);
+    const current = view.latest(ref);
     if (current?.metadata.uid !== uid || holdsFinalizer(current, fn.name) === wanted) return;
     const { resourceVersion, deletionTimestamp } = current.metadata;
     if (wanted && deletionTimestamp) return;
@@ -30,7 +31,7 @@ export async function setFinalizer(session: Session, uid: string, wanted: boolea
         env.api.patch(ref, sent, { manager: fn.name, signal: env.signal }),
       );
       // Removing the last finalizer of a dying object deletes it, though the answer still shows it.
-      ledger.noteWrite(ref, deletionTimestamp && others.length === 0 ? undefined : stored, true);
+      view.noteWrite(ref, deletionTimestamp && others.length === 0 ? undefined : stored, true);
       return;
     } catch (error) {
       if (!hasCode(error, 404, 409) || attempt > MAX_CONFLICTS) throw error;

@@ -4,12 +4,11 @@ import { toSignedMillis } from "../api/duration.js";
 import { TerminalError } from "../api/errors.js";
 import type { SluiceFunction } from "../api/function.js";
 import { type KubeObject, objectId, refOf } from "../api/objects.js";
-import { ENDED } from "../loops/supervise.js";
 import { checkedCopy, isRecord } from "../util/json.js";
+import { ENDED } from "../util/signals.js";
 import { createContext, type Reports } from "./context.js";
 import type { Session } from "./session.js";
 
-const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 const MAX_FIELDS_NAMED = 5;
 
 export interface Returned {
@@ -17,7 +16,7 @@ export interface Returned {
   requeueAfterMs?: number;
 }
 
-/** An AbortController that is made only if its signal is asked for. It is the dearest part of a run that does little. */
+/** An AbortController that is made only if its signal is asked for. Making one is a large part of a short run's cost. */
 class LazyAbort {
   #controller: AbortController | undefined;
   #reason: unknown;
@@ -46,9 +45,8 @@ export async function invoke(
   const run = new LazyAbort();
   let stop: (reason: Error) => void;
   const follow = (): void => stop(env.signal.reason as Error);
-  const limit = Math.min(fn.timeoutMs, MAX_TIMEOUT_MS);
-  const expire = (): void => stop(new Error(`the run timed out after ${limit / 1000} s`));
-  const timer = env.untimed ? undefined : setTimeout(expire, limit);
+  const expire = (): void => stop(new Error(`the run timed out after ${fn.timeoutMs / 1000} s`));
+  const cancelTimeout = env.clock.after(fn.timeoutMs, expire);
   env.signal.addEventListener("abort", follow);
   try {
     const result = await new Promise((resolve, reject) => {
@@ -63,16 +61,16 @@ export async function invoke(
   } catch (error) {
     throw withLargeIntegers(error, session, primary);
   } finally {
-    clearTimeout(timer);
+    cancelTimeout();
     env.signal.removeEventListener("abort", follow);
     run.abort(ENDED);
   }
 }
 
 /** JavaScript's own errors about a bigint do not say where it came from. */
-function withLargeIntegers(error: unknown, { ledger }: Session, primary: KubeObject): unknown {
+function withLargeIntegers(error: unknown, { view }: Session, primary: KubeObject): unknown {
   if (!(error instanceof TypeError) || !error.message.includes("BigInt")) return error;
-  const fields = [primary, ...ledger.seen()].flatMap((object) =>
+  const fields = [primary, ...view.seen()].flatMap((object) =>
     bigIntPaths(object).map((path) => `${path} of ${objectId(refOf(object))}`),
   );
   if (fields.length === 0) return error;

@@ -18,7 +18,7 @@ const BASE64 = z.base64();
 
 /** The manifest as it is sent. Throws if it must not be. */
 export function prepare(
-  session: Session,
+  session: Pick<Session, "fn" | "ref">,
   primary: KubeObject,
   given: Manifest,
   ref: ObjectRef,

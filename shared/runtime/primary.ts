@@ -6,10 +6,9 @@ import type { KubeObject } from "../api/objects.js";
 import { compileSelector } from "../api/selector.js";
 import { validated } from "../api/validate.js";
 import type { Cached } from "../ports/cache.js";
-import type { Memo, Outcome } from "../protocol/memo.js";
+import type { EventLog, Memo, Outcome } from "../protocol/memo.js";
 import { deleteOrphans, orphansOf, prune } from "./children.js";
 import type { Reports } from "./context.js";
-import type { EventLog } from "./event-series.js";
 import { EventRecorder } from "./events.js";
 import { holdsFinalizer, setFinalizer } from "./finalizer.js";
 import { invoke, type Returned } from "./invoke.js";
@@ -40,7 +39,7 @@ export async function advance(
   progress: Progress,
   cached: Cached | undefined,
 ): Promise<Outcome> {
-  const { fn, ledger, ref } = session;
+  const { fn, view, ref } = session;
   let primary = await load(session, cached ?? (await session.env.cache.get(ref)));
   if (!primary) {
     await deleteOrphans(session, undefined);
@@ -52,7 +51,7 @@ export async function advance(
 
   if (!fn.finalize || isWanted(primary)) {
     await setFinalizer(session, uid, fn.finalize !== undefined);
-    primary = ledger.latest(ref);
+    primary = view.latest(ref);
     if (primary?.metadata.uid !== uid) return "ignored";
   }
   progress.primary = primary;
@@ -71,18 +70,18 @@ export async function advance(
   // until a run has had its chance to adopt them: one that applies children, and waits for nothing.
   const isWaiting =
     progress.requeueAfterMs !== undefined ||
-    [...session.missed.values()].some((missed) => !ledger.latest(missed));
+    [...session.missed.values()].some((missed) => !view.latest(missed));
   if (session.applied.size > 0 && !isWaiting) await deleteOrphans(session, uid);
   return "reconciled";
 }
 
 /** The primary, if there is one. The cache does not decide that where children may have to be deleted. */
 async function load(session: Session, cached: Cached | undefined): Promise<KubeObject | undefined> {
-  const { ledger, env, ref, memo } = session;
-  const buried = cached?.deleted && ledger.trusted && (!memo?.uid || memo.uid === cached.object.metadata.uid);
-  let primary = buried ? undefined : await ledger.peek(ref, env.signal, cached);
+  const { view, env, ref, memo } = session;
+  const buried = cached?.deleted && view.trusted && (!memo?.uid || memo.uid === cached.object.metadata.uid);
+  let primary = buried ? undefined : await view.read(ref, env.signal, cached);
   if (orphansOf(session, primary?.metadata.uid).length > 0) primary = await env.api.get(ref, env.signal);
-  return ledger.note(ref, primary).object;
+  return view.note(ref, primary).object;
 }
 
 /** An invalid spec never blocks `finalize`. */
@@ -109,7 +108,7 @@ async function call(
     )),
     conditions: new Map(),
   };
-  const isSecondRun = session.memo?.editedSpec === true && !session.ledger.hasChanged(session.ref);
+  const isSecondRun = session.memo?.editedSpec === true && !session.view.hasChanged(session.ref);
   const report = async (returned?: Returned): Promise<void> => {
     const conditions = [...reports.conditions.values()];
     if (returned?.status || conditions.length > 0) progress.given = { status: returned?.status, conditions };
@@ -120,7 +119,7 @@ async function call(
       generation = raised;
     } else if (raised !== undefined) {
       progress.editedSpec = true;
-      session.ledger.runAgainFor(session.ref);
+      session.view.runAgainFor(session.ref);
     }
     progress.status = await writeStatus(session, {
       uid: primary.metadata.uid,
@@ -147,11 +146,11 @@ async function call(
 
 /** The primary's generation, if the run's own writes to its spec, and nothing else, have raised it. */
 async function generationAfterOwnEdit(
-  { env, ledger, ref }: Session,
+  { env, view, ref }: Session,
   seen: KubeObject,
 ): Promise<number | undefined> {
-  const generation = ledger.latest(ref)?.metadata.generation;
-  if (generation === seen.metadata.generation || !ledger.known(ref)?.seen) return undefined;
+  const generation = view.latest(ref)?.metadata.generation;
+  if (generation === seen.metadata.generation || !view.known(ref)?.seen) return undefined;
   const { custom, statusSubresource } = await env.api.resource(ref, env.signal);
   return custom && statusSubresource ? generation : undefined;
 }

@@ -1,54 +1,20 @@
-// From a change of an object to the keys that it concerns. No I/O.
+// From a change of an object to the keys that it concerns: the rules of `for`, `owns` and `map`. No I/O.
 import { z } from "zod";
 import type { SluiceFunction } from "../api/function.js";
-import { type KubeObject, type Metadata, refOf, sameKind } from "../api/objects.js";
+import { type KubeObject, refOf, sameKind } from "../api/objects.js";
 import { compileSelector } from "../api/selector.js";
+import type { Relations } from "../protocol/envelope.js";
+import type { ChangeTrigger, Key, Wake } from "../protocol/keys.js";
 import { controllerOf, finalizerOf, markOf } from "../protocol/marks.js";
 
-/** One primary of a function. `namespace` is "" at cluster scope. */
-export const Key = z.object({ namespace: z.string().max(63), name: z.string() });
-export type Key = z.infer<typeof Key>;
-
-export const Ref = z.object({
-  apiVersion: z.string(),
-  kind: z.string(),
-  namespace: z.string(),
-  name: z.string(),
-});
-
-const Change = z.object({
-  why: z.literal("change"),
-  source: Ref,
-  /** "marked" and "soft" are children that the function may have to delete. */
-  role: z.enum(["primary", "child", "marked", "soft", "watched", "read"]),
-  /** For a child, the uid of the primary that it names. */
-  owner: z.string().optional(),
-  listed: z.boolean().optional(),
-});
-export type Change = z.infer<typeof Change>;
-
-/** Why a key is looked at. A change or a revision leads to a run only if the last run has not covered it. */
-export const Trigger = z.discriminatedUnion("why", [
-  Change,
-  z.object({ why: z.literal("revision"), revision: z.string() }),
-  z.object({ why: z.enum(["timer", "resync"]) }),
-]);
-export type Trigger = z.infer<typeof Trigger>;
-
-export interface Wake {
-  key: Key;
-  trigger: Trigger;
-}
-
-/** The parts of metadata that tie an object to keys. */
-export type Relations = Pick<Metadata, "labels" | "annotations" | "ownerReferences">;
+export type ChangeWake = Wake & { trigger: ChangeTrigger };
 
 export interface Observation {
   object: KubeObject;
   deleted: boolean;
   former: Relations[];
   /** By apiVersion, what a `map` gets in place of `object`. Undefined if that is not to be had. */
-  views?: Map<string, KubeObject | undefined>;
+  forMaps?: Map<string, KubeObject | undefined>;
 }
 
 const Mapped = z.array(z.object({ name: z.string().min(1), namespace: z.string().optional() }));
@@ -72,16 +38,13 @@ export class Router {
   }
 
   /** All but the keys that read the object, which only their runs know of. */
-  route(
-    { object, deleted, former, views }: Observation,
-    primaryIsNamespaced: boolean,
-  ): (Wake & { trigger: Change })[] {
+  route({ object, deleted, former, forMaps }: Observation, primaryIsNamespaced: boolean): ChangeWake[] {
     const { fn } = this;
     const source = refOf(object);
-    const wakes = new Map<string, Wake & { trigger: Change }>();
+    const wakes = new Map<string, ChangeWake>();
     const wake = (
       { namespace = source.namespace, name }: Partial<Key> & { name: string },
-      role: Change["role"],
+      role: ChangeTrigger["role"],
       owner?: string,
     ): void => {
       const key = { namespace: primaryIsNamespaced ? namespace : "", name };
@@ -103,12 +66,12 @@ export class Router {
 
     for (const { kind, map } of fn.watches) {
       if (!map || !sameKind(kind, object)) continue;
-      // A view may be of a later state than the event.
-      const view = views?.get(kind.apiVersion);
-      const viewed = view
-        ? [view, ...[object.metadata, ...former].map((was) => withRelations(view, was))]
+      // That object may be of a later state than the event.
+      const own = forMaps?.get(kind.apiVersion);
+      const ownStates = own
+        ? [own, ...[object.metadata, ...former].map((was) => withRelations(own, was))]
         : [];
-      for (const state of views?.has(kind.apiVersion) ? viewed : states) {
+      for (const state of forMaps?.has(kind.apiVersion) ? ownStates : states) {
         try {
           const keys = Mapped.safeParse(map(structuredClone(state))).data;
           if (!keys) throw new Error("map must return an array of { name, namespace? }");

@@ -2,23 +2,20 @@
 import { messageOf, TerminalError } from "../api/errors.js";
 import type { SluiceFunction } from "../api/function.js";
 import { objectId } from "../api/objects.js";
-import { backoff } from "../loops/supervise.js";
 import type { Cached } from "../ports/cache.js";
-import { type Entry, type Memo, type Outcome, paceAfterRun } from "../protocol/memo.js";
+import type { Key, Trigger } from "../protocol/keys.js";
+import type { Entry, Memo, Outcome, WorkerIdentity } from "../protocol/memo.js";
 import { PrimaryGone } from "./adoption.js";
 import { carriedOver } from "./event-series.js";
-import type { Identity } from "./needs-run.js";
+import { countRun, nextRun } from "./next-run.js";
 import { advance, type Given, type Progress } from "./primary.js";
-import type { Key, Trigger } from "./router.js";
 import { type Environment, Session } from "./session.js";
 
-const FIRST_RETRY_MS = 5;
-const LAST_RETRY_MS = 1_000_000;
 const MAX_ERROR_LENGTH = 1024;
 
 export interface RunRequest {
   fn: SluiceFunction;
-  self: Identity;
+  self: WorkerIdentity;
   key: Key;
   triggers: Trigger[];
   /** What the cache had of the primary after those triggers came, if it has just been read. */
@@ -43,11 +40,11 @@ export async function runKey(request: RunRequest, env: Environment): Promise<Run
   const session = new Session(fn, request.key, env, memo, request.dirty);
   for (const trigger of triggers) {
     if (trigger.why === "change" && trigger.owner && (trigger.role === "soft" || trigger.role === "marked")) {
-      session.ledger.suspect(trigger.source, { soft: trigger.role === "soft", owner: trigger.owner });
+      session.view.suspect(trigger.source, { soft: trigger.role === "soft", owner: trigger.owner });
     }
   }
 
-  const at = env.now().getTime();
+  const at = env.clock.now();
   const progress: Progress = {
     eventLog: carriedOver(memo?.eventLog, at),
     countsRepeats: triggers.some(
@@ -70,7 +67,12 @@ export async function runKey(request: RunRequest, env: Environment): Promise<Run
 
   const uid = progress.primary?.metadata.uid;
   const sameObject = uid === undefined || memo?.uid === undefined || uid === memo.uid;
-  const failures = outcome === "failed" ? (sameObject ? (memo?.failures ?? 0) : 0) + 1 : 0;
+  const ending = {
+    outcome,
+    failures: (sameObject && memo?.failures) || 0,
+    requeueAfterMs: progress.requeueAfterMs,
+  };
+  const { failures, againAfterMs } = nextRun(ending, env.clock.random());
   const last: Memo["last"] = {
     at,
     why: describe(triggers),
@@ -79,22 +81,19 @@ export async function runKey(request: RunRequest, env: Environment): Promise<Run
       outcome === "failed" || outcome === "terminal"
         ? messageOf(error).slice(0, MAX_ERROR_LENGTH)
         : undefined,
-    againAfterMs:
-      failures > 0
-        ? Math.ceil(backoff(failures, FIRST_RETRY_MS, LAST_RETRY_MS, env.random))
-        : progress.requeueAfterMs,
+    againAfterMs,
   };
-  const objects = await settleReaders(
+  const objects = await updateReaders(
     session,
     triggers,
-    await session.ledger.entries(fn.prune || last.error !== undefined),
+    await session.view.entries(fn.prune || last.error !== undefined),
   );
 
   // While the cache still shows a deleted primary, the memo is what keeps the next run from believing it.
   if (outcome === "gone" && (await env.cache.get(session.ref))?.deleted !== false)
     return { last, memo: undefined };
-  const unsure = session.unsure || (!session.ledger.trusted && outcome === "failed") || undefined;
-  const paced = paceAfterRun(memo, at);
+  const unsure = session.unsure || (!session.view.trusted && outcome === "failed") || undefined;
+  const paced = countRun(memo, at);
   return {
     last,
     error,
@@ -118,13 +117,13 @@ export async function runKey(request: RunRequest, env: Environment): Promise<Run
       failures,
       paced,
       last,
-      ended: env.now().getTime(),
+      ended: env.clock.now(),
     },
   };
 }
 
 /** Unregisters the key from the objects that it no longer reads, and marks those that it does. */
-async function settleReaders(
+async function updateReaders(
   { reads, memo, env }: Session,
   triggers: Trigger[],
   entries: Entry[],

@@ -1,30 +1,28 @@
-// What the parts of one run share.
+// The state of one run, which `ctx` and the steps around the function share.
+import type { Logger } from "pino";
 import { ApiError } from "../api/errors.js";
 import type { SluiceFunction } from "../api/function.js";
 import { type KindRef, type KubeObject, objectId, type ObjectRef } from "../api/objects.js";
 import type { Cache, Readers } from "../ports/cache.js";
+import type { Clock } from "../ports/clock.js";
 import type { KubeApi } from "../ports/kube.js";
+import type { Key } from "../protocol/keys.js";
 import type { Memo } from "../protocol/memo.js";
-import type { Logger } from "../telemetry/log.js";
 import { wireCopy } from "../util/json.js";
-import type { Key } from "./router.js";
 import { Turns } from "./turns.js";
-import { Ledger } from "./view.js";
+import { RunView } from "./view.js";
 
+/** The ports of one run. A worker gives real ones, and replay and the test kit give their own. */
 export interface Environment {
   api: KubeApi;
   cache: Cache;
   readers: Readers;
   log: Logger;
-  now: () => Date;
+  clock: Pick<Clock, "now" | "after" | "random">;
   /** Aborts when the run must stop: its lease is lost, or the process is leaving. */
   signal: AbortSignal;
   /** Throws if the lease no longer holds. */
   assertHeld: () => void;
-  /** For the jitter of retries. Defaults to `Math.random`. */
-  random?: () => number;
-  /** Lifts the function's time limit. */
-  untimed?: boolean;
   /** Records each Event that is new to the key as it is given, with no counting and no limit. */
   plainEvents?: boolean;
   /** Makes the function's own copy of an object. Defaults to a plain one. */
@@ -33,7 +31,7 @@ export interface Environment {
 
 export class Session {
   readonly ref: ObjectRef;
-  readonly ledger: Ledger;
+  readonly view: RunView;
   /** Objects that this run has applied, and those that it is registered as a reader of. */
   readonly applied = new Set<string>();
   readonly reads = new Map<string, ObjectRef>();
@@ -50,10 +48,10 @@ export class Session {
     dirty: boolean,
   ) {
     this.ref = { apiVersion: fn.for.apiVersion, kind: fn.for.kind, ...key };
-    this.ledger = new Ledger(fn, this.ref, env, memo?.objects ?? [], !dirty && !memo?.unsure);
+    this.view = new RunView(fn, this.ref, env, memo?.objects ?? [], !dirty && !memo?.unsure);
   }
 
-  /** Whether some write may have landed without the ledger knowing. */
+  /** Whether some write may have landed without the view knowing. */
   get unsure(): boolean {
     return this.#unanswered > 0;
   }
@@ -80,7 +78,7 @@ export class Session {
 
   /** Reads the primary from the API server. */
   async reread(): Promise<KubeObject | undefined> {
-    return this.ledger.note(this.ref, await this.env.api.get(this.ref, this.env.signal)).object;
+    return this.view.note(this.ref, await this.env.api.get(this.ref, this.env.signal)).object;
   }
 
   /** Fills in the primary's namespace where the kind has namespaces and none is given. */

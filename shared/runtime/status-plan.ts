@@ -3,13 +3,22 @@ import type { ConditionInput } from "../api/context.js";
 import { isDefinedKind } from "../api/kind.js";
 import { managersOf } from "../api/managed-fields.js";
 import type { KindRef, KubeObject } from "../api/objects.js";
-import { isRecord, wireCopy } from "../util/json.js";
-import { conditionFor, conditionSchemaOf, conditionsIn, fieldOf, fit, idOf } from "./conditions.js";
-import { type StoredCondition, withConditions } from "./conditions.js";
-import { isLeftOver, overlay, rootField, without } from "./field-sets.js";
-import { contains } from "../protocol/fingerprint.js";
 import type { FieldSchema } from "../ports/kube.js";
-import { statusPart, type StatusShare } from "./status-share.js";
+import { contains } from "../protocol/fingerprint.js";
+import type { StatusShare } from "../protocol/memo.js";
+import { isRecord, wireCopy } from "../util/json.js";
+import {
+  conditionFor,
+  conditionSchemaOf,
+  conditionsIn,
+  fieldOf,
+  fit,
+  idOf,
+  type StoredCondition,
+  withConditions,
+} from "./conditions.js";
+import { isLeftOver, overlay, rootField, without } from "./field-sets.js";
+import { statusPart } from "./status-share.js";
 
 export type Status = Record<string, unknown>;
 

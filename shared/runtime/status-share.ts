@@ -1,22 +1,10 @@
 // Which part of a primary's status is this function's. Other controllers may write the same status, and each keeps
 // its own conditions. The answer comes from `managedFields`. No I/O.
-import { z } from "zod";
 import type { FieldManager } from "../api/managed-fields.js";
+import type { StatusShare } from "../protocol/memo.js";
 import { isRecord } from "../util/json.js";
 import { conditionsIn, idOf } from "./conditions.js";
 import { type Field, fieldsIn, rootField } from "./field-sets.js";
-
-export const StatusShare = z.object({
-  /** The function's own conditions. */
-  conditions: z.array(z.string()),
-  /** How the API server merges the list: by item; whole, and this function wrote it last; or whole, and another did. */
-  list: z.enum(["by item", "own", "other's"]),
-  /** Who has written `observedGeneration`. */
-  generation: z.enum(["nobody", "own", "other's"]),
-  /** The top-level fields and the conditions that others hold, such as "replicas" and "conditions.Ready". */
-  others: z.array(z.string()),
-});
-export type StatusShare = z.infer<typeof StatusShare>;
 
 /** Without `managers`, as in a replay, all is the function's. `remembered` are the conditions that it has set. */
 export function shareOf(

@@ -37,9 +37,9 @@ const statusOf = ({ status }: KubeObject): Status => (isRecord(status) ? status 
 /** Resolves to what the memo should keep. */
 export async function writeStatus(session: Session, report: StatusReport): Promise<Memo["status"]> {
   const { uid, given, conditions, succeeded } = report;
-  const { fn, env, ledger, ref } = session;
+  const { fn, env, view, ref } = session;
   const last = session.memo?.uid === uid ? session.memo.status : undefined;
-  const trusted = ledger.trusted ? last : undefined;
+  const trusted = view.trusted ? last : undefined;
   if (!given && conditions.length === 0) return trusted;
 
   const resource = await env.api.resource(ref, env.signal);
@@ -51,13 +51,13 @@ export async function writeStatus(session: Session, report: StatusReport): Promi
   const { conditions: returned, ...fields } = given ?? {};
   const fieldsHash = given ? digestJson(Object.keys(fields).length ? fields : null) : (trusted?.fields ?? "");
   // Leaves out the schema, so that it means the same on every replica.
-  const settled = ({ status }: KubeObject): string =>
+  const writeHash = ({ status }: KubeObject): string =>
     digestJson([fieldsHash, succeeded, generation, conditions, returned, status]);
 
   for (let attempt = 1, refused = false; ; attempt++) {
-    let current = ledger.latest(ref);
+    let current = view.latest(ref);
     if (current?.metadata.uid !== uid) return undefined;
-    if (trusted?.settled === settled(current)) return trusted;
+    if (trusted?.settled === writeHash(current)) return trusted;
 
     // Who holds what is known for as long as the status is as this function left it.
     let share = trusted?.stored === digestJson(current.status) ? trusted.share : undefined;
@@ -73,7 +73,7 @@ export async function writeStatus(session: Session, report: StatusReport): Promi
     const input = {
       ...report,
       kind: fn.for,
-      now: env.now(),
+      now: new Date(env.clock.now()),
       generation: refused && !schema ? undefined : generation,
     };
     const plan = planStatus(input, statusOf(current), share, schema);
@@ -100,7 +100,7 @@ export async function writeStatus(session: Session, report: StatusReport): Promi
       }
       return {
         fields: fieldsHash,
-        settled: settled(current),
+        settled: writeHash(current),
         stored: digestJson(current.status),
         share,
         applied,
@@ -139,14 +139,14 @@ async function apply(
   guarded: boolean,
   options: WriteOptions,
 ): Promise<KubeObject> {
-  const { env, ledger, ref } = session;
+  const { env, view, ref } = session;
   const { uid, resourceVersion, name, namespace } = current.metadata;
   const metadata = { uid, ...(guarded && { resourceVersion }), name, namespace };
   const manifest = { apiVersion: ref.apiVersion, kind: ref.kind, metadata, status };
   const written = await session.write(env.signal, () => env.api.apply(manifest, options));
   // A write of the status explains no change to the rest, which is all that wakes a primary's key.
-  if (!guarded) ledger.note(ref, written);
-  ledger.noteWrite(ref, written, true);
+  if (!guarded) view.note(ref, written);
+  view.noteWrite(ref, written, true);
   return written;
 }
 
@@ -156,11 +156,11 @@ async function patch(
   status: unknown,
   options: WriteOptions,
 ): Promise<KubeObject> {
-  const { env, ledger, ref } = session;
+  const { env, view, ref } = session;
   const { uid, resourceVersion } = current.metadata;
   const sent = { metadata: { uid, resourceVersion }, status };
   const written = await session.write(env.signal, () => env.api.patch(ref, sent, options));
-  ledger.noteWrite(ref, written, true);
+  view.noteWrite(ref, written, true);
   return written;
 }
 

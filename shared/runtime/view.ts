@@ -1,7 +1,7 @@
 // One run's view of the cluster: where each read comes from, and what the run has seen and written.
 //
 // The memo lets a later event be skipped if it shows a state that the function has "seen". That holds only if every
-// look that the run took at the object agrees with that state, or with one that the run's own writes led on from.
+// read that the run made of the object agrees with that state, or with one that the run's own writes led on from.
 import type { SluiceFunction } from "../api/function.js";
 import {
   hasReached,
@@ -15,6 +15,7 @@ import {
 } from "../api/objects.js";
 import { compileSelector } from "../api/selector.js";
 import type { Cache, Cached } from "../ports/cache.js";
+import type { Clock } from "../ports/clock.js";
 import type { KubeApi } from "../ports/kube.js";
 import { fingerprints } from "../protocol/fingerprint.js";
 import type { Entry } from "../protocol/memo.js";
@@ -23,7 +24,8 @@ import { declaredKinds } from "../protocol/subscription.js";
 /** How long a write is remembered while the cache has nothing of the object, as may be so for ever. */
 const UNCACHED_WRITE_MS = 15 * 60_000;
 
-interface Line extends Pick<Entry, "ref" | "applied" | "fields" | "written" | "child"> {
+/** What this run knows of one object. It becomes an entry of the memo. */
+interface Tracked extends Pick<Entry, "ref" | "applied" | "fields" | "written" | "child"> {
   /** The newest state known; undefined if the object does not exist. */
   object: KubeObject | undefined;
   /** The object changed under the run, so the function may have acted on an earlier state. */
@@ -39,18 +41,18 @@ export interface ListScope {
   selector: string;
 }
 
-export class Ledger {
+export class RunView {
   readonly #before: Map<string, Entry>;
-  readonly #lines = new Map<string, Line>();
+  readonly #tracked = new Map<string, Tracked>();
   readonly #declared: KindRef[];
   readonly #lists: { scope: ListScope; isInScope: (object: KubeObject) => boolean }[] = [];
-  /** Listed objects that have no line. Most never need one, and so stay out of the memo. */
+  /** Listed objects that are not tracked. Most never need to be, and so stay out of the memo. */
   readonly #listed = new Map<string, KubeObject>();
 
   constructor(
     fn: SluiceFunction,
     private readonly primary: ObjectRef,
-    private readonly ports: { api: KubeApi; cache: Cache; now: () => Date },
+    private readonly ports: { api: KubeApi; cache: Cache; clock: Pick<Clock, "now"> },
     before: Entry[],
     /** False if the last run may have written more than `before` says. */
     readonly trusted: boolean,
@@ -66,23 +68,23 @@ export class Ledger {
 
   /** What is known of an object from this run, or else from earlier ones. */
   known(ref: ObjectRef): Entry | undefined {
-    const line = this.#lines.get(objectId(ref));
-    return line ? entryOf(line) : this.#before.get(objectId(ref));
+    const tracked = this.#tracked.get(objectId(ref));
+    return tracked ? entryOf(tracked) : this.#before.get(objectId(ref));
   }
 
   /** The newest state that this run has seen. */
   latest(ref: ObjectRef): KubeObject | undefined {
     const id = objectId(ref);
-    return this.#lines.get(id)?.object ?? this.#listed.get(id);
+    return this.#tracked.get(id)?.object ?? this.#listed.get(id);
   }
 
   seen(): KubeObject[] {
-    return [...this.#listed.values(), ...[...this.#lines.values()].flatMap(({ object }) => object ?? [])];
+    return [...this.#listed.values(), ...[...this.#tracked.values()].flatMap(({ object }) => object ?? [])];
   }
 
-  /** Whether this run has looked at the object, be it there or not. */
-  hasLookedAt(ref: ObjectRef): boolean {
-    return this.#lines.has(objectId(ref)) || this.#listed.has(objectId(ref));
+  /** Whether this run has read the object, be it there or not. */
+  hasRead(ref: ObjectRef): boolean {
+    return this.#tracked.has(objectId(ref)) || this.#listed.has(objectId(ref));
   }
 
   /** Whether this run has found the object, status aside, otherwise than the last one left it. */
@@ -91,7 +93,7 @@ export class Ledger {
   }
 
   /** The object, from the cache if that is at least as new as all that the key knows. Notes nothing. */
-  async peek(ref: ObjectRef, signal: AbortSignal, alreadyRead?: Cached): Promise<KubeObject | undefined> {
+  async read(ref: ObjectRef, signal: AbortSignal, alreadyRead?: Cached): Promise<KubeObject | undefined> {
     if (this.trusted && this.isDeclared(ref)) {
       const cached = alreadyRead ?? (await this.ports.cache.get(ref));
       const whole =
@@ -102,51 +104,51 @@ export class Ledger {
   }
 
   /** What the cache has of the object, however old, and perhaps only its metadata. Notes nothing. */
-  async glance(ref: ObjectRef): Promise<KubeObject | undefined> {
+  async cached(ref: ObjectRef): Promise<KubeObject | undefined> {
     const cached = this.isDeclared(ref) ? await this.ports.cache.get(ref) : undefined;
     return cached?.deleted ? undefined : cached?.object;
   }
 
   #isCurrent(ref: ObjectRef, { metadata }: KubeObject): boolean {
     const before = this.#before.get(objectId(ref));
-    const looked = this.hasLookedAt(ref);
-    if (!looked && !before) return true;
-    const version = looked ? this.latest(ref)?.metadata.resourceVersion : before?.version;
+    const wasRead = this.hasRead(ref);
+    if (!wasRead && !before) return true;
+    const version = wasRead ? this.latest(ref)?.metadata.resourceVersion : before?.version;
     return version !== undefined && hasReached(metadata.resourceVersion, version);
   }
 
   /** Notes a state that the function has read. If it had seen another, someone else has changed the object. */
-  note(ref: ObjectRef, object: KubeObject | undefined): Line {
-    const line = this.#lineOf(ref);
-    if (!line) return this.#open(ref, object, this.#wasMissed(object));
-    if (!isSameVersion(line.object, object)) {
-      const [was, is] = [line.object, object].map((state) => state && fingerprints(state));
-      if (was?.shape !== is?.shape) Object.assign(line, { overtaken: true, applied: undefined });
+  note(ref: ObjectRef, object: KubeObject | undefined): Tracked {
+    const tracked = this.#find(ref);
+    if (!tracked) return this.#open(ref, object, this.#wasMissed(object));
+    if (!isSameVersion(tracked.object, object)) {
+      const [was, is] = [tracked.object, object].map((state) => state && fingerprints(state));
+      if (was?.shape !== is?.shape) Object.assign(tracked, { overtaken: true, applied: undefined });
       else if (was?.whole !== is?.whole)
-        line[objectId(ref) === objectId(this.primary) ? "statusOvertaken" : "overtaken"] = true;
+        tracked[objectId(ref) === objectId(this.primary) ? "statusOvertaken" : "overtaken"] = true;
     }
-    return update(line, ref, object);
+    return update(tracked, ref, object);
   }
 
   /** Notes a state that only Sluice has read, if it bears on what the function has seen. */
   noteInspected(ref: ObjectRef, object: KubeObject | undefined): void {
-    if (this.hasLookedAt(ref) || this.#wasMissed(object)) this.note(ref, object);
+    if (this.hasRead(ref) || this.#wasMissed(object)) this.note(ref, object);
   }
 
   /**
    * Notes the answer to a write. With `explained`, the write is known to be all that changed the object since the
-   * run last looked. Otherwise the answer may carry someone else's change along.
+   * run last read it. Otherwise the answer may carry someone else's change along.
    */
-  noteWrite(ref: ObjectRef, object: KubeObject | undefined, explained: boolean): Line {
-    let line = this.#lineOf(ref);
-    if (!line) {
-      line = this.#open(ref, object, !explained && this.#wasMissed(object));
-    } else if (!isSameVersion(line.object, object)) {
-      line.overtaken ||= !explained;
-      if (shapeOf(line.object) !== shapeOf(object)) line.applied = undefined;
+  noteWrite(ref: ObjectRef, object: KubeObject | undefined, explained: boolean): Tracked {
+    let tracked = this.#find(ref);
+    if (!tracked) {
+      tracked = this.#open(ref, object, !explained && this.#wasMissed(object));
+    } else if (!isSameVersion(tracked.object, object)) {
+      tracked.overtaken ||= !explained;
+      if (shapeOf(tracked.object) !== shapeOf(object)) tracked.applied = undefined;
     }
-    line.written = this.ports.now().getTime();
-    return update(line, ref, object);
+    tracked.written = this.ports.clock.now();
+    return update(tracked, ref, object);
   }
 
   /** Notes a list's result. It also says that no other object in its scope exists. */
@@ -159,8 +161,7 @@ export class Ledger {
       const isChild =
         this.isDeclared(ref) && object.metadata.ownerReferences?.some(({ uid }) => uid === owner);
       const isListedAgain = isSameVersion(this.#listed.get(id), object);
-      if (isChild || this.#before.has(id) || (this.hasLookedAt(ref) && !isListedAgain))
-        this.note(ref, object);
+      if (isChild || this.#before.has(id) || (this.hasRead(ref) && !isListedAgain)) this.note(ref, object);
       else if (!isListedAgain && this.#wasMissed(object)) this.note(ref, object);
       else if (this.isDeclared(ref)) this.#listed.set(id, object);
     }
@@ -173,8 +174,8 @@ export class Ledger {
 
   /** Lets the event of the object's newest state wake the key, although this run knows of that state. */
   runAgainFor(ref: ObjectRef): void {
-    const line = this.#lineOf(ref);
-    if (line) line.overtaken = true;
+    const tracked = this.#find(ref);
+    if (tracked) tracked.overtaken = true;
   }
 
   /** Whether an earlier list of this run would have had an object that the run now meets for the first time. */
@@ -182,19 +183,27 @@ export class Ledger {
     return object !== undefined && this.#lists.some(({ isInScope }) => isInScope(object));
   }
 
-  #lineOf(ref: ObjectRef): Line | undefined {
+  #find(ref: ObjectRef): Tracked | undefined {
     const id = objectId(ref);
     const listed = this.#listed.get(id);
     this.#listed.delete(id);
-    return listed ? this.#open(ref, listed, false) : this.#lines.get(id);
+    return listed ? this.#open(ref, listed, false) : this.#tracked.get(id);
   }
 
-  #open(ref: ObjectRef, object: KubeObject | undefined, overtaken: boolean): Line {
+  #open(ref: ObjectRef, object: KubeObject | undefined, overtaken: boolean): Tracked {
     const { applied, fields, child, shape, written } = this.#before.get(objectId(ref)) ?? {};
     const isIntact = object && applied !== undefined && fingerprints(object).shape === shape;
-    const line = { ref, object, child, written, fields, applied: isIntact ? applied : undefined, overtaken };
-    this.#lines.set(objectId(ref), line);
-    return update(line, ref, object);
+    const tracked = {
+      ref,
+      object,
+      child,
+      written,
+      fields,
+      applied: isIntact ? applied : undefined,
+      overtaken,
+    };
+    this.#tracked.set(objectId(ref), tracked);
+    return update(tracked, ref, object);
   }
 
   /** Remembers a child that an event has revealed, such as one made by a run that crashed. */
@@ -206,23 +215,23 @@ export class Ledger {
 
   /** Takes an object off the list of children. */
   disown(ref: ObjectRef): void {
-    const known = this.#lines.get(objectId(ref)) ?? this.#before.get(objectId(ref));
+    const known = this.#tracked.get(objectId(ref)) ?? this.#before.get(objectId(ref));
     if (known) known.child = undefined;
   }
 
   children(): { ref: ObjectRef; soft: boolean; owner: string }[] {
-    return [...new Map<string, Line | Entry>([...this.#before, ...this.#lines]).values()].flatMap(
+    return [...new Map<string, Tracked | Entry>([...this.#before, ...this.#tracked]).values()].flatMap(
       ({ ref, child }) => (child ? [{ ref, ...child }] : []),
     );
   }
 
   /** What the next run should know. `keepChildren` keeps those that this run left alone, to be pruned later. */
   async entries(keepChildren: boolean): Promise<Entry[]> {
-    const entries = [...this.#lines.values()]
+    const entries = [...this.#tracked.values()]
       .filter(({ ref, applied, fields, child }) => this.isDeclared(ref) || applied || fields || child)
       .map(entryOf);
     for (const [id, entry] of this.#before) {
-      if (this.#lines.has(id)) continue;
+      if (this.#tracked.has(id)) continue;
       const { read, ...kept } = entry;
       // A list that lacked the object has seen something else than the entry says.
       if (entry.version !== undefined && this.#lists.some(({ scope }) => reaches(scope, entry.ref)))
@@ -240,12 +249,12 @@ export class Ledger {
     const [has, wrote] = [cached?.object.metadata.resourceVersion ?? "", version ?? ""];
     if (cached && hasReached(has, wrote)) return false;
     // An earlier state may still be on its way to a cache that has none, or one whose version has no order.
-    return isOlder(has, wrote) || this.ports.now().getTime() - written < UNCACHED_WRITE_MS;
+    return isOlder(has, wrote) || this.ports.clock.now() - written < UNCACHED_WRITE_MS;
   }
 }
 
-function update(line: Line, ref: ObjectRef, object: KubeObject | undefined): Line {
-  return Object.assign(line, { ref, object }, !object && { child: undefined, fields: undefined });
+function update(tracked: Tracked, ref: ObjectRef, object: KubeObject | undefined): Tracked {
+  return Object.assign(tracked, { ref, object }, !object && { child: undefined, fields: undefined });
 }
 
 function reaches({ kind, namespace }: ListScope, ref: ObjectRef): boolean {
@@ -266,7 +275,16 @@ function shapeOf(object: KubeObject | undefined): string | undefined {
   return object && fingerprints(object).shape;
 }
 
-function entryOf({ ref, applied, fields, written, child, object, overtaken, statusOvertaken }: Line): Entry {
+function entryOf({
+  ref,
+  applied,
+  fields,
+  written,
+  child,
+  object,
+  overtaken,
+  statusOvertaken,
+}: Tracked): Entry {
   const { shape, whole } = object ? fingerprints(object) : {};
   const version = object?.metadata.resourceVersion;
   const seen = !overtaken;

@@ -18,24 +18,24 @@ export async function patch(
   sent: Patch,
   options: Pick<WriteOptions, "manager" | "subresource"> & { signal: AbortSignal },
 ): Promise<KubeObject> {
-  const { env, ledger } = session;
+  const { env, view } = session;
   const { signal } = options;
   const ownVersion = versionIn(sent);
   for (let attempt = 1; ; attempt++) {
-    const seen = ledger.isDeclared(ref) ? ledger.latest(ref)?.metadata.resourceVersion : undefined;
+    const seen = view.isDeclared(ref) ? view.latest(ref)?.metadata.resourceVersion : undefined;
     const guarded = seen !== undefined && ownVersion === undefined && attempt <= MAX_GUARDED_ATTEMPTS;
     const precondition = guarded ? { resourceVersion: seen } : undefined;
     try {
       const stored = await session.write(signal, () =>
         env.api.patch(ref, sent, { ...options, precondition }),
       );
-      ledger.noteWrite(ref, stored, guarded || (seen !== undefined && ownVersion === seen));
+      view.noteWrite(ref, stored, guarded || (seen !== undefined && ownVersion === seen));
       return stored;
     } catch (error) {
       if (!guarded || !hasCode(error, 409)) throw error;
       const live = await env.api.get(ref, signal).catch(() => null);
       if (live === null) attempt = MAX_GUARDED_ATTEMPTS;
-      else ledger.note(ref, live);
+      else view.note(ref, live);
     }
   }
 }
@@ -53,14 +53,14 @@ export async function remove(
   preconditions: { uid?: string; resourceVersion?: string },
   signal: AbortSignal,
 ): Promise<void> {
-  const { env, ledger } = session;
-  const seen = ledger.latest(ref);
+  const { env, view } = session;
+  const seen = view.latest(ref);
   const left = await session.write(signal, () => env.api.delete(ref, { ...preconditions, signal }));
   const explained = !left || (seen !== undefined && isDeepStrictEqual(undeleted(seen), undeleted(left)));
-  ledger.noteWrite(ref, left, explained);
+  view.noteWrite(ref, left, explained);
   // A primary that is kept by a finalizer has yet to be finalized.
   const isNewlyDeleted = left && !seen?.metadata.deletionTimestamp;
-  if (isNewlyDeleted && objectId(ref) === objectId(session.ref)) ledger.runAgainFor(ref);
+  if (isNewlyDeleted && objectId(ref) === objectId(session.ref)) view.runAgainFor(ref);
 }
 
 /** The object without what a delete writes. */

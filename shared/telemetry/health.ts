@@ -2,7 +2,7 @@
 // Not alive: a server answers but this process has stopped hearing its part, which a restart can cure.
 import { describeGrant, type Grant, isGranted, isRest } from "../protocol/grants.js";
 import { functionOf } from "../protocol/subscription.js";
-import type { Account, Pulse, Served, Vitals } from "./vitals.js";
+import type { AccountVitals, LastContact, FunctionVitals, Vitals } from "./vitals.js";
 
 /** Each loop gives up and tries again within its patience. After this many, that has plainly not helped. */
 const ATTEMPTS_BEFORE_RESTART = 3;
@@ -14,8 +14,7 @@ export interface Finding {
 }
 
 export interface Surroundings {
-  /** Beats when the API server has answered. */
-  api: Pulse;
+  api: LastContact;
   draining: boolean;
 }
 
@@ -43,20 +42,19 @@ function withAdmission({ admission }: Vitals, ofWork: Finding[]): Finding[] {
   return findings;
 }
 
-function silence({ steadySince, silentMs, message }: Pulse): string {
-  const how = steadySince === undefined ? "no answer yet" : `silent for ${Math.floor(silentMs / 1000)} s`;
+function silence({ hasAnswered, silentMs, message }: LastContact): string {
+  const how = !hasAnswered ? "no answer yet" : `silent for ${Math.floor(silentMs / 1000)} s`;
   return message ? `${how}: ${message}` : how;
 }
 
 /** Silence counts only for as long as the server has been answering, so an outage restarts nothing. */
-function isStuck(pulse: Pulse, server: Pulse): boolean {
-  const answeringMs = server.isUp ? performance.now() - (server.steadySince ?? Infinity) : 0;
-  return Math.min(pulse.silentMs, answeringMs) > ATTEMPTS_BEFORE_RESTART * pulse.patienceMs;
+function isStuck(contact: LastContact, server: LastContact): boolean {
+  return Math.min(contact.silentMs, server.steadyMs) > ATTEMPTS_BEFORE_RESTART * contact.patienceMs;
 }
 
-function ofAccounts(accounts: Account[]): Finding[] {
-  const problemOf = ({ nats, term }: Account): string | undefined =>
-    nats.isUp ? term.message : silence(nats);
+function ofAccounts(accounts: AccountVitals[]): Finding[] {
+  const problemOf = ({ nats, leadership }: AccountVitals): string | undefined =>
+    nats.isUp ? leadership.message : silence(nats);
   // While any team is served, another's trouble is its own.
   const level = accounts.every(problemOf) ? "unready" : "degraded";
   return accounts.flatMap((account): Finding[] => {
@@ -69,7 +67,7 @@ function ofAccounts(accounts: Account[]): Finding[] {
   });
 }
 
-function ofFunction(served: Served): Finding[] {
+function ofFunction(served: FunctionVitals): Finding[] {
   const { nats } = served.account;
   if (!nats.isUp) return [];
   const who = `function ${served.name}`;
@@ -77,10 +75,10 @@ function ofFunction(served: Served): Finding[] {
   const grants = served.grants();
   return [
     ...[...served.consumers]
-      .filter(([, pulse]) => !pulse.isUp)
-      .map(([name, pulse]): Finding => {
-        const level = isStuck(pulse, nats) ? "stuck" : "unready";
-        return { level, text: `${who}: consumer ${name}: ${silence(pulse)}` };
+      .filter(([, contact]) => !contact.isUp)
+      .map(([name, contact]): Finding => {
+        const level = isStuck(contact, nats) ? "stuck" : "unready";
+        return { level, text: `${who}: consumer ${name}: ${silence(contact)}` };
       }),
     ...(grants
       ? ofGrants(who, grants)
@@ -97,7 +95,7 @@ function ofGrants(who: string, grants: Grant[]): Finding[] {
     }));
 }
 
-function ofWatches({ watches }: Vitals, api: Pulse): Finding[] {
+function ofWatches({ watches }: Vitals, api: LastContact): Finding[] {
   const all = [...watches];
   // One kind can hang on its own webhook or aggregated server, and a restart would then only hurt the others.
   const stuck = all

@@ -1,8 +1,6 @@
 // The logger of every command: JSON for machines, and one line an entry for people.
 import { type Logger, type LoggerOptions, pino, stdSerializers, stdTimeFunctions } from "pino";
 
-export type { Logger };
-
 export const LOG_LEVELS = ["trace", "debug", "info", "warn", "error", "fatal", "silent"] as const;
 export const LOG_FORMATS = ["json", "pretty"] as const;
 

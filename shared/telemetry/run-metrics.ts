@@ -1,8 +1,8 @@
 // A worker's metrics, under the names and labels that controller-runtime gives them.
 import { Histogram, type Registry } from "prom-client";
-import { pause, scoped } from "../loops/supervise.js";
+import { scoped } from "../util/signals.js";
 import { counter, gauge, type Labels, type Sample } from "./instruments.js";
-import type { Meter, Served, Vitals } from "./vitals.js";
+import type { FunctionVitals, Meter, Vitals } from "./vitals.js";
 
 const BUCKETS = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800];
 const RESULTS = ["success", "error", "requeue_after"];
@@ -13,16 +13,18 @@ const CONTROLLER = ["controller"];
 const QUEUE = ["name", "controller"];
 const queue = (name: string): Labels => ({ name, controller: name });
 
-export function runMetrics(registry: Registry, vitals: Vitals): Pick<Meter, "dequeued" | "running"> {
+export function runMetrics(registry: Registry, vitals: Vitals): Pick<Meter, "running"> {
+  const { clock } = vitals;
   const histogram = (name: string, help: string, labelNames: string[]): Histogram =>
     new Histogram({ name, help, labelNames, buckets: BUCKETS, registers: [registry] });
   const perController = (name: string, help: string): ReturnType<typeof counter> =>
     counter(registry, name, help, CONTROLLER);
 
   const runs = new Set<{ fn: string; at: number }>();
-  const agesOf = ({ name }: Served): number[] =>
-    [...runs].filter(({ fn }) => fn === name).map(({ at }) => (performance.now() - at) / 1000);
-  const each = (sample: (served: Served) => Sample) => (): Sample[] => [...vitals.functions].map(sample);
+  const agesOf = ({ name }: FunctionVitals): number[] =>
+    [...runs].filter(({ fn }) => fn === name).map(({ at }) => (clock.elapsed() - at) / 1000);
+  const each = (sample: (served: FunctionVitals) => Sample) => (): Sample[] =>
+    [...vitals.functions].map(sample);
 
   // Registered before the counters, which it starts at zero: `rate` misses the first count of a new series.
   gauge(registry, "controller_runtime_max_concurrent_reconciles", "Slots for runs.", CONTROLLER, () =>
@@ -69,23 +71,22 @@ export function runMetrics(registry: Registry, vitals: Vitals): Pick<Meter, "deq
   );
 
   return {
-    dequeued(fn, queuedAt, server) {
-      const at = performance.now();
-      server.now().then(
-        (now) => wait.observe(queue(fn), Math.max(0, now - (performance.now() - at) - queuedAt) / 1000),
-        // The run meets the same fault, and reports it.
+    running(fn, queuedAt) {
+      const controller = fn.name;
+      const run = { fn: controller, at: clock.elapsed() };
+      fn.serverTime().then(
+        (now) =>
+          wait.observe(queue(controller), Math.max(0, now - (clock.elapsed() - run.at) - queuedAt) / 1000),
+        // The run meets the same failure, and reports it.
         () => {},
       );
-    },
-    running(controller) {
-      const run = { fn: controller, at: performance.now() };
       runs.add(run);
       return (last) => {
         if (!runs.delete(run)) return;
         const failed = !last || last.outcome === "failed" || last.outcome === "terminal";
         const again = last?.againAfterMs !== undefined;
         total.inc({ controller, result: failed ? "error" : again ? "requeue_after" : "success" });
-        time.observe({ controller }, (performance.now() - run.at) / 1000);
+        time.observe({ controller }, (clock.elapsed() - run.at) / 1000);
         if (failed) errors.inc({ controller });
         if (again) retries.inc(queue(controller));
         if (!last) cutShort.inc({ controller });
@@ -97,7 +98,7 @@ export function runMetrics(registry: Registry, vitals: Vitals): Pick<Meter, "deq
 
 /** A backlog that cannot be read has no sample: a zero would say that all is done. */
 function backlogs(
-  { functions }: Vitals,
+  { functions, clock }: Vitals,
   stream: "EVENTS" | "WORK",
   labels: (fn: string) => Labels,
 ): Promise<Sample[]> {
@@ -106,7 +107,7 @@ function backlogs(
     const reads = [...functions].map(async (served) =>
       samples.push([labels(served.name), await served.backlog(stream)]),
     );
-    await Promise.race([Promise.allSettled(reads), pause(BACKLOG_WAIT_MS, signal)]);
+    await Promise.race([Promise.allSettled(reads), clock.sleep(BACKLOG_WAIT_MS, signal)]);
     return samples;
   });
 }

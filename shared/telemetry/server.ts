@@ -3,15 +3,15 @@ import { once } from "node:events";
 import { createServer, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { collectDefaultMetrics, Registry } from "prom-client";
-import { messageOf, UsageError } from "../api/errors.js";
+import type { Logger } from "pino";
+import { systemClock } from "../adapters/clock.js";
 import type { KubeClient } from "../adapters/kube/client.js";
-import { pause } from "../loops/supervise.js";
+import { messageOf, UsageError } from "../api/errors.js";
 import { oneLine } from "../util/terminal.js";
 import { examine, type Finding } from "./health.js";
-import type { Logger } from "./log.js";
 import { runMetrics } from "./run-metrics.js";
 import { stateMetrics } from "./state-metrics.js";
-import { Pulse, vitals } from "./vitals.js";
+import { LastContact, type Vitals } from "./vitals.js";
 
 const PING_EVERY_MS = 2000;
 const PING_TIMEOUT_MS = 3000;
@@ -32,8 +32,8 @@ export interface Monitor {
 }
 
 /** Serves until the process ends. Throws UsageError if the address cannot be bound. */
-export async function serveTelemetry(address: Address, log: Logger): Promise<Monitor> {
-  const api = new Pulse(API_PATIENCE_MS);
+export async function serveTelemetry(address: Address, vitals: Vitals, log: Logger): Promise<Monitor> {
+  const api = new LastContact(vitals.clock, API_PATIENCE_MS);
   let draining: AbortSignal | undefined;
   const registry = new Registry();
   collectDefaultMetrics({ register: registry });
@@ -94,16 +94,16 @@ function send(response: ServerResponse, { status, body, type = "text/plain; char
 }
 
 /** A converged worker and a standby forwarder make no requests of their own to judge by. */
-async function keepPinging(kube: KubeClient, api: Pulse): Promise<void> {
+async function keepPinging(kube: KubeClient, api: LastContact): Promise<void> {
   for (;;) {
     const timeout = AbortSignal.timeout(PING_TIMEOUT_MS);
     try {
       await kube.ping(timeout);
       api.clear();
-      api.beat();
+      api.answered();
     } catch (error) {
       api.raise(timeout.aborted ? new Error(`${kube.server} did not answer in time`) : error);
     }
-    await pause(PING_EVERY_MS);
+    await systemClock.sleep(PING_EVERY_MS);
   }
 }

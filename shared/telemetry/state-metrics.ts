@@ -3,18 +3,18 @@ import type { Registry } from "prom-client";
 import { Grant, isRest } from "../protocol/grants.js";
 import { functionOf } from "../protocol/subscription.js";
 import { counter, gauge, type Labels, type Sample } from "./instruments.js";
-import { type Meter, type Pulse, type Vitals, WATCH_STATES } from "./vitals.js";
+import { type Meter, type LastContact, type Vitals, WATCH_STATES } from "./vitals.js";
 
 export function stateMetrics(
   registry: Registry,
   { accounts, functions, watches }: Vitals,
-  api: Pulse,
+  api: LastContact,
 ): Pick<Meter, "listed" | "watchFailed"> {
   gauge(registry, "sluice_api_server_up", "Whether the API server answers.", [], () => [
     [{}, Number(api.isUp)],
   ]);
   gauge(registry, "sluice_nats_up", "Whether the account's streams can be used.", ["team"], () =>
-    [...accounts].map(({ team, nats, term }) => [{ team }, Number(nats.isUp && !term.message)]),
+    [...accounts].map(({ team, nats, leadership }) => [{ team }, Number(nats.isUp && !leadership.message)]),
   );
   gauge(registry, "leader_election_master_status", "1 if active, 0 on standby.", ["name", "team"], () =>
     [...accounts].flatMap(({ team, forwarder, leading }): Sample[] =>
@@ -46,7 +46,7 @@ export function stateMetrics(
       oldest(
         "controller",
         [...functions].flatMap(({ name, consumers }) =>
-          [...consumers.values()].map((one): [string, Pulse] => [name, one]),
+          [...consumers.values()].map((one): [string, LastContact] => [name, one]),
         ),
       ),
   );
@@ -82,8 +82,8 @@ function byState(labels: Labels, grants: Grant[]): Sample[] {
   ];
 }
 
-function oldest(label: string, pulses: [value: string, pulse: Pulse][]): Sample[] {
+function oldest(label: string, contacts: [value: string, contact: LastContact][]): Sample[] {
   const ages = new Map<string, number>();
-  for (const [value, { silentMs }] of pulses) ages.set(value, Math.max(ages.get(value) ?? 0, silentMs));
+  for (const [value, { silentMs }] of contacts) ages.set(value, Math.max(ages.get(value) ?? 0, silentMs));
   return [...ages].map(([value, millis]) => [{ [label]: value }, millis / 1000]);
 }

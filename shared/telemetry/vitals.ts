@@ -1,14 +1,21 @@
-// What the running parts of this process show of themselves. Probes and metrics read it when they are asked, so
-// a process that serves neither pays only for a few assignments.
+// The `Observer` port, as state that probes and metrics read when they are asked. So a process that serves neither
+// pays only for a few assignments.
 import { ApiError, KindMissingError, messageOf, NotAuthorizedError } from "../api/errors.js";
+import type { Clock } from "../ports/clock.js";
+import type {
+  AccountObserver,
+  Contact,
+  Fault,
+  Observer,
+  ServedFunction,
+  WatchObserver,
+} from "../ports/observer.js";
 import type { Memo } from "../protocol/memo.js";
-import type { Grant } from "../protocol/grants.js";
 
 /** A heartbeat or a pull is answered every second or two. */
 const NATS_PATIENCE_MS = 5000;
 
-/** What last went wrong in a loop, until it works again. */
-export class Fault {
+export class LastFault implements Fault {
   message: string | undefined;
 
   raise(error: unknown): void {
@@ -20,25 +27,38 @@ export class Fault {
   }
 }
 
-/** Something that should be heard from regularly. Times are those of `performance.now`. */
-export class Pulse extends Fault {
-  /** The last beat or, before the first, the start. */
-  at = performance.now();
-  /** Since when it has not missed a beat. Undefined before the first. */
-  steadySince: number | undefined;
+/** When a server, a consumer or a watch last answered. */
+export class LastContact extends LastFault implements Contact {
+  /** The last answer or, before the first, the start. */
+  #at: number;
+  /** Since when it has always answered in time. Undefined before the first answer. */
+  #steadySince: number | undefined;
 
-  constructor(readonly patienceMs = NATS_PATIENCE_MS) {
+  constructor(
+    private readonly clock: Clock,
+    readonly patienceMs = NATS_PATIENCE_MS,
+  ) {
     super();
+    this.#at = clock.elapsed();
   }
 
-  readonly beat = (): void => {
-    const now = performance.now();
-    if (this.steadySince === undefined || now - this.at > this.patienceMs) this.steadySince = now;
-    this.at = now;
-  };
+  answered(): void {
+    const now = this.clock.elapsed();
+    if (this.#steadySince === undefined || this.isOverdue) this.#steadySince = now;
+    this.#at = now;
+  }
+
+  get hasAnswered(): boolean {
+    return this.#steadySince !== undefined;
+  }
 
   get silentMs(): number {
-    return performance.now() - this.at;
+    return this.clock.elapsed() - this.#at;
+  }
+
+  /** For how long it has been up. */
+  get steadyMs(): number {
+    return this.isUp ? this.clock.elapsed() - this.#steadySince! : 0;
   }
 
   get isOverdue(): boolean {
@@ -46,7 +66,7 @@ export class Pulse extends Fault {
   }
 
   get isUp(): boolean {
-    return this.steadySince !== undefined && !this.isOverdue;
+    return this.hasAnswered && !this.isOverdue;
   }
 }
 
@@ -60,34 +80,38 @@ export const WATCH_STATES = [
 ] as const;
 type WatchState = (typeof WATCH_STATES)[number];
 
-/** A watch. Its beats are pages, events, bookmarks, orderly ends and refusals. */
-export class WatchPulse extends Pulse {
+export class WatchVitals extends LastContact implements WatchObserver {
   #state: WatchState = "listing";
 
   constructor(
+    private readonly vitals: Vitals,
     readonly kind: string,
     readonly namespace: string,
     patienceMs: number,
   ) {
-    super(patienceMs);
+    super(vitals.clock, patienceMs);
   }
 
   heard(state: "listing" | "watching"): void {
     this.#state = state;
     this.clear();
-    this.beat();
+    this.answered();
+  }
+
+  listed(): void {
+    this.vitals.meter?.listed(this.kind);
   }
 
   failed(error: unknown): void {
-    vitals.meter?.watchFailed(this.kind);
+    this.vitals.meter?.watchFailed(this.kind);
     this.raise(error);
     if (error instanceof NotAuthorizedError) this.#state = "forbidden";
     else if (error instanceof KindMissingError) this.#state = "kind-missing";
     else this.#state = "failing";
-    if (error instanceof ApiError || error instanceof KindMissingError) this.beat();
+    if (error instanceof ApiError || error instanceof KindMissingError) this.answered();
   }
 
-  /** The API server has accepted the watch, which ends a failure but not a stall: a proxy can accept it too. */
+  /** This ends a failure but not a stall, since a proxy can accept a watch too. */
   opened(): void {
     if (this.state !== "stalled") this.heard("watching");
   }
@@ -98,68 +122,70 @@ export class WatchPulse extends Pulse {
   }
 }
 
-/** One NATS account. A worker has one, and so has a forwarder with no teams file; its `team` is "". */
-export class Account {
-  /** Beats when JetStream has answered. */
-  readonly nats = new Pulse();
-  /** Why a forwarder's last term ended. */
-  readonly term = new Fault();
-  /** Set while this forwarder leads: the grants that it has made. */
-  leading: (() => { subscription: string; grants: Grant[] }[]) | undefined;
-
-  constructor(
-    readonly team = "",
-    /** Names a forwarder's scope. */
-    readonly forwarder?: string,
-  ) {}
+export interface AccountVitals extends AccountObserver {
+  team: string;
+  forwarder?: string;
+  nats: LastContact;
+  leadership: LastFault;
 }
 
-/** A function, as one worker serves it. */
-export interface Served {
-  name: string;
-  concurrency: number;
-  account: Account;
-  consumers: Map<string, Pulse>;
-  /** Undefined until a forwarder has answered. */
-  grants(): Grant[] | undefined;
-  /** Asks NATS how many messages no replica has acknowledged yet. */
-  backlog(stream: "EVENTS" | "WORK"): Promise<number>;
+export interface FunctionVitals extends ServedFunction {
+  account: AccountVitals;
+  consumers: Map<string, LastContact>;
 }
 
 /** Counts what cannot be read from state later. */
 export interface Meter {
-  /** `queuedAt` is by the clock of `server`. */
-  dequeued(fn: string, queuedAt: number, server: { now(): Promise<number> }): void;
-  /** Call the result when the run has ended: with nothing, if it was cut short. */
-  running(fn: string): (last?: Memo["last"]) => void;
+  running(fn: ServedFunction, queuedAt: number): (last?: Memo["last"]) => void;
   listed(kind: string): void;
   watchFailed(kind: string): void;
 }
 
-export class Vitals {
-  /** False until the accounts are known. */
+export class Vitals implements Observer {
   started = false;
-  readonly accounts = new Set<Account>();
-  readonly functions = new Set<Served>();
-  readonly watches = new Set<WatchPulse>();
+  readonly accounts = new Set<AccountVitals>();
+  readonly functions = new Set<FunctionVitals>();
+  readonly watches = new Set<WatchVitals>();
   /** Set only if a function has admission hooks. */
-  admission: { fault: Fault; isUp(): boolean } | undefined;
+  admission: { fault: LastFault; isUp(): boolean } | undefined;
   /** Set only if metrics are served. */
   meter: Meter | undefined;
+
+  constructor(readonly clock: Clock) {}
+
+  start(): void {
+    this.started = true;
+  }
+
+  account(of: { team: string; forwarder?: string }, signal: AbortSignal): AccountVitals {
+    const account: AccountVitals = {
+      ...of,
+      nats: new LastContact(this.clock),
+      leadership: new LastFault(),
+      leading: undefined,
+      serving: (fn, serving) => {
+        const { consumers } = show(
+          this.functions,
+          { ...fn, account, consumers: new Map<string, LastContact>() },
+          serving,
+        );
+        return {
+          consumer: (name) => consumers.set(name, new LastContact(this.clock)).get(name)!,
+          running: (queuedAt) => this.meter?.running(fn, queuedAt) ?? (() => {}),
+        };
+      },
+    };
+    return show(this.accounts, account, signal);
+  }
+
+  watch({ kind, namespace, patienceMs }: Parameters<Observer["watch"]>[0], signal: AbortSignal): WatchVitals {
+    return show(this.watches, new WatchVitals(this, kind, namespace, patienceMs), signal);
+  }
 }
 
-export const vitals = new Vitals();
-
 /** Keeps `part` in `parts` until `signal` aborts. */
-export function show<T>(parts: Set<T>, part: T, signal: AbortSignal): T {
+function show<T>(parts: Set<T>, part: T, signal: AbortSignal): T {
   if (!signal.aborted) parts.add(part);
   signal.addEventListener("abort", () => parts.delete(part));
   return part;
-}
-
-/** Returns what to call whenever the consumer has answered. */
-export function consumerContact({ consumers }: Served, name: string): () => void {
-  const pulse = new Pulse();
-  consumers.set(name, pulse);
-  return pulse.beat;
 }

@@ -3,11 +3,12 @@ import { messageOf } from "../api/errors.js";
 import { isFunction, type SluiceFunction } from "../api/function.js";
 import { type Condition, kindId, type KubeObject, type Manifest, objectId, refOf } from "../api/objects.js";
 import { travelling } from "../protocol/envelope.js";
+import type { Wake } from "../protocol/keys.js";
 import { Kinds } from "../replay/cluster/kinds.js";
 import { Store } from "../replay/cluster/store.js";
 import { Runner } from "../replay/runner.js";
 import type { RunStep } from "../replay/steps.js";
-import { Router, type Wake } from "../runtime/router.js";
+import { Router } from "../runtime/router.js";
 import { isRecord, wireCopy } from "../util/json.js";
 import { type Changes, changesOf, find } from "./changes.js";
 

@@ -6,8 +6,7 @@ export class Rate {
   #at = 0;
 
   /** Counts `events`, and gives the recent number a second. */
-  add(events: number): number {
-    const now = performance.now();
+  add(events: number, now: number): number {
     this.#count = this.#count * Math.exp((this.#at - now) / WINDOW_MS) + events;
     this.#at = now;
     return this.#count * (1000 / WINDOW_MS);

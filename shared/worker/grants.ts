@@ -1,11 +1,11 @@
 // A worker's copy of what the forwarders have granted its subscription.
+import type { Logger } from "pino";
 import type { KindRef } from "../api/objects.js";
-import type { Bus } from "../adapters/nats/jetstream.js";
-import { readGrants } from "../records/control.js";
+import type { Bus } from "../ports/bus.js";
 import { describeGrant, GrantTable, isGranted, isRest } from "../protocol/grants.js";
-import type { Logger } from "../telemetry/log.js";
+import { readGrants } from "../records/control.js";
 
-export class GrantView {
+export class WorkerGrants {
   table = new GrantTable([]);
   #current: Promise<unknown> = Promise.resolve();
   #next: Promise<void> | undefined;

@@ -1,15 +1,13 @@
-// What lets a function do without workers: a record of when it next needs one, and a measure of how long it has
-// been idle. That is read from the consumers, as a scaler reads it, and so covers the work of every replica.
-import { consumersOf, progressOf } from "../protocol/consumers.js";
+// Scale to zero. This records when a function next needs a worker, and measures how long it has been idle.
+// Idleness is read from the consumers, as a scaler reads it, and so covers the work of every replica.
+import { supervise } from "../loops/supervise.js";
+import { consumersOf } from "../protocol/consumers.js";
 import { writeDue } from "../records/presence.js";
-import { pause, supervise } from "../loops/supervise.js";
-import type { Assignment } from "./context.js";
-import type { Standing } from "./membership.js";
-import { orphansDueAt } from "./periodic/orphans.js";
-import { sweepDueAt } from "./periodic/resync.js";
+import type { WorkerContext } from "./context.js";
+import type { PeriodicRunner } from "./periodic/runner.js";
 
-const LOOK_EVERY_MS = { min: 100, max: 2000 };
-/** A look that is this late was held up by NATS or by a pause of this process, and proves nothing. */
+const POLL_MS = { min: 100, max: 2000 };
+/** A poll that is this late was held up by NATS or by a pause of this process, and proves nothing. */
 const LATE_MS = 2000;
 
 export interface IdleExit {
@@ -33,45 +31,32 @@ export class Idleness {
   }
 }
 
-interface Options {
-  /** Undefined until the worker has registered, and done the chores of its start. */
-  standing: () => Standing | undefined;
-  idleness: Idleness | undefined;
-  resyncMs: number;
-  signal: AbortSignal;
-}
-
-export function followIdleness(assignment: Assignment, options: Options): Promise<void> {
-  const { fn, bus, self, log } = assignment;
-  const { idleness, resyncMs, signal } = options;
-  const { min, max } = LOOK_EVERY_MS;
+export function followIdleness(
+  context: WorkerContext,
+  periodic: PeriodicRunner,
+  idleness: Idleness | undefined,
+): Promise<void> {
+  const { fn, bus, self, clock, drain: signal } = context;
+  const { min, max } = POLL_MS;
   const everyMs = Math.max(min, Math.min(max, (idleness?.settings.afterMs ?? Infinity) / 10));
 
-  // Membership meets the same faults, and reports them.
-  return supervise({ log: log.child({}, { level: "silent" }), signal, maxDelayMs: 1000 }, async (healthy) => {
-    let quiet: { mark: string; since: number; seen: number } | undefined;
+  // The heartbeat meets the same failures, and reports them.
+  const log = context.log.child({}, { level: "silent" });
+  return supervise({ clock, log, signal, maxDelayMs: 1000 }, async (healthy) => {
+    let quiet: { stamp: string; since: number; seen: number } | undefined;
     try {
       while (!signal.aborted) {
-        const standing = options.standing();
-        if (standing) {
-          const at = Math.min(
-            await sweepDueAt(assignment, standing, resyncMs),
-            await orphansDueAt(assignment, resyncMs),
-          );
-          await writeDue(bus, self.subscription, {
-            v: 1,
-            at,
-            revision: self.revision,
-            store: standing.store,
-          });
-          const mark = idleness && (await markOfRest(assignment, at));
-          const now = performance.now();
-          const unbroken = quiet && quiet.mark === mark && now - quiet.seen < everyMs + LATE_MS;
-          quiet = mark ? { mark, since: quiet && unbroken ? quiet.since : now, seen: now } : undefined;
+        const due = await periodic.due();
+        if (due) {
+          await writeDue(bus, self.subscription, due);
+          const stamp = idleness && (await idleStamp(context, due.at));
+          const now = clock.elapsed();
+          const isUnbroken = quiet && quiet.stamp === stamp && now - quiet.seen < everyMs + LATE_MS;
+          quiet = stamp ? { stamp, since: quiet && isUnbroken ? quiet.since : now, seen: now } : undefined;
           idleness?.report(fn.name, now - (quiet?.since ?? now));
           healthy();
         }
-        await pause(standing ? everyMs : min, signal);
+        await clock.sleep(due ? everyMs : min, signal);
       }
     } finally {
       idleness?.report(fn.name, 0);
@@ -80,13 +65,14 @@ export function followIdleness(assignment: Assignment, options: Options): Promis
 }
 
 /** Undefined while there is anything to do. Otherwise text that stays the same until something is done. */
-async function markOfRest(
-  { bus, subscription, grants }: Assignment,
+async function idleStamp(
+  { bus, subscription, grants }: WorkerContext,
   dueAt: number,
 ): Promise<string | undefined> {
   const { lists } = grants.table;
-  if (dueAt <= (await bus.now()) || lists.flat().some(({ state }) => state === "syncing")) return undefined;
-  const progress = await Promise.all(consumersOf(subscription).map((consumer) => progressOf(bus, consumer)));
+  if (dueAt <= (await bus.serverTime()) || lists.flat().some(({ state }) => state === "syncing"))
+    return undefined;
+  const progress = await Promise.all(consumersOf(subscription).map((consumer) => bus.progressOf(consumer)));
   if (progress.some((one) => one?.backlog !== 0)) return undefined;
   return JSON.stringify([dueAt, progress.map((one) => one?.delivered)]);
 }

@@ -1,72 +1,75 @@
-// Keeps a worker's place in NATS, whatever was wiped or deleted: streams, consumers, subscription and heartbeat.
-import { consumersOf, deleteConsumer, ensureConsumers } from "../protocol/consumers.js";
-import { readSubscriptions, writeSubscription } from "../records/control.js";
-import { ALIVE_MS, lastHeartbeat } from "../records/presence.js";
-import { ensureStreams } from "../adapters/nats/streams.js";
+// Registers a worker in NATS, and registers it again whatever was wiped or deleted: its subscription, its consumers
+// and its heartbeat. The heartbeats tell a new revision when a rolling update is over.
+import { supervise } from "../loops/supervise.js";
+import type { Contact } from "../ports/observer.js";
+import { consumersOf } from "../protocol/consumers.js";
+import { EMPTY } from "../protocol/messages.js";
 import { subjects } from "../protocol/subjects.js";
 import type { Subscription } from "../protocol/subscription.js";
-import { Bell, supervise } from "../loops/supervise.js";
-import type { Assignment } from "./context.js";
+import type { StreamKeeper } from "../records/connection.js";
+import { readSubscriptions, writeSubscription } from "../records/control.js";
+import { hasWorkers } from "../records/presence.js";
+import type { WorkerContext } from "./context.js";
 
-const BEAT_MS = 2000;
 const FORWARDER_EXPECTED_MS = 10_000;
 
-export interface Standing {
-  /** The identity of the streams. */
+export interface Membership {
+  /** The identity of the streams. It changes when NATS has lost one. */
   store: string;
-  /** Other revisions of the function whose workers have all left; empty while any of them is still running. */
+  /** No other revision of the subscription has a worker. */
+  isAlone: boolean;
+  /** The other revisions, once `isAlone`. */
   departed: Subscription[];
-  alone: boolean;
 }
 
 /** Calls `report` after every heartbeat, until `signal` aborts. */
-export async function keepMembership(
-  assignment: Assignment,
+export function keepMembership(
+  { bus, subscription, self, grants, clock, log }: WorkerContext,
+  streams: StreamKeeper,
+  nats: Contact,
   signal: AbortSignal,
-  report: (standing: Standing) => void,
+  report: (membership: Membership) => void,
 ): Promise<void> {
-  const { bus, subscription, self, grants, log } = assignment;
-  const { nats } = assignment.served.account;
-  const bell = new Bell();
-  bus.listen(`changed.${subjects.grants(self.subscription, "*")}`, signal, bell.ring);
-  let warnAt = performance.now() + FORWARDER_EXPECTED_MS;
+  streams.checkOnChange(subjects.grants(self.subscription, "*"), signal);
+  let warnAt = clock.elapsed() + FORWARDER_EXPECTED_MS;
 
-  await supervise({ log, signal, maxDelayMs: 1000, fault: nats }, async (healthy) => {
-    let control: string | undefined;
+  return supervise({ clock, log, signal, maxDelayMs: 1000, fault: nats }, async (healthy) => {
+    let lastRead: string | undefined;
     let revisions: Subscription[] = [];
-    while (!signal.aborted) {
-      const store = await ensureStreams(bus);
-      // First, or another revision could find this one's subscription and take it for departed.
-      await bus.publish(subjects.heartbeat(self.subscription, self.revision), '{"v":1}');
-      await ensureConsumers(bus, subscription);
-      if (store.control !== control) {
+    for await (const { identity, controlVersion } of streams.follow(signal)) {
+      // The heartbeat comes first, or another revision could find this subscription and take it for departed.
+      await bus.publish(subjects.heartbeat(self.subscription, self.revision), EMPTY);
+      await bus.ensureConsumers(consumersOf(subscription));
+      if (controlVersion !== lastRead) {
         revisions = (await readSubscriptions(bus, self.subscription)).valid;
         if (!revisions.some(({ revision }) => revision === self.revision))
           await writeSubscription(bus, subscription);
         await grants.refresh();
-        control = store.control;
+        lastRead = controlVersion;
       }
       const others = revisions.filter(({ revision }) => revision !== self.revision);
-      const alone = others.length === 0 || (await lastHeartbeat(bus, others)) + ALIVE_MS <= (await bus.now());
+      const isAlone = others.length === 0 || !(await hasWorkers(bus, others));
       healthy();
-      nats.beat();
-      report({ store: store.identity, departed: alone ? others : [], alone });
-      if (grants.table.lists.length === 0 && performance.now() > warnAt) {
+      nats.answered();
+      report({ store: identity, isAlone, departed: isAlone ? others : [] });
+      if (grants.table.lists.length === 0 && clock.elapsed() > warnAt) {
         log.warn(
           "no forwarder has answered this subscription: is `sluice forward` running for this NATS account?",
         );
         warnAt = Infinity;
       }
-      await bell.wait(BEAT_MS, signal);
     }
   });
 }
 
-/** Removes a departed revision, with the consumers of kinds that only it knew. */
-export async function retire({ bus, self, subscription }: Assignment, departed: Subscription): Promise<void> {
+/** Removes a departed revision, with the consumers of kinds that only it had. */
+export async function removeRevision(
+  { bus, self, subscription }: WorkerContext,
+  departed: Subscription,
+): Promise<void> {
   const kept = new Set(consumersOf(subscription).map(({ name }) => name));
   for (const consumer of consumersOf(departed))
-    if (!kept.has(consumer.name)) await deleteConsumer(bus, consumer);
+    if (!kept.has(consumer.name)) await bus.deleteConsumer(consumer);
   await bus.purge("LEASES", subjects.heartbeat(self.subscription, departed.revision));
   await bus.purge("CONTROL", subjects.subscription(self.subscription, departed.revision));
 }

@@ -1,124 +1,125 @@
-// A worker serves each of its functions with a few loops: membership, sweeps, orphans, routing and execution.
+// A worker process, like controller-runtime's manager. For each function it starts the reconcile loop (loop.ts), a
+// heartbeat (membership.ts) and the periodic tasks.
 import { setMaxListeners } from "node:events";
-import { type NatsSettings, withBus } from "../adapters/nats/connect.js";
-import type { Bus } from "../adapters/nats/jetstream.js";
+import { messageOf } from "../api/errors.js";
 import type { SluiceFunction } from "../api/function.js";
-import { kindId } from "../api/objects.js";
-import { Bell, scoped, supervise } from "../loops/supervise.js";
-import type { KubeApi, KubePast } from "../ports/kube.js";
+import { kindId, objectId, refOf } from "../api/objects.js";
+import { Wakeup } from "../loops/wakeup.js";
+import type { Bus } from "../ports/bus.js";
+import type { AccountObserver, Observer, ServedFunction } from "../ports/observer.js";
+import { consumersOf } from "../protocol/consumers.js";
 import { describeScope } from "../protocol/scope.js";
 import { type Subscription, subscriptionId } from "../protocol/subscription.js";
-import type { Logger } from "../telemetry/log.js";
-import { Account, show, vitals } from "../telemetry/vitals.js";
-import type { Assignment } from "./context.js";
-import { Echoes } from "./echoes.js";
-import { GrantView } from "./grants.js";
+import { HEARTBEAT_MS } from "../protocol/timings.js";
+import { StreamKeeper, withBus } from "../records/connection.js";
+import { eventCache } from "../records/events.js";
+import { Router } from "../runtime/router.js";
+import { scoped } from "../util/signals.js";
+import type { WorkerContext } from "./context.js";
+import { WorkerGrants } from "./grants.js";
 import { followIdleness, type IdleExit, Idleness } from "./idle.js";
-import { Executor, type Shutdown } from "./loop.js";
-import { keepMembership, type Standing } from "./membership.js";
-import { auditIfDue } from "./periodic/audit.js";
-import { collectOrphansIfDue } from "./periodic/orphans.js";
-import { sweepIfDue, type SweepOptions } from "./periodic/resync.js";
-import { routeEvents } from "./route.js";
-import { servedOf } from "./served.js";
+import { WorkerLoop } from "./loop.js";
+import { keepMembership } from "./membership.js";
+import { audit } from "./periodic/audit.js";
+import { collectOrphans } from "./periodic/orphans.js";
+import { resync } from "./periodic/resync.js";
+import { PeriodicRunner } from "./periodic/runner.js";
 
-export interface WorkerOptions extends Shutdown {
+export interface WorkerOptions extends Pick<WorkerContext, "api" | "clock" | "log" | "drain" | "halt"> {
   functions: { fn: SluiceFunction; subscription: Subscription }[];
-  api: KubeApi & KubePast;
-  nats: NatsSettings;
+  connect: () => Promise<Bus>;
+  observer: Observer;
   /** Runs at once, for each function. */
   concurrency: number;
   resyncMs: number;
   idleExit?: IdleExit | undefined;
-  log: Logger;
 }
 
 /** Resolves when the worker has drained. */
 export async function runWorker(options: WorkerOptions): Promise<void> {
-  const account = show(vitals.accounts, new Account(), options.halt);
-  vitals.started = true;
-  await withBus(
-    options.nats,
-    { log: options.log, signal: options.drain, name: "sluice worker", fault: account.nats },
-    async (bus, drain) => {
-      const idleness = options.idleExit && new Idleness(options.idleExit, options.functions.length);
+  const { functions, clock, log, observer } = options;
+  const account = observer.account({ team: "" }, options.halt);
+  observer.start();
+  await withBus(options.connect, { clock, log, signal: options.drain, fault: account.nats }, (bus, drain) =>
+    scoped([], async (connected) => {
+      setMaxListeners(0, drain, options.halt);
+      const streams = new StreamKeeper(bus);
+      void streams.run({ clock, log, signal: connected.signal }, HEARTBEAT_MS, account.nats);
+      const idleness = options.idleExit && new Idleness(options.idleExit, functions.length);
       await Promise.all(
-        options.functions.map(({ fn, subscription }) =>
-          serve(assign(fn, subscription, bus, account, options), { ...options, drain }, idleness),
-        ),
+        functions.map((served) => serve(served, { ...options, drain }, { bus, streams, account, idleness })),
       );
-    },
+    }),
   );
 }
 
-function assign(
-  fn: SluiceFunction,
-  subscription: Subscription,
-  bus: Bus,
-  account: Account,
-  options: WorkerOptions,
-): Assignment {
-  const log = options.log.child({ function: fn.name });
-  const self = { subscription: subscriptionId(subscription), revision: subscription.revision };
-  const grants = new GrantView(bus, self.subscription, log);
-  return {
-    fn,
-    subscription,
-    self,
-    bus,
-    api: options.api,
-    grants,
-    served: servedOf({ fn, bus, subscription, grants }, account, options.concurrency),
-    echoes: new Echoes(),
-    log,
-  };
+interface Shared {
+  bus: Bus;
+  streams: StreamKeeper;
+  account: AccountObserver;
+  idleness: Idleness | undefined;
 }
 
-async function serve(assignment: Assignment, options: WorkerOptions, idleness?: Idleness): Promise<void> {
-  const { fn, self, subscription, log } = assignment;
-  const { drain, halt, resyncMs } = options;
-  setMaxListeners(0, drain, halt);
+async function serve(
+  { fn, subscription }: WorkerOptions["functions"][number],
+  { api, clock, drain, halt, concurrency, resyncMs, ...options }: WorkerOptions,
+  { bus, streams, account, idleness }: Shared,
+): Promise<void> {
+  const log = options.log.child({ function: fn.name });
+  const self = { subscription: subscriptionId(subscription), revision: subscription.revision };
+  const grants = new WorkerGrants(bus, self.subscription, log);
+  const router = new Router(fn, (error, object) =>
+    log.error({ err: error }, `map failed on ${objectId(refOf(object))}: ${messageOf(error)}`),
+  );
+  const served: ServedFunction = {
+    name: fn.name,
+    concurrency,
+    grants: () => (grants.table.lists.length > 0 ? grants.table.lists.flat() : undefined),
+    serverTime: () => bus.serverTime(),
+    async backlog(stream) {
+      const consumers = consumersOf(subscription).filter((consumer) => consumer.stream === stream);
+      const progress = await Promise.all(consumers.map((consumer) => bus.progressOf(consumer)));
+      if (progress.includes(undefined)) throw new Error(`a consumer of ${stream} is missing`);
+      return progress.reduce((sum, one) => sum + one!.backlog, 0);
+    },
+  };
+
   await scoped([], async (serving) => {
-    show(vitals.functions, assignment.served, serving.signal);
-    const [first, ...beats] = [new Bell(), new Bell(), new Bell(), new Bell()] as const;
-    let standing: Standing | undefined;
-    // The heartbeat goes on through the drain: a newer revision must not sweep while this one can still run a key.
-    const membership = keepMembership(assignment, serving.signal, (latest) => {
-      standing = latest;
-      for (const bell of [first, ...beats]) bell.ring();
+    const observer = account.serving(served, serving.signal);
+    const context = {
+      fn,
+      subscription,
+      self,
+      router,
+      grants,
+      api,
+      bus,
+      cache: eventCache(bus),
+      clock,
+      log,
+      observer,
+      drain,
+      halt,
+    };
+    const periodic = new PeriodicRunner(context, resyncMs, [resync, collectOrphans, audit]);
+    const registered = new Wakeup(clock);
+    // The heartbeat goes on through the drain, so that a newer revision knows that this one can still run a key.
+    const heartbeats = keepMembership(context, streams, account.nats, serving.signal, (membership) => {
+      periodic.onHeartbeat(membership);
+      registered.wake();
     });
-    await first.wait(Infinity, drain);
-    if (!drain.aborted) {
+    await registered.sleep(Infinity, drain);
+    if (!drain.aborted)
       log.info(
         { kind: kindId(fn.for), scope: describeScope(subscription.scope), revision: self.revision },
         "serving",
       );
-    }
-
-    const executor = new Executor(assignment, options.concurrency, options);
-    const starting = new Set(beats);
-    // A chore is considered after every heartbeat, and resolves to false if another replica is at it.
-    const repeat = (beat: Bell, chore: (options: SweepOptions) => Promise<boolean>): Promise<void> => {
-      return supervise({ log, signal: drain }, async (healthy) => {
-        if (await chore({ resyncMs, starting: starting.has(beat), signal: drain })) starting.delete(beat);
-        healthy();
-        await beat.wait(Infinity, drain);
-      });
-    };
     await Promise.all([
-      repeat(beats[0], async (chore) => standing !== undefined && sweepIfDue(assignment, standing, chore)),
-      repeat(beats[1], (chore) => collectOrphansIfDue(assignment, chore)),
-      repeat(beats[2], () => auditIfDue(assignment, drain)),
-      followIdleness(assignment, {
-        standing: () => (starting.size === 0 ? standing : undefined),
-        idleness,
-        resyncMs,
-        signal: drain,
-      }),
-      routeEvents(assignment, executor.offer, drain),
-      executor.serve(),
+      periodic.run(),
+      followIdleness(context, periodic, idleness),
+      new WorkerLoop(context, concurrency).serve(),
     ]);
     serving.abort();
-    await membership;
+    await heartbeats;
   });
 }

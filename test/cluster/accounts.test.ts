@@ -4,8 +4,9 @@ import { join } from "node:path";
 import { connect, StorageType } from "nats";
 import { describe, expect, it } from "vitest";
 import { readTeamsFile } from "../../functions/authorizer/teams/file.js";
-import { connectionOptions, type NatsSettings } from "../../shared/adapters/nats/connect.js";
+import { connectionOptions } from "../../shared/adapters/nats/connect.js";
 import { newSeed } from "../../shared/adapters/nats/nkeys.js";
+import type { NatsSettings } from "../../shared/ports/bus.js";
 import {
   admin,
   cluster,

@@ -1,12 +1,11 @@
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { explanationText } from "../../infra/cli/explain/text.js";
+import { withNatsOnce } from "../../shared/adapters/nats/connect.js";
 import { readExplanation } from "../../shared/inspect/explain.js";
-import { writeGrants, writeSubscription } from "../../shared/records/control.js";
-import { ensureStreams } from "../../shared/adapters/nats/streams.js";
 import { subjects } from "../../shared/protocol/subjects.js";
-import { visit } from "../../shared/adapters/nats/once.js";
 import { type Subscription, subscriptionId } from "../../shared/protocol/subscription.js";
+import { writeGrants, writeSubscription } from "../../shared/records/control.js";
 import {
   admin,
   eventually,
@@ -23,7 +22,7 @@ import {
 async function explain(url: string, object: string, namespace: string) {
   const [kind, name] = object.split("/") as [string, string];
   const asked = { kind, name, namespace };
-  const found = await visit({ url }, "test", (bus) => readExplanation(bus, asked));
+  const found = await withNatsOnce({ url }, "test", (bus) => readExplanation(bus, asked));
   return explanationText(asked, [{ name: null, ...found }]).replace(/: +/g, ": ");
 }
 
@@ -125,8 +124,8 @@ describe("sluice explain", () => {
     };
     const grants = [{ kind, namespaces: [""], state: "conflict" as const, reason: "team b comes earlier" }];
     await eventually(async () => {
-      await visit({ url }, "test", async (bus) => {
-        await ensureStreams(bus);
+      await withNatsOnce({ url }, "test", async (bus) => {
+        await bus.ensureStreams();
         await writeSubscription(bus, subscription);
         await writeGrants(bus, { subscription: subscriptionId(subscription), forwarder: "all", grants });
         await bus.publish(subjects.forwarder("all"), '{"v":1,"holder":"x"}');

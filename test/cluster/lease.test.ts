@@ -1,31 +1,17 @@
 import { beforeAll, expect, it } from "vitest";
-import { withBus } from "../../shared/adapters/nats/connect.js";
-import { lead, Lease, readLease } from "../../shared/records/lease.js";
-import { ensureStreams } from "../../shared/adapters/nats/streams.js";
-import { createLogger } from "../../shared/telemetry/log.js";
-import { aborted } from "../../shared/loops/supervise.js";
-import { cleanup, eventually, startNats, tcpProxy } from "../support/index.js";
+import { lead } from "../../shared/records/leader.js";
+import { Lease, readLease } from "../../shared/records/lease.js";
+import { aborted } from "../../shared/util/signals.js";
+import { connectBus } from "../support/bus.js";
+import { eventually, startNats, tcpProxy } from "../support/index.js";
 
 let nats, bus;
-
-async function connect(url): Promise<any> {
-  const stop = new AbortController();
-  const log = await createLogger({ level: "silent", format: "json" });
-  cleanup(() => stop.abort());
-  return new Promise((resolve) => {
-    void withBus({ url }, { log, signal: stop.signal, name: "test" }, async (connected, signal) => {
-      await ensureStreams(connected);
-      resolve(connected);
-      await aborted(signal);
-    });
-  });
-}
 
 const take = async (subject, through = bus) => Lease.take(through, await readLease(through, subject));
 
 beforeAll(async () => {
   nats = await startNats();
-  bus = await connect(nats.url);
+  bus = await connectBus(nats.url);
 });
 
 it("goes to one of many takers, and hands its value to the next", async () => {
@@ -42,7 +28,7 @@ it("goes to one of many takers, and hands its value to the next", async () => {
 it("lasts while it is renewed, and else ends for its holder before another can take it", async () => {
   const link = await tcpProxy(nats.url);
   const kept = await take("leases.kept");
-  const cutOff = await take("leases.cut-off", await connect(link.url));
+  const cutOff = await take("leases.cut-off", await connectBus(link.url));
   link.blackHole();
   await eventually(async () => (await readLease(bus, "leases.cut-off")).heldFor === 0);
   expect(cutOff.signal.aborted).toBe(true);
@@ -68,7 +54,7 @@ it("is lost with its record, and then cannot overwrite its successor", async () 
 
 it("never has a leader stand by for itself after an outage", async () => {
   const link = await tcpProxy(nats.url);
-  const own = await connect(link.url);
+  const own = await connectBus(link.url);
   let waits = 0;
   const options = { signal: new AbortController().signal, waiting: () => waits++ };
   await lead(own, "leases.leader", options, async () => {

@@ -1,10 +1,9 @@
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { writeGrants, writeSubscription } from "../../shared/records/control.js";
-import { ensureStreams } from "../../shared/adapters/nats/streams.js";
+import { withNatsOnce } from "../../shared/adapters/nats/connect.js";
 import { subjects } from "../../shared/protocol/subjects.js";
-import { visit } from "../../shared/adapters/nats/once.js";
 import { type Subscription, subscriptionId } from "../../shared/protocol/subscription.js";
+import { writeGrants, writeSubscription } from "../../shared/records/control.js";
 import { eventually, natsClient, sluice, startNats, system, tempDir, Widget } from "../support/index.js";
 
 async function status(url: string, ...args: string[]) {
@@ -93,8 +92,8 @@ describe("sluice status", () => {
     };
     const id = subscriptionId(subscription);
     const { connection } = await natsClient(nats.url);
-    await visit({ url: nats.url }, "test", async (bus) => {
-      await ensureStreams(bus);
+    await withNatsOnce({ url: nats.url }, "test", async (bus) => {
+      await bus.ensureStreams();
       await writeSubscription(bus, subscription);
       const grants = namespaces.map((name) => ({
         kind: Widget,

@@ -3,22 +3,20 @@ import { once } from "node:events";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it, vi } from "vitest";
-import { Grantor } from "../../functions/authorizer/grants.js";
+import { GrantEnforcer } from "../../functions/authorizer/grants.js";
+import { NatsPuller } from "../../shared/adapters/nats/pull.js";
 import { defineFunction } from "../../shared/api/function.js";
-import { withBus } from "../../shared/adapters/nats/connect.js";
-import { ensureConsumers, workConsumer } from "../../shared/protocol/consumers.js";
-import { Lease, readLease } from "../../shared/records/lease.js";
-import { Puller } from "../../shared/adapters/nats/pull.js";
-import { ensureStreams } from "../../shared/adapters/nats/streams.js";
+import { consumersOf, workConsumer } from "../../shared/protocol/consumers.js";
+import { decodeTimer, decodeWork } from "../../shared/protocol/messages.js";
 import { subjects } from "../../shared/protocol/subjects.js";
-import { decodeTimer, setTimer } from "../../shared/protocol/messages.js";
-import { decodeWork, publishWork } from "../../shared/records/work.js";
 import { subscriptionId, subscriptionOf } from "../../shared/protocol/subscription.js";
+import { Lease, readLease } from "../../shared/records/lease.js";
+import { enqueue, setTimer } from "../../shared/records/work.js";
 import { createLogger } from "../../shared/telemetry/log.js";
-import { aborted } from "../../shared/loops/supervise.js";
-import { Echoes } from "../../shared/worker/echoes.js";
-import { runUnderLease } from "../../shared/worker/commit.js";
-import { cleanup, ConfigMap, eventually, startNats } from "../support/index.js";
+import { aborted } from "../../shared/util/signals.js";
+import { commit } from "../../shared/worker/commit.js";
+import { connectBus } from "../support/bus.js";
+import { ConfigMap, eventually, startNats } from "../support/index.js";
 
 const fn = defineFunction({ name: "late", for: ConfigMap, async reconcile() {} });
 const subscription = subscriptionOf(fn, "r1", {});
@@ -26,42 +24,31 @@ const id = subscriptionId(subscription);
 const log = await createLogger({ level: "silent", format: "json" });
 const { signal: never } = new AbortController();
 
-function connect(url): Promise<any> {
-  const stop = new AbortController();
-  cleanup(() => stop.abort());
-  return new Promise((resolve) => {
-    void withBus({ url }, { log, signal: stop.signal, name: "test" }, async (bus, signal) => {
-      resolve(bus);
-      await aborted(signal);
-    });
-  });
-}
-
 it("guarantee 10: acknowledging work from before a wipe takes none of the new work away", async () => {
   const nats = await startNats();
-  const bus = await connect(nats.url);
-  const enqueue = async (...names) => {
-    await ensureStreams(bus);
-    await ensureConsumers(bus, subscription);
+  const bus = await connectBus(nats.url);
+  const fill = async (...names) => {
+    await bus.ensureStreams();
+    await bus.ensureConsumers(consumersOf(subscription));
     for (const name of names)
-      await publishWork(bus, id, "fresh", { key: { namespace: "ns", name }, trigger: { why: "resync" } });
+      await enqueue(bus, id, "fresh", { key: { namespace: "ns", name }, trigger: { why: "resync" } });
   };
   const pull = async () => {
     const got = [];
-    await new Puller(bus, "WORK", workConsumer(id, "fresh").name, (one) => got.push(one)).request(
+    await new NatsPuller(bus, "WORK", workConsumer(id, "fresh").name, (one) => got.push(one)).request(
       9,
       false,
       never,
     );
     return got;
   };
-  await enqueue("old-1", "old-2");
+  await fill("old-1", "old-2");
   const [, held] = await pull();
 
   await nats.stop("SIGTERM");
   rmSync(join(nats.storeDir, "jetstream"), { recursive: true });
   await Promise.all([once(bus, "reconnect"), nats.start()]);
-  await enqueue("a", "b", "c");
+  await fill("a", "b", "c");
   const fresh = await pull();
   held.ack();
   // A consumer takes its acknowledgements in order, so once this one counts, so has the old one.
@@ -73,8 +60,8 @@ it("guarantee 10: acknowledging work from before a wipe takes none of the new wo
 });
 
 it("guarantee 1: a run that loses its lease as it ends does not cancel its successor's retry", async () => {
-  const bus = await connect((await startNats()).url);
-  await ensureStreams(bus);
+  const bus = await connectBus((await startNats()).url);
+  await bus.ensureStreams();
   const key = { namespace: "ns", name: "a" };
   const record = { ...(await readLease(bus, subjects.key(fn.name, key))), dirty: true };
   const lease = await Lease.take(bus, record);
@@ -89,25 +76,24 @@ it("guarantee 1: a run that loses its lease as it ends does not cancel its succe
     }
     return publish(subject, ...rest);
   });
-  const self = { subscription: id, revision: "r1" };
-  const assignment: any = { fn, self, bus, log, api: { get: async () => undefined }, echoes: new Echoes() };
+  const report: any = { last: { outcome: "reconciled" } };
 
-  await runUnderLease(assignment, { key, triggers: [], primary: undefined, record, lease }, never).catch(
-    () => {},
-  );
+  await expect(
+    commit({ bus, self: { subscription: id } } as any, { key, record, lease } as any, report),
+  ).rejects.toThrow("the lease was lost");
 
   expect(decodeTimer((await bus.last("TIMERS", subjects.timer(id, key))).text).afterMs).toBeDefined();
 });
 
 it("guarantee 6: a timer that a run stores just after a revocation's purge goes too", async () => {
-  const bus = await connect((await startNats()).url);
-  await ensureStreams(bus);
+  const bus = await connectBus((await startNats()).url);
+  await bus.ensureStreams();
   const feeds: any = { closed() {}, open() {}, find() {}, isFed: () => false };
-  const grantor = new Grantor(bus, "all", feeds, log);
+  const grants = new GrantEnforcer(bus, "all", feeds, log);
   const enforce = (lost) =>
-    grantor.enforce([
+    grants.enforce([
       {
-        demand: { id, function: fn.name, scope: {}, kinds: [ConfigMap] },
+        subscription: { id, function: fn.name, scope: {}, kinds: [ConfigMap] },
         decisions: [
           { kind: ConfigMap, namespace: "kept", state: "allowed" },
           { kind: ConfigMap, namespace: "lost", state: lost },

@@ -1,23 +1,11 @@
 import { join } from "node:path";
 // Sluice on three NATS nodes. The tests share one cluster, and run in order.
 import { beforeAll, expect, it } from "vitest";
-import { withBus } from "../../shared/adapters/nats/connect.js";
-import { Lease, readLease } from "../../shared/records/lease.js";
-import { scan } from "../../shared/adapters/nats/scan.js";
 import { ensureStreams } from "../../shared/adapters/nats/streams.js";
-import { createLogger } from "../../shared/telemetry/log.js";
-import { aborted } from "../../shared/loops/supervise.js";
+import { Lease, readLease } from "../../shared/records/lease.js";
+import { connectBus } from "../support/bus.js";
 import { readAll } from "../support/capture.js";
-import {
-  admin,
-  cleanup,
-  ConfigMap,
-  eventually,
-  natsClient,
-  system,
-  sluice,
-  tempDir,
-} from "../support/index.js";
+import { admin, ConfigMap, eventually, natsClient, sluice, system, tempDir } from "../support/index.js";
 import { natsCluster } from "../support/nats-cluster.js";
 
 const SOURCE = `
@@ -32,19 +20,6 @@ export default defineFunction({
 });`;
 
 let nats, sys, buses;
-
-async function connect(url): Promise<any> {
-  const stop = new AbortController();
-  const log = await createLogger({ level: "silent", format: "json" });
-  cleanup(() => stop.abort());
-  return new Promise((resolve) => {
-    void withBus({ url }, { log, signal: stop.signal, name: "test" }, async (bus, signal) => {
-      await ensureStreams(bus);
-      resolve(bus);
-      await aborted(signal);
-    });
-  });
-}
 
 async function reconciles(text) {
   await sys.widget("a", { text });
@@ -61,7 +36,7 @@ beforeAll(async () => {
   await Promise.all(early.map((each) => each.waitForLog("retrying")));
   await nats.start(nats.nodes.slice(1));
   await reconciles("first");
-  buses = await Promise.all(nats.nodes.map(({ url }) => connect(url)));
+  buses = await Promise.all(nats.nodes.map(({ url }) => connectBus(url)));
 });
 
 it("keeps three replicas of each stream and durable consumer", async () => {
@@ -117,13 +92,13 @@ it("survives the loss of each node in turn, with its timers, and takes none for 
     await reconciles(`without ${node.serverName}`);
     const ticks = sys.runs("periodic").length;
     await eventually(() => sys.runs("periodic").length > ticks + 1, 60_000);
-    expect((await eventually(() => ensureStreams(bus))).identity).toBe(identity);
+    expect((await eventually(() => bus.ensureStreams())).identity).toBe(identity);
 
     // NATS goes on placing new consumers on the dead node, one time in three.
     const scans = Array.from({ length: 12 }, async () => {
       const found = [];
       const { signal } = new AbortController();
-      for await (const batch of scan(bus, "EVENTS", "events.*.*.Widget.*", { signal })) found.push(...batch);
+      for await (const batch of bus.scan("EVENTS", "events.*.*.Widget.*", { signal })) found.push(...batch);
       return found.length;
     });
     expect(await Promise.all(scans)).toEqual(Array(12).fill(2));

@@ -1,6 +1,6 @@
 // What users do to the cluster meanwhile. A few hot keys change without pause, so that runs contend for leases.
 // Every other key is touched once between two checks at most, so that no later change repairs a lost one.
-import { pause } from "../../shared/loops/supervise.js";
+import { systemClock } from "../../shared/adapters/clock.js";
 import type { Client } from "../support/client.js";
 import { Widget } from "../support/kinds.js";
 import type { History } from "./history.js";
@@ -37,7 +37,7 @@ export class Churn {
     while (!signal.aborted) {
       attempt(this.#write(this.random.pick(Object.keys(HOT))));
       if (untouched.length > 0) attempt(this.#touch(untouched.pop()!));
-      await pause(EVERY_MS, signal);
+      await systemClock.sleep(EVERY_MS, signal);
     }
     await Promise.all(pending);
   }

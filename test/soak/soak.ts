@@ -1,6 +1,6 @@
 // Rounds of faults under churn. After each, the churn stops, the cluster must converge, and the history is checked.
 import { setTimeout as sleep } from "node:timers/promises";
-import { scoped } from "../../shared/loops/supervise.js";
+import { scoped } from "../../shared/util/signals.js";
 import type { Client } from "../support/client.js";
 import { Widget } from "../support/kinds.js";
 import { eventually } from "../support/wait.js";

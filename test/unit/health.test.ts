@@ -1,32 +1,24 @@
 // When a restart is asked for, over spans too long for a test with real servers.
-import { afterEach, beforeEach, expect, it, vi } from "vitest";
+import { expect, it } from "vitest";
+import { VirtualClock, VirtualTime } from "../../shared/adapters/memory/clock.js";
 import { ApiError } from "../../shared/api/errors.js";
 import { examine } from "../../shared/telemetry/health.js";
-import { Account, consumerContact, Pulse, Vitals, WatchPulse } from "../../shared/telemetry/vitals.js";
-
-beforeEach(() => void vi.useFakeTimers({ toFake: ["performance"] }));
-afterEach(() => void vi.useRealTimers());
+import { LastContact, Vitals } from "../../shared/telemetry/vitals.js";
 
 function running() {
-  const [vitals, api, account] = [new Vitals(), new Pulse(), new Account()];
-  const [a, b] = ["A", "B"].map((kind) => new WatchPulse(kind, "", 62_000));
-  const served = { name: "f", account, consumers: new Map(), grants: () => [] } as any;
-  vitals.started = true;
-  vitals.accounts.add(account);
-  vitals.functions.add(served);
-  vitals.watches.add(a).add(b);
-  const beats = {
-    api: api.beat,
-    nats: account.nats.beat,
-    consumer: consumerContact(served, "fresh"),
-    a: a.beat,
-    b: b.beat,
-  };
+  const time = new VirtualTime();
+  const vitals = new Vitals(new VirtualClock(time, () => 0));
+  const { signal } = new AbortController();
+  const [api, account] = [new LastContact(vitals.clock), vitals.account({ team: "" }, signal)];
+  const [a, b] = ["A", "B"].map((kind) => vitals.watch({ kind, namespace: "", patienceMs: 62_000 }, signal));
+  const consumer = account.serving({ name: "f", grants: () => [] } as any, signal).consumer("fresh");
+  vitals.start();
+  const contacts = { api, nats: account.nats, consumer, a, b };
   /** Lets time pass in which all but `silent` are heard from, and gives the levels of what is then found. */
   function after(seconds: number, ...silent: string[]) {
     for (let second = 0; second < seconds; second++) {
-      vi.advanceTimersByTime(1000);
-      for (const [name, beat] of Object.entries(beats)) if (!silent.includes(name)) beat();
+      time.now += 1000;
+      for (const [name, contact] of Object.entries(contacts)) if (!silent.includes(name)) contact.answered();
     }
     return [...new Set(examine(vitals, { api, draining: false }).map(({ level }) => level))];
   }

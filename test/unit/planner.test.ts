@@ -1,7 +1,8 @@
 import { expect, it } from "vitest";
-import { ownAuthority } from "../../functions/authorizer/access/policy.js";
+import { allowAll } from "../../functions/authorizer/access/policy.js";
 import { Claims } from "../../functions/authorizer/plan/claims.js";
 import { plan } from "../../functions/authorizer/plan/plan.js";
+import { systemClock } from "../../shared/adapters/clock.js";
 import { groupGrants } from "../../shared/protocol/grants.js";
 
 it("grants a subscription no more than fits one NATS message, and says why", () => {
@@ -11,8 +12,8 @@ it("grants a subscription no more than fits one NATS message, and says why", () 
     team: "",
     kinds: { get: () => ({ namespaced: true }), endRound() {} },
     namespaces: { resolve: () => namespaces },
-    authority: ownAuthority,
-    claims: new Claims(),
+    policy: allowAll,
+    claims: new Claims(systemClock),
   } as any);
 
   const grants = groupGrants(kinds, decisions as any, () => true);

@@ -1,9 +1,10 @@
 // The runtime's pure decisions.
 import { describe, expect, it } from "vitest";
-import { isCovered } from "../../shared/runtime/needs-run.js";
 import { fingerprints } from "../../shared/protocol/fingerprint.js";
-import { Ledger } from "../../shared/runtime/view.js";
-import { asMemo, fitMemo, paceAfterRun, paceDelay } from "../../shared/protocol/memo.js";
+import { asMemo, fitMemo } from "../../shared/protocol/memo.js";
+import { anyNeedsRun } from "../../shared/runtime/needs-run.js";
+import { countRun, rateLimitDelay } from "../../shared/runtime/next-run.js";
+import { RunView } from "../../shared/runtime/view.js";
 
 const self = { subscription: "s", revision: "r" };
 const ref = { apiVersion: "v1", kind: "Pod", namespace: "n", name: "a" };
@@ -19,14 +20,17 @@ const last = { at: 0, why: "timer", outcome: "reconciled" };
 const memo: any = { v: 1, uid: "u", ...self, objects: [entry], events: [], failures: 0, paced: 0, last };
 
 describe("the last run covers a change", () => {
-  const covers = (change, object, differences = {}, live = object) =>
-    isCovered(
-      { why: "change", source: ref, ...change },
-      { object, deleted: false, partial: false },
-      { ...memo, ...differences },
-      self,
-      { api: { get: async () => live } as any, now: Date.now() },
-    );
+  const covers = async (change, object, differences = {}, live = object) =>
+    !(await anyNeedsRun(
+      [
+        {
+          trigger: { why: "change", source: ref, ...change },
+          cached: { object, deleted: false, partial: false },
+        },
+      ],
+      { memo: { ...memo, ...differences }, self, now: Date.now() },
+      async () => live,
+    ));
   const primary = { role: "primary" };
 
   it("of a primary's status, but not of a child's", async () => {
@@ -64,8 +68,8 @@ it("keeps no hash that depends on a Secret's values", () => {
 it("lets a key run 100 times at once, and then 10 times a second", () => {
   let [now, paced] = [1_000_000, 0];
   const waits = Array.from({ length: 150 }, () => {
-    const wait = paceDelay({ ...memo, paced }, now);
-    paced = paceAfterRun({ ...memo, paced }, (now += wait));
+    const wait = rateLimitDelay({ ...memo, paced }, now);
+    paced = countRun({ ...memo, paced }, (now += wait));
     return wait;
   });
   expect(new Set(waits.slice(0, 100))).toEqual(new Set([0]));
@@ -97,7 +101,7 @@ it.each([
       api: { get: async () => ({ from: "API server" }) },
       cache: { get: async () => ({ object: pod(cached, { from: "cache" }) }) },
     };
-    const ledger = new Ledger(fn, ref, ports, [{ ref, version: wrote }], true);
-    expect(await ledger.peek(ref, new AbortController().signal)).toMatchObject({ from });
+    const view = new RunView(fn, ref, ports, [{ ref, version: wrote }], true);
+    expect(await view.read(ref, new AbortController().signal)).toMatchObject({ from });
   },
 );

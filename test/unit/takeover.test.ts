@@ -1,8 +1,9 @@
 // When `ctx.apply` takes a child for another primary's, with a cache that may lag.
 import { expect, it } from "vitest";
-import { apply } from "../../shared/runtime/apply.js";
+import { systemClock } from "../../shared/adapters/clock.js";
 import { fingerprints } from "../../shared/protocol/fingerprint.js";
 import { addController, addMark } from "../../shared/protocol/marks.js";
+import { apply } from "../../shared/runtime/apply.js";
 import { Session } from "../../shared/runtime/session.js";
 
 const Widget = { apiVersion: "example.com/v1", kind: "Widget" };
@@ -28,7 +29,7 @@ function runOfB(cached, live, objects: any[] = []) {
       apply: async (sent) => sent,
     },
     cache: { get: async () => ({ object: cached }) },
-    now: () => new Date(),
+    clock: systemClock,
     assertHeld() {},
     signal,
   };
@@ -63,6 +64,6 @@ it("adopts an orphaned child, though it still has its last owner's mark", async 
 it("does not take back a child that it has lost, for having read it first", async () => {
   const had = { ref, version: "4", applied: "x", child: { soft: false, owner: "b" } };
   const { session, take } = runOfB(childOf("a"), childOf("a"), [{ ...had, ...fingerprints(childOf("b")) }]);
-  session.ledger.note(ref, childOf("a"));
+  session.view.note(ref, childOf("a"));
   await expect(take()).rejects.toThrow("already belongs");
 });

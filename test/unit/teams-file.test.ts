@@ -2,8 +2,9 @@ import { mkdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:
 import { dirname, join } from "node:path";
 import { describe, expect, it, vi } from "vitest";
 import { followTeamsFile, readTeamsFile } from "../../functions/authorizer/teams/file.js";
-import { UsageError } from "../../shared/api/errors.js";
+import { systemClock } from "../../shared/adapters/clock.js";
 import { newSeed } from "../../shared/adapters/nats/nkeys.js";
+import { UsageError } from "../../shared/api/errors.js";
 import { cleanup, consistently, eventually, tempDir } from "../support/index.js";
 
 const DEFAULTS = { url: "nats://me:hunter2@127.0.0.1:1" };
@@ -103,7 +104,7 @@ describe("following a teams file", () => {
     const [seen, errors] = [[] as string[], [] as string[]];
     const stop = new AbortController();
     const log: any = { error: (line: string) => errors.push(line), info() {} };
-    const done = followTeamsFile(file, DEFAULTS, { log, signal: stop.signal }, (teams) =>
+    const done = followTeamsFile(file, DEFAULTS, { clock: systemClock, log, signal: stop.signal }, (teams) =>
       seen.push(teams.map(({ name }) => name).join()),
     );
     cleanup(() => (stop.abort(), done));

@@ -1,5 +1,5 @@
 // Changes that reach a key only through READERS or TIMERS, and the check that each one did.
-import { pause } from "../../shared/loops/supervise.js";
+import { systemClock } from "../../shared/adapters/clock.js";
 import { ConfigMap } from "../soak/churn.js";
 import type { Random } from "../soak/random.js";
 import type { Client } from "../support/client.js";
@@ -43,7 +43,7 @@ export class Followers {
         this.admin.apply({ ...Gadget, metadata: { name: `alarm-${index}` }, spec }),
       ]);
       this.changes += 2;
-      await pause(EVERY_MS, signal);
+      await systemClock.sleep(EVERY_MS, signal);
     }
   }
 

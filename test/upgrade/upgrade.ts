@@ -1,6 +1,6 @@
 // Replaces one process at a time under churn. After each, the churn stops, and the soak's checks and a few more must hold.
 import { setTimeout as sleep } from "node:timers/promises";
-import { scoped } from "../../shared/loops/supervise.js";
+import { scoped } from "../../shared/util/signals.js";
 import { overlaps, skippedFinalizers, wrongDeletes } from "../soak/checker.js";
 import { Churn } from "../soak/churn.js";
 import type { History } from "../soak/history.js";

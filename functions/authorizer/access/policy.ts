@@ -7,7 +7,7 @@ import type { NamespaceIndex } from "../plan/namespaces.js";
 import type { Rbac } from "./rbac.js";
 import { missingRule, type Verdicts } from "./verdicts.js";
 
-export interface Request {
+export interface AccessRequest {
   kind: KindRef;
   resource: Resource;
   /** [""] for a cluster-scoped kind. */
@@ -16,8 +16,8 @@ export interface Request {
   named: boolean;
 }
 
-export interface Authority {
-  decide(request: Request): Decision[];
+export interface AccessPolicy {
+  decide(request: AccessRequest): Decision[];
   /** How many verdicts the decisions of this round have rested on. */
   consulted: number;
   /** Called after each round of decisions. */
@@ -25,19 +25,19 @@ export interface Authority {
 }
 
 /** For a single team, which is the forwarder's own identity: what that may not watch, its watch reports. */
-export const ownAuthority: Authority = {
+export const allowAll: AccessPolicy = {
   decide: ({ kind, namespaces }) =>
     (namespaces === "*" ? ["*"] : namespaces).map((namespace) => ({ kind, namespace, state: "allowed" })),
   consulted: 0,
   endRound() {},
 };
 
-export function reviewedAuthority(
+export function reviewedPolicy(
   account: ServiceAccount,
   verdicts: Verdicts,
   rbac: Rbac,
   index: NamespaceIndex,
-): Authority {
+): AccessPolicy {
   return {
     consulted: 0,
 
@@ -58,12 +58,12 @@ export function reviewedAuthority(
           : { kind, namespace, state: "forbidden", reason: verdict.reason };
       };
       const unknown: Decision[] = [{ kind, namespace: "*", state: "unknown" }];
-      if (rbac.sight === "unknown") return unknown;
+      if (rbac.coverage === "unknown") return unknown;
 
       // One answer for the whole cluster saves one for each namespace.
       const everywhere = review("");
       if (everywhere.state === "unknown") return unknown;
-      if (everywhere.state === "allowed") return ownAuthority.decide(request);
+      if (everywhere.state === "allowed") return allowAll.decide(request);
       if (!request.resource.namespaced) return [everywhere];
 
       // Where RoleBindings can be seen, a namespace with none for the account needs no review, unless it was named.

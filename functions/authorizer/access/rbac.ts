@@ -3,7 +3,7 @@
 import { EventEmitter } from "node:events";
 import type { KubeObject } from "../../../shared/api/objects.js";
 import { type ServiceAccount, identityOf } from "../../../shared/protocol/identity.js";
-import { Mirror } from "../informer.js";
+import { Informer } from "../informer.js";
 import type { Watches } from "../../watch-forwarder/watch/watches.js";
 
 /** A role or a binding. */
@@ -31,8 +31,8 @@ function ruleOf(object: KubeObject): Rule {
 }
 
 export class Rbac extends EventEmitter<{ change: [] }> {
-  readonly #roleBindings: Mirror<Rule>[];
-  readonly #all: Mirror<Rule>[];
+  readonly #roleBindings: Informer<Rule>[];
+  readonly #all: Informer<Rule>[];
   /** By user or group. */
   #bindings: Map<string, Rule[]> | undefined;
   readonly #followers = new Map<(namespace: string) => void, ServiceAccount>();
@@ -40,24 +40,24 @@ export class Rbac extends EventEmitter<{ change: [] }> {
   /** `namespaces` is the forwarder's list, if it has one. */
   constructor(namespaces: readonly string[] | undefined, source: { watches: Watches; signal: AbortSignal }) {
     super();
-    const mirror = (kind: string, namespace: string): Mirror<Rule> =>
-      new Mirror({ apiVersion: "rbac.authorization.k8s.io/v1", kind }, namespace, source, ruleOf, (rules) =>
+    const informer = (kind: string, namespace: string): Informer<Rule> =>
+      new Informer({ apiVersion: "rbac.authorization.k8s.io/v1", kind }, namespace, source, ruleOf, (rules) =>
         this.#changed(rules),
       );
-    this.#roleBindings = (namespaces ?? ["*"]).map((namespace) => mirror("RoleBinding", namespace));
-    const roles = (namespaces ?? ["*"]).map((namespace) => mirror("Role", namespace));
+    this.#roleBindings = (namespaces ?? ["*"]).map((namespace) => informer("RoleBinding", namespace));
+    const roles = (namespaces ?? ["*"]).map((namespace) => informer("Role", namespace));
     this.#all = [
       ...this.#roleBindings,
       ...roles,
-      mirror("ClusterRoleBinding", ""),
-      mirror("ClusterRole", ""),
+      informer("ClusterRoleBinding", ""),
+      informer("ClusterRole", ""),
     ];
   }
 
-  /** "known" if every change of RBAC is seen as it happens, and "partial" if some are not. */
-  get sight(): "unknown" | "known" | "partial" {
+  /** "full" if every change of RBAC is seen as it happens, and "partial" if some are not. */
+  get coverage(): "unknown" | "full" | "partial" {
     if (this.#all.some(({ state }) => state === "unknown")) return "unknown";
-    return this.#all.every(({ isCurrent }) => isCurrent) ? "known" : "partial";
+    return this.#all.every(({ isCurrent }) => isCurrent) ? "full" : "partial";
   }
 
   /** The namespaces where a RoleBinding names the account, or undefined if RoleBindings cannot all be seen. */
@@ -75,7 +75,7 @@ export class Rbac extends EventEmitter<{ change: [] }> {
   #bindingsOf(account: ServiceAccount): Rule[] {
     if (!this.#bindings) {
       this.#bindings = new Map();
-      for (const rule of this.#all.flatMap((mirror) => mirror.values())) {
+      for (const rule of this.#all.flatMap((informer) => informer.values())) {
         for (const subject of rule.subjects ?? []) {
           const rules = this.#bindings.get(subject) ?? [];
           this.#bindings.set(subject, rules);
@@ -89,7 +89,7 @@ export class Rbac extends EventEmitter<{ change: [] }> {
   #changed(rules: Rule[]): void {
     if (rules.some(({ subjects }) => subjects)) this.#bindings = undefined;
     if (rules.length === 0) this.emit("change");
-    if (this.sight === "unknown") return;
+    if (this.coverage === "unknown") return;
     for (const [listener, account] of this.#followers) {
       for (const rule of rules) {
         const bindings = rule.subjects

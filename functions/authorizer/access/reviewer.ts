@@ -1,11 +1,12 @@
 // Asks the API server what a ServiceAccount may do.
 import { NotAuthorizedError } from "../../../shared/api/errors.js";
+import type { Clock } from "../../../shared/ports/clock.js";
 import type { KubeApi } from "../../../shared/ports/kube.js";
 import { identityOf, type ServiceAccount } from "../../../shared/protocol/identity.js";
-import { pause } from "../../../shared/loops/supervise.js";
+import { TokenBucket } from "../../../shared/util/token-bucket.js";
 
-/** For all teams together. Reviews that a change calls for are not held to it. */
-const ROUTINE_REVIEWS_PER_SECOND = 300;
+/** 300 reviews a second, for all teams together. Reviews that a change calls for are not held to it. */
+const ROUTINE = new TokenBucket(30, 1000 / 300);
 const RETRY_CLUSTER_REVIEWS_MS = 3000;
 
 export interface Question {
@@ -17,15 +18,19 @@ export interface Question {
 
 export class Reviewer {
   #clusterReviewsRefused: { at: number; error: NotAuthorizedError } | undefined;
-  #nextRoutineAt = 0;
+  #routineFullAt = 0;
 
-  constructor(private readonly api: KubeApi) {}
+  constructor(
+    private readonly api: KubeApi,
+    private readonly clock: Clock,
+  ) {}
 
   /** Waits for a routine review's turn. */
   async pace(signal: AbortSignal): Promise<void> {
-    const now = performance.now();
-    this.#nextRoutineAt = Math.max(this.#nextRoutineAt, now - 100) + 1000 / ROUTINE_REVIEWS_PER_SECOND;
-    if (this.#nextRoutineAt > now) await pause(this.#nextRoutineAt - now, signal);
+    const now = this.clock.elapsed();
+    this.#routineFullAt = ROUTINE.take(this.#routineFullAt, now);
+    const waitMs = ROUTINE.waitMs(this.#routineFullAt, now);
+    if (waitMs > 0) await this.clock.sleep(waitMs, signal);
   }
 
   /** Throws NotAuthorizedError if the forwarder itself may not ask. */
@@ -49,12 +54,12 @@ export class Reviewer {
     };
 
     let refused = this.#clusterReviewsRefused;
-    if (!refused || performance.now() - refused.at > RETRY_CLUSTER_REVIEWS_MS) {
+    if (!refused || this.clock.elapsed() - refused.at > RETRY_CLUSTER_REVIEWS_MS) {
       try {
         return await review("SubjectAccessReview", {});
       } catch (error) {
         if (!(error instanceof NotAuthorizedError)) throw error;
-        refused = this.#clusterReviewsRefused = { at: performance.now(), error };
+        refused = this.#clusterReviewsRefused = { at: this.clock.elapsed(), error };
       }
     }
     if (namespace === "") throw refused.error;

@@ -1,26 +1,27 @@
 // What one team's ServiceAccount may list and watch, kept up to date by access reviews.
 import { NotAuthorizedError } from "../../../shared/api/errors.js";
+import { FailureLog, type LoopContext } from "../../../shared/loops/supervise.js";
+import { Wakeup } from "../../../shared/loops/wakeup.js";
 import type { ServiceAccount } from "../../../shared/protocol/identity.js";
-import type { Logger } from "../../../shared/telemetry/log.js";
-import { Allowance } from "../../../shared/util/token-bucket.js";
-import { Bell, Complaint } from "../../../shared/loops/supervise.js";
+import { TokenBucket } from "../../../shared/util/token-bucket.js";
 import type { Rbac } from "./rbac.js";
 import type { Question, Reviewer } from "./reviewer.js";
 
 const IN_FLIGHT = 4;
 /** How long a verdict stands when changes of RBAC are seen, and when they are not. */
 const PERIOD_MS = { watched: 600_000, polled: 20_000 };
-/** The authorizer can lag behind the watch, so a verdict in doubt is reviewed again: soon, then ever less often. */
+/** The API server's authorizer can lag behind the watch, so a verdict in doubt is reviewed again: soon, then ever less often. */
 const FIRST_DOUBT_MS = 700;
 const DOUBT_GROWTH = 4;
 const OVERDUE_MS = 10_000;
 /** An API server that is starting refuses reviews that it will soon answer. */
 const REFUSAL_GRACE_MS = 5000;
-const FIRST_REVIEWS = { burst: 2000, perSecond: 100 };
+const FIRST_REVIEWS = new TokenBucket(2000, 1000 / 100);
 
 export type Verdict = { allowed: true } | { allowed: false; reason: string };
 
-interface Case {
+/** One question, with its last answer and when to ask it again. */
+interface Review {
   question: Question;
   verdict?: Verdict;
   /** When it was last reviewed, and how long that holds at most. */
@@ -29,20 +30,21 @@ interface Case {
   /** Changes of RBAC that no review has started after. */
   stale: boolean;
   busy: boolean;
+  /** The plan has needed it since the last round. */
   asked: boolean;
   /** Since when the forwarder has been refused this review. */
   refusedAt?: number;
 }
 
 export class Verdicts {
-  readonly #cases = new Map<string, Case>();
-  readonly #bell = new Bell();
-  readonly #complaint: Complaint;
-  readonly #overdue: Complaint;
-  readonly #allowance = new Allowance(FIRST_REVIEWS.burst, FIRST_REVIEWS.perSecond);
-  #urgent: Case[] = [];
-  #unreviewed: Case[] = [];
-  #routine: Case[] = [];
+  readonly #reviews = new Map<string, Review>();
+  readonly #wakeup: Wakeup;
+  readonly #failureLog: FailureLog;
+  readonly #overdue: FailureLog;
+  #firstReviewsFullAt = 0;
+  #urgent: Review[] = [];
+  #unreviewed: Review[] = [];
+  #routine: Review[] = [];
   #inFlight = 0;
   #pausedUntil = 0;
 
@@ -50,12 +52,13 @@ export class Verdicts {
     private readonly account: ServiceAccount,
     private readonly reviewer: Reviewer,
     private readonly rbac: Rbac,
-    private readonly context: { log: Logger; signal: AbortSignal; changed: () => void },
+    private readonly context: LoopContext & { changed: () => void },
   ) {
-    this.#complaint = new Complaint(context.log);
-    this.#overdue = new Complaint(context.log);
+    this.#failureLog = new FailureLog(context);
+    this.#overdue = new FailureLog(context);
+    this.#wakeup = new Wakeup(context.clock);
     rbac.follow(account, context.signal, (namespace) => {
-      for (const item of this.#cases.values())
+      for (const item of this.#reviews.values())
         if (namespace === "" || item.question.namespace === namespace) this.#hurry(item);
       context.changed();
     });
@@ -65,12 +68,12 @@ export class Verdicts {
   /** Undefined until the first review has answered. Asking is what starts the reviews, and keeps them going. */
   get(question: Question): Verdict | undefined {
     const id = `${question.group} ${question.resource} ${question.namespace}`;
-    let item = this.#cases.get(id);
+    let item = this.#reviews.get(id);
     if (!item) {
       item = { question, at: 0, holdsMs: Infinity, stale: true, busy: false, asked: true };
-      this.#cases.set(id, item);
+      this.#reviews.set(id, item);
       this.#unreviewed.push(item);
-      this.#bell.ring();
+      this.#wakeup.wake();
     }
     item.asked = true;
     return item.verdict;
@@ -80,49 +83,50 @@ export class Verdicts {
   forgetUnasked(): void {
     this.#urgent = this.#urgent.filter(({ asked }) => asked);
     this.#unreviewed = this.#unreviewed.filter(({ asked }) => asked);
-    for (const [id, item] of this.#cases) {
-      if (!item.asked) this.#cases.delete(id);
+    for (const [id, item] of this.#reviews) {
+      if (!item.asked) this.#reviews.delete(id);
       item.asked = false;
     }
   }
 
-  #hurry(item: Case): void {
+  #hurry(item: Review): void {
     if (!item.stale && !item.busy) this.#urgent.push(item);
     item.stale = true;
-    this.#bell.ring();
+    this.#wakeup.wake();
   }
 
   async #dispatch(): Promise<void> {
     const { signal } = this.context;
     for (let collectedAt = 0; !signal.aborted;) {
-      if (performance.now() - collectedAt > FIRST_DOUBT_MS / 2) {
+      if (this.context.clock.elapsed() - collectedAt > FIRST_DOUBT_MS / 2) {
         this.#collectDue();
-        collectedAt = performance.now();
+        collectedAt = this.context.clock.elapsed();
       }
-      const ready = this.#inFlight < IN_FLIGHT && performance.now() >= this.#pausedUntil;
+      const ready = this.#inFlight < IN_FLIGHT && this.context.clock.elapsed() >= this.#pausedUntil;
       const item = ready ? this.#next() : undefined;
-      if (!item) await this.#bell.wait(FIRST_DOUBT_MS / 2, signal);
+      if (!item) await this.#wakeup.sleep(FIRST_DOUBT_MS / 2, signal);
       else if (!item.busy) void this.#review(item);
     }
   }
 
-  #next(): Case | undefined {
+  #next(): Review | undefined {
     if (this.#urgent.length > 0) return this.#urgent.pop();
     // First reviews wait for routine ones of what is granted, or a team could put off a revocation by asking for more.
-    if (this.#unreviewed.length === 0 || this.#allowance.wait > 0 || this.#routine.at(-1)?.verdict?.allowed)
+    const fullAt = FIRST_REVIEWS.tryTake(this.#firstReviewsFullAt, this.context.clock.elapsed());
+    if (this.#unreviewed.length === 0 || fullAt === undefined || this.#routine.at(-1)?.verdict?.allowed)
       return this.#routine.pop();
-    this.#allowance.use();
+    this.#firstReviewsFullAt = fullAt;
     return this.#unreviewed.pop();
   }
 
   /** What is granted comes first, since a late revocation matters more than a late grant. Then come doubts. */
   #collectDue(): void {
-    const period = this.rbac.sight === "known" ? PERIOD_MS.watched : PERIOD_MS.polled;
-    const now = performance.now();
-    const due = [...this.#cases.values()].filter(
+    const period = this.rbac.coverage === "full" ? PERIOD_MS.watched : PERIOD_MS.polled;
+    const now = this.context.clock.elapsed();
+    const due = [...this.#reviews.values()].filter(
       ({ busy, stale, at, holdsMs }) => !busy && !stale && now - at >= Math.min(holdsMs, period),
     );
-    const urgency = ({ verdict, at, holdsMs }: Case): number =>
+    const urgency = ({ verdict, at, holdsMs }: Review): number =>
       (now - at) * (verdict?.allowed ? 1e6 : holdsMs < period ? 1e3 : 1);
     this.#routine = due.sort((a, b) => urgency(a) - urgency(b));
     if (period === PERIOD_MS.polled && due.some(({ at }) => now - at > period + OVERDUE_MS)) {
@@ -132,7 +136,7 @@ export class Verdicts {
     }
   }
 
-  async #review(item: Case): Promise<void> {
+  async #review(item: Review): Promise<void> {
     const { signal, changed } = this.context;
     const hurried = item.stale;
     Object.assign(item, { stale: false, busy: true });
@@ -147,28 +151,28 @@ export class Verdicts {
         !before &&
         (verdict.allowed || (namespace !== "" && !this.rbac.boundIn(this.account)?.has(namespace)));
       const holdsMs = plain ? Infinity : hurried || flipped ? FIRST_DOUBT_MS : item.holdsMs * DOUBT_GROWTH;
-      Object.assign(item, { verdict, at: performance.now(), holdsMs });
-      this.#complaint.clear();
+      Object.assign(item, { verdict, at: this.context.clock.elapsed(), holdsMs });
+      this.#failureLog.clear();
       // One binding mostly covers several kinds, so a change that polling finds is looked for in the others.
-      for (const other of flipped && !hurried ? this.#cases.values() : []) {
+      for (const other of flipped && !hurried ? this.#reviews.values() : []) {
         if (other.question.namespace === namespace && other.verdict?.allowed === !verdict.allowed)
           this.#hurry(other);
       }
       if (JSON.stringify(before) !== JSON.stringify(verdict)) changed();
     } catch (error) {
       // No answer is not a "no": the last verdict stands.
-      if (!signal.aborted) this.#complaint.raise(error);
-      this.#pausedUntil = performance.now() + 1000;
+      if (!signal.aborted) this.#failureLog.raise(error);
+      this.#pausedUntil = this.context.clock.elapsed() + 1000;
       item.stale = true;
     }
     item.busy = false;
     if (item.stale) this.#urgent.unshift(item);
     this.#inFlight--;
-    this.#bell.ring();
+    this.#wakeup.wake();
   }
 
-  async #ask(item: Case, hurried: boolean): Promise<Verdict> {
-    const { question, refusedAt = performance.now() } = item;
+  async #ask(item: Review, hurried: boolean): Promise<Verdict> {
+    const { question, refusedAt = this.context.clock.elapsed() } = item;
     item.refusedAt = undefined;
     const { account, reviewer } = this;
     const { group, resource, namespace } = question;
@@ -183,7 +187,7 @@ export class Verdicts {
     } catch (error) {
       if (!(error instanceof NotAuthorizedError)) throw error;
       item.refusedAt = refusedAt;
-      if (item.verdict?.allowed && performance.now() - refusedAt < REFUSAL_GRACE_MS) throw error;
+      if (item.verdict?.allowed && this.context.clock.elapsed() - refusedAt < REFUSAL_GRACE_MS) throw error;
       const rule =
         'apiGroups: ["authorization.k8s.io"], resources: ["subjectaccessreviews"], verbs: ["create"]';
       return {

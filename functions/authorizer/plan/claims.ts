@@ -2,6 +2,7 @@
 // The team that comes first in the teams file wins.
 import { EventEmitter } from "node:events";
 import { kindId } from "../../../shared/api/objects.js";
+import type { Clock } from "../../../shared/ports/clock.js";
 import type { Decision } from "../../../shared/protocol/grants.js";
 
 /** How long a team waits for those before it to say what they claim. One that is broken holds nobody up for longer. */
@@ -17,8 +18,12 @@ export function claimId(fn: string, primary: Decision["kind"]): string {
 export class Claims extends EventEmitter<{ change: [] }> {
   #teams = new Map<string, { since: number; claims?: TeamClaims }>();
 
+  constructor(private readonly clock: Clock) {
+    super();
+  }
+
   setOrder(teams: string[]): void {
-    const since = performance.now();
+    const since = this.clock.elapsed();
     this.#teams = new Map(teams.map((team) => [team, this.#teams.get(team) ?? { since }]));
     this.emit("change");
   }
@@ -26,7 +31,7 @@ export class Claims extends EventEmitter<{ change: [] }> {
   /** They stand until the team's next report, also while its NATS is out of reach. An incomplete report only adds. */
   report(team: string, claims: TeamClaims, complete: boolean): void {
     const entry = this.#teams.get(team);
-    if (!entry || (!complete && !entry.claims && performance.now() - entry.since < WAIT_MS)) return;
+    if (!entry || (!complete && !entry.claims && this.clock.elapsed() - entry.since < WAIT_MS)) return;
     for (const [id, namespaces] of complete ? [] : (entry.claims ?? [])) {
       claims.set(id, new Set([...namespaces, ...(claims.get(id) ?? [])]));
     }
@@ -42,7 +47,7 @@ export class Claims extends EventEmitter<{ change: [] }> {
     for (const [other, { since, claims }] of this.#teams) {
       if (other === team) break;
       // A team that is already running goes on while a newcomer finds out what it claims.
-      if (!claims && since <= ownSince && performance.now() - since < WAIT_MS) {
+      if (!claims && since <= ownSince && this.clock.elapsed() - since < WAIT_MS) {
         return decisions.map((decision) =>
           decision.state === "allowed" ? { ...decision, state: "unknown" } : decision,
         );

@@ -2,12 +2,11 @@
 import pLimit from "p-limit";
 import { KindMissingError } from "../../../shared/api/errors.js";
 import type { KindRef, Resource } from "../../../shared/api/objects.js";
-import { Complaint, pause } from "../../../shared/loops/supervise.js";
+import { FailureLog, type LoopContext } from "../../../shared/loops/supervise.js";
 import type { KubeApi } from "../../../shared/ports/kube.js";
-import type { Logger } from "../../../shared/telemetry/log.js";
 import type { Resolved } from "./namespaces.js";
 
-const LOOK_EVERY_MS = 900;
+const ASK_EVERY_MS = 900;
 const IN_FLIGHT = 4;
 /** A kind that is served is answered from a cache. One that is not costs requests each time. */
 const REST_AFTER_MISS_MS = 400;
@@ -16,39 +15,40 @@ const MISSING_GRACE_MS = 5000;
 
 interface Known {
   answer: Resolved<Resource>;
-  lookedAt: number;
+  askedAt: number;
   missingSince?: number;
-  complaint: Complaint;
+  failureLog: FailureLog;
 }
 
 export class Kinds {
   #known = new Map<string, Known>();
   #asked = new Map<string, Known>();
   readonly #limit = pLimit(IN_FLIGHT);
-  readonly #unreachable: Complaint;
+  readonly #unreachable: FailureLog;
 
   constructor(
     private readonly api: KubeApi,
-    private readonly context: { log: Logger; signal: AbortSignal; changed: () => void },
+    private readonly context: LoopContext & { changed: () => void },
   ) {
-    this.#unreachable = new Complaint(context.log);
+    this.#unreachable = new FailureLog(context);
   }
 
-  /** The last answer. It never waits, so a slow API group delays no other, and a failed look changes nothing. */
+  /** The last answer. It never waits, so a slow API group delays no other, and a failed request changes nothing. */
   get(kind: KindRef): Resolved<Resource> {
     const id = `${kind.apiVersion} ${kind.kind}`;
     const known = this.#asked.get(id) ??
       this.#known.get(id) ?? {
         answer: "unknown",
-        lookedAt: -Infinity,
-        complaint: new Complaint(this.context.log),
+        askedAt: -Infinity,
+        failureLog: new FailureLog(this.context),
       };
     this.#asked.set(id, known);
-    if (performance.now() - known.lookedAt > LOOK_EVERY_MS) {
-      known.lookedAt = Infinity;
+    if (this.context.clock.elapsed() - known.askedAt > ASK_EVERY_MS) {
+      known.askedAt = Infinity;
       void this.#limit(async () => {
         const wanted = (this.#asked.get(id) ?? this.#known.get(id)) === known && !this.context.signal.aborted;
-        if (wanted && !(await this.#look(kind, known))) await pause(REST_AFTER_MISS_MS, this.context.signal);
+        if (wanted && !(await this.#discover(kind, known)))
+          await this.context.clock.sleep(REST_AFTER_MISS_MS, this.context.signal);
       });
     }
     return known.answer;
@@ -61,7 +61,7 @@ export class Kinds {
   }
 
   /** Resolves to whether the kind was found. */
-  async #look(kind: KindRef, known: Known): Promise<boolean> {
+  async #discover(kind: KindRef, known: Known): Promise<boolean> {
     let found = false;
     const { signal, changed } = this.context;
     const before = JSON.stringify(known.answer);
@@ -69,20 +69,20 @@ export class Kinds {
       known.answer = await this.api.resource(kind, signal);
       found = true;
       known.missingSince = undefined;
-      known.complaint.clear();
+      known.failureLog.clear();
       this.#unreachable.clear();
     } catch (error) {
       if (error instanceof KindMissingError) {
-        known.missingSince ??= known.answer === "unknown" ? -Infinity : performance.now();
-        if (performance.now() - known.missingSince >= MISSING_GRACE_MS) {
+        known.missingSince ??= known.answer === "unknown" ? -Infinity : this.context.clock.elapsed();
+        if (this.context.clock.elapsed() - known.missingSince >= MISSING_GRACE_MS) {
           known.answer = { state: "kind-missing", reason: error.message };
-          known.complaint.raise(error);
+          known.failureLog.raise(error);
         }
       } else if (!signal.aborted) {
         this.#unreachable.raise(error);
       }
     }
-    known.lookedAt = performance.now();
+    known.askedAt = this.context.clock.elapsed();
     if (JSON.stringify(known.answer) !== before) changed();
     return found;
   }

@@ -3,7 +3,7 @@ import { EventEmitter } from "node:events";
 import type { Metadata } from "../../../shared/api/objects.js";
 import { compileSelector } from "../../../shared/api/selector.js";
 import { intersect, type Namespaces, type Scope } from "../../../shared/protocol/scope.js";
-import { Mirror } from "../informer.js";
+import { Informer } from "../informer.js";
 import type { Refusal } from "../../watch-forwarder/watch/sink.js";
 import type { Watches } from "../../watch-forwarder/watch/watches.js";
 
@@ -13,7 +13,7 @@ export type Resolved<T> = T | "unknown" | Refusal;
 type Labelled = Pick<Metadata, "name" | "labels">;
 
 export class NamespaceIndex extends EventEmitter<{ change: [] }> {
-  #mirror: Mirror<Labelled> | undefined;
+  #informer: Informer<Labelled> | undefined;
 
   constructor(
     /** The forwarder's own scope, which bounds every other. */
@@ -32,16 +32,16 @@ export class NamespaceIndex extends EventEmitter<{ change: [] }> {
 
   /** The namespaces that exist and match; "" matches all. */
   matching(selector: string): Resolved<string[]> {
-    this.#mirror ??= new Mirror<Labelled>(
+    this.#informer ??= new Informer<Labelled>(
       { apiVersion: "v1", kind: "Namespace" },
       "",
       this.source,
       ({ metadata: { name, labels } }) => ({ name, labels }),
       () => this.emit("change"),
     );
-    if (this.#mirror.state !== "known") return this.#mirror.state;
+    if (this.#informer.state !== "known") return this.#informer.state;
     const matches = compileSelector(selector);
-    return this.#mirror
+    return this.#informer
       .values()
       .flatMap(({ name, labels }) => (matches(labels) ? [name] : []))
       .sort();

@@ -1,9 +1,10 @@
-// Decides what each of a team's subscriptions is to be granted, from what is known now. It waits for nothing.
+// Decides what each of a team's subscriptions is to be granted, from what is known now. It makes no request and
+// waits for nothing: what is not known yet is "unknown", and is decided in a later round.
 import type { KindRef } from "../../../shared/api/objects.js";
 import type { Decision } from "../../../shared/protocol/grants.js";
 import type { Namespaces, Scope } from "../../../shared/protocol/scope.js";
-import type { Demand } from "../../../shared/protocol/subscription.js";
-import type { Authority } from "../access/policy.js";
+import type { MergedSubscription } from "../../../shared/protocol/subscription.js";
+import type { AccessPolicy } from "../access/policy.js";
 import { claimId, type Claims, type TeamClaims } from "./claims.js";
 import type { Kinds } from "./kinds.js";
 import type { NamespaceIndex, Resolved } from "./namespaces.js";
@@ -15,15 +16,15 @@ const MAX_DECISIONS = 50_000;
 const MAX_NAME_BYTES = 1_000_000;
 
 export interface Planned {
-  demand: Demand;
+  subscription: MergedSubscription;
   decisions: Decision[];
 }
 
-export interface Knowledge {
+export interface PlanInputs {
   team: string;
   kinds: Kinds;
   namespaces: NamespaceIndex;
-  authority: Authority;
+  policy: AccessPolicy;
   claims: Claims;
 }
 
@@ -47,8 +48,8 @@ function fitting(byKind: Decision[][]): Decision[][] {
 }
 
 export function plan(
-  demands: Demand[],
-  { team, kinds, namespaces: index, authority, claims }: Knowledge,
+  subscriptions: MergedSubscription[],
+  { team, kinds, namespaces: index, policy, claims }: PlanInputs,
 ): Planned[] {
   const kindsSeen = new Set<string>();
   const claimed: TeamClaims = new Map();
@@ -65,7 +66,7 @@ export function plan(
     return namespaces;
   }
 
-  function decide({ scope }: Demand, kind: KindRef): Decision[] {
+  function decide({ scope }: MergedSubscription, kind: KindRef): Decision[] {
     const all = (rest: Omit<Decision, "kind" | "namespace">): Decision[] => [
       { kind, namespace: "*", ...rest },
     ];
@@ -81,26 +82,29 @@ export function plan(
       state: "forbidden",
       reason: `the team asks for more than ${MAX_DECISIONS} grants`,
     });
-    if (left <= 0 || authority.consulted >= MAX_DECISIONS) return tooMany;
+    if (left <= 0 || policy.consulted >= MAX_DECISIONS) return tooMany;
     const namespaces = resource.namespaced ? namespacesOf(scope) : [""];
     if (namespaces === "unknown") return all({ state: "unknown" });
     if (namespaces !== "*" && "state" in namespaces) return all(namespaces);
-    const decisions = authority.decide({ kind, resource, namespaces, named: scope.namespaces !== undefined });
+    const decisions = policy.decide({ kind, resource, namespaces, named: scope.namespaces !== undefined });
     left -= Math.max(decisions.length, scope.namespaces?.length ?? 0);
     return decisions;
   }
 
-  const planned = demands.map((demand) => {
-    const [primary = [], ...others] = fitting(demand.kinds.map((kind) => decide(demand, kind)));
+  const planned = subscriptions.map((subscription) => {
+    const [primary = [], ...others] = fitting(subscription.kinds.map((kind) => decide(subscription, kind)));
     for (const { kind, namespace, state } of primary) {
-      const id = claimId(demand.function, kind);
+      const id = claimId(subscription.function, kind);
       if (state === "allowed") claimed.set(id, (claimed.get(id) ?? new Set()).add(namespace));
       if (state === "unknown") complete = false;
     }
-    return { demand, decisions: [claims.yield(team, demand.function, primary), ...others].flat() };
+    return {
+      subscription,
+      decisions: [claims.yield(team, subscription.function, primary), ...others].flat(),
+    };
   });
   kinds.endRound();
-  authority.endRound();
+  policy.endRound();
   claims.report(team, claimed, complete);
   return planned;
 }

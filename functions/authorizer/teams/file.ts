@@ -2,10 +2,9 @@
 import { createReadStream } from "node:fs";
 import { buffer } from "node:stream/consumers";
 import { messageOf, UsageError } from "../../../shared/api/errors.js";
-import type { NatsSettings } from "../../../shared/adapters/nats/connect.js";
+import type { LoopContext } from "../../../shared/loops/supervise.js";
+import type { NatsSettings } from "../../../shared/ports/bus.js";
 import type { ServiceAccount } from "../../../shared/protocol/identity.js";
-import type { Logger } from "../../../shared/telemetry/log.js";
-import { pause } from "../../../shared/loops/supervise.js";
 import { oneLine } from "../../../shared/util/terminal.js";
 import { parseTeams } from "./format.js";
 import { accessOf, refuseSharedLogins } from "./login.js";
@@ -52,14 +51,14 @@ export async function readTeamsFile(path: string, defaults: NatsSettings): Promi
 export async function followTeamsFile(
   path: string,
   defaults: NatsSettings,
-  { log, signal }: { log: Logger; signal: AbortSignal },
+  { clock, log, signal }: LoopContext,
   onChange: (teams: TeamConfig[]) => void,
 ): Promise<void> {
   let previous: string | undefined;
   let accepted: string | undefined;
   let inForce: string | undefined;
-  let complaint: string | undefined;
-  for (; !signal.aborted; await pause(POLL_MS, signal)) {
+  let lastError: string | undefined;
+  for (; !signal.aborted; await clock.sleep(POLL_MS, signal)) {
     const reading = await readTeamsText(path).catch((error: UsageError) => error);
     // The first half of a file can be valid, and would drop teams. So only a file at rest counts.
     const atRest = String(reading) === previous;
@@ -74,12 +73,12 @@ export async function followTeamsFile(
     } catch (error) {
       // Tried again at each poll, since a file that it names may be yet to come.
       accepted = undefined;
-      if (messageOf(error) !== complaint) log.error(`${messageOf(error)}; the last good teams stay in force`);
-      complaint = messageOf(error);
+      if (messageOf(error) !== lastError) log.error(`${messageOf(error)}; the last good teams stay in force`);
+      lastError = messageOf(error);
       continue;
     }
-    if (complaint) log.info({ file: path }, "the teams file is good again");
-    complaint = undefined;
+    if (lastError) log.info({ file: path }, "the teams file is good again");
+    lastError = undefined;
     if (JSON.stringify(teams) !== inForce) onChange(teams);
     inForce = JSON.stringify(teams);
   }

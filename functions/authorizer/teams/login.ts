@@ -2,9 +2,10 @@
 // one login would read each other's objects.
 import { readFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
-import { messageOf } from "../../../shared/api/errors.js";
-import { connectionOptions, type NatsSettings } from "../../../shared/adapters/nats/connect.js";
+import { connectionOptions } from "../../../shared/adapters/nats/connect.js";
 import { seedIn } from "../../../shared/adapters/nats/nkeys.js";
+import { messageOf } from "../../../shared/api/errors.js";
+import type { NatsSettings } from "../../../shared/ports/bus.js";
 import type { TeamEntry } from "./format.js";
 
 type Login =

@@ -1,16 +1,15 @@
-// What EVENTS holds for one kind and namespace, and the compare-and-set that changes it.
+// Writes one feed's changes to EVENTS, and remembers a hash of each message there. Every write is a compare-and-set,
+// so a forwarder that has lost its lease cannot lay an old state over a new one.
 import { isOlder, type KindRef } from "../../../shared/api/objects.js";
-import type { Bus } from "../../../shared/adapters/nats/jetstream.js";
+import type { Bus } from "../../../shared/ports/bus.js";
 import {
   encodeEnvelope,
   type Envelope,
-  lastEnvelope,
+  type Relations,
   relationsOf,
 } from "../../../shared/protocol/envelope.js";
-import { copyToHistory } from "../../../shared/adapters/nats/history.js";
-import { scan } from "../../../shared/adapters/nats/scan.js";
 import { isOverlong, subjects } from "../../../shared/protocol/subjects.js";
-import type { Relations } from "../../../shared/runtime/router.js";
+import { lastEnvelope } from "../../../shared/records/events.js";
 import { digestJson } from "../../../shared/util/hash.js";
 import { type Change, changeOf } from "../watch/change.js";
 
@@ -35,10 +34,10 @@ export interface Update {
   again: boolean;
 }
 
-export class Published {
+export class EventWriter {
   readonly #entries = new Map<string, Entry>();
   /** Subjects whose message is a tombstone or has former relations, and so waits on the consumers. */
-  readonly #unsettled = new Set<string>();
+  readonly #unconsumed = new Set<string>();
   #consumed = 0;
   #newest = 0;
   #live = 0;
@@ -50,7 +49,7 @@ export class Published {
   ) {}
 
   async load(kind: KindRef, namespace: string, signal: AbortSignal): Promise<void> {
-    for await (const batch of scan(this.bus, "EVENTS", subjects.events(kind, namespace), {
+    for await (const batch of this.bus.scan("EVENTS", subjects.events(kind, namespace), {
       signal,
       headersOnly: true,
     })) {
@@ -72,8 +71,8 @@ export class Published {
     this.#newest = Math.max(this.#newest, entry?.seq ?? 0);
     if (entry) this.#entries.set(subject, entry);
     else this.#entries.delete(subject);
-    if (entry?.deleted || entry?.hasFormer) this.#unsettled.add(subject);
-    else this.#unsettled.delete(subject);
+    if (entry?.deleted || entry?.hasFormer) this.#unconsumed.add(subject);
+    else this.#unconsumed.delete(subject);
   }
 
   /** How many objects, tombstones aside. */
@@ -119,7 +118,7 @@ export class Published {
         ],
       });
       if (seq !== undefined) {
-        copyToHistory(this.bus, subject, text, seq);
+        this.bus.history?.copy(subject, text, seq);
         return this.#set(subject, { seq, ...entry });
       }
 
@@ -131,7 +130,7 @@ export class Published {
   }
 
   /** Writes a tombstone, with the last state seen, for an object that a list at `version` did not have. */
-  async bury(subject: string, version: string): Promise<void> {
+  async writeTombstone(subject: string, version: string): Promise<void> {
     const known = this.#entries.get(subject)?.seq;
     const envelope = isOverlong(subject) ? undefined : await this.#reload(subject);
     const entry = this.#entries.get(subject);
@@ -179,19 +178,19 @@ export class Published {
 
   /** The newest sequence, if any message waits on the consumers. */
   get awaited(): number | undefined {
-    return this.#unsettled.size > 0 ? this.#newest : undefined;
+    return this.#unconsumed.size > 0 ? this.#newest : undefined;
   }
 
   /**
    * Notes that every consumer has passed `seq`. Gives the tombstones that they had passed by the call before:
    * the delay lets the work that those led to still find them.
    */
-  settle(seq: number): string[] {
+  consumedUpTo(seq: number): string[] {
     const before = this.#consumed;
     this.#consumed = Math.max(before, seq);
-    return [...this.#unsettled].filter((subject) => {
+    return [...this.#unconsumed].filter((subject) => {
       const entry = this.#entries.get(subject);
-      if (entry && !entry.deleted && entry.seq <= seq) this.#unsettled.delete(subject);
+      if (entry && !entry.deleted && entry.seq <= seq) this.#unconsumed.delete(subject);
       return entry?.deleted && entry.seq <= before;
     });
   }

@@ -1,26 +1,28 @@
-// Keeps one team's EVENTS equal to the cluster, for one kind in one namespace or in all.
+// Keeps one team's EVENTS equal to the cluster, for one kind in one namespace or in all. Each subject has
+// one job at most, which a newer change replaces, so a burst of changes costs one publish.
 import type { KindRef } from "../../../shared/api/objects.js";
-import type { Bus } from "../../../shared/adapters/nats/jetstream.js";
+import type { Bus } from "../../../shared/ports/bus.js";
 import { relationsOf } from "../../../shared/protocol/envelope.js";
 import type { Change } from "../watch/change.js";
-import type { Pass, Refusal, Sink } from "../watch/sink.js";
+import type { ListPass, Refusal, Sink } from "../watch/sink.js";
 import type { Attachment, Watches } from "../watch/watches.js";
+import { EventWriter, type Update } from "./event-writer.js";
 import type { Outbox } from "./outbox.js";
-import { Published, type Update } from "./event-writer.js";
 
 export interface FeedSettings {
   bus: Bus;
   outbox: Outbox;
   watches: Watches;
+  /** Throws once this process may no longer publish. */
   assertLeader: () => void;
   /** Called when the feed's state has changed. */
-  notify: () => void;
+  changed: () => void;
   /** Called when a list has been published. */
   listed: () => void;
 }
 
-/** The one thing still to do for a subject. A newer job replaces it. */
-type Job = Update | { buryAt: string } | { clear: true };
+/** What is still to do for a subject: publish a change, a tombstone for what a list lacked, or delete a tombstone. */
+type Job = Update | { missingAt: string } | { clear: true };
 
 const JOB_OVERHEAD = 200;
 const MAX_SKIPPED = 8;
@@ -28,21 +30,21 @@ const weightOf = (job: Job | undefined): number =>
   job ? JOB_OVERHEAD + ("change" in job ? job.change.json.length : 0) : 0;
 
 /** A request to publish a namespace's objects again, changed or not. */
-export interface Replay {
+export interface Republish {
   namespace: string;
   done: boolean;
 }
 
 export class Feed implements Sink {
   readonly outbox: Outbox;
-  readonly published: Published;
+  readonly writer: EventWriter;
   readonly #jobs = new Map<string, Job>();
   readonly #sending = new Map<string, Promise<void>>();
-  readonly #replays = new Set<Replay>();
+  readonly #republishes = new Set<Republish>();
   readonly #stop = new AbortController();
   #attachment: Attachment | undefined;
   #wasRefused = false;
-  /** The list under way: the subjects that it or the watch has spoken for, and the namespaces that it replays. */
+  /** The list under way: the subjects that it or the watch has spoken for, and the namespaces that it republishes. */
   #pass: { seen: Set<string>; again: Set<string> } | undefined;
 
   constructor(
@@ -52,13 +54,13 @@ export class Feed implements Sink {
   ) {
     const { signal } = this.#stop;
     this.outbox = settings.outbox;
-    this.published = new Published(settings.bus, () => {
+    this.writer = new EventWriter(settings.bus, () => {
       signal.throwIfAborted();
       settings.assertLeader();
     });
     // EVENTS is read before the list is made, so all that it holds is older than the list.
     void this.#send(async () => {
-      await this.published.load(kind, namespace, signal);
+      await this.writer.load(kind, namespace, signal);
       signal.throwIfAborted();
       this.#attachment = settings.watches.attach(kind, this, signal);
       if (this.refusal) this.refusalChanged();
@@ -69,32 +71,32 @@ export class Feed implements Sink {
     return this.#attachment?.watcher.refusal;
   }
 
-  /** A refusal has the feed's objects purged, so `published` is wrong from then on, and the feed stays silent. */
+  /** A refusal has the feed's objects purged, so `writer` is wrong from then on, and the feed stays silent. */
   refusalChanged(): void {
     this.#wasRefused = true;
     this.#dropJobs();
-    this.settings.notify();
+    this.settings.changed();
   }
 
   /** The refusal is over, and a new feed must take this one's place. */
-  get isSpent(): boolean {
+  get needsReplacing(): boolean {
     return this.#wasRefused && !this.refusal;
   }
 
   /** How many objects EVENTS should hold for it. */
   get size(): number {
-    return this.#wasRefused ? 0 : this.published.size;
+    return this.#wasRefused ? 0 : this.writer.size;
   }
 
-  replay(namespace: string): Replay {
-    const replay = { namespace, done: false };
-    this.#replays.add(replay);
+  republish(namespace: string): Republish {
+    const republish = { namespace, done: false };
+    this.#republishes.add(republish);
     this.#attachment?.watcher.requestList(this);
-    return replay;
+    return republish;
   }
 
-  isReplaying(replay: Replay): boolean {
-    return this.#replays.has(replay);
+  isRepublishing(republish: Republish): boolean {
+    return this.#republishes.has(republish);
   }
 
   watched(change: Change): void {
@@ -102,9 +104,9 @@ export class Feed implements Sink {
     this.#update(change);
   }
 
-  beginList(): Pass {
-    const replays = [...this.#replays];
-    const pass = { seen: new Set<string>(), again: new Set(replays.map(({ namespace }) => namespace)) };
+  beginList(): ListPass {
+    const republishes = [...this.#republishes];
+    const pass = { seen: new Set<string>(), again: new Set(republishes.map(({ namespace }) => namespace)) };
     this.#pass = pass;
     return {
       offer: (change) => {
@@ -119,37 +121,38 @@ export class Feed implements Sink {
       complete: (version) => {
         if (this.#pass !== pass) return;
         this.#pass = undefined;
-        this.#buryAllBut(pass.seen, version);
+        this.#tombstoneAllBut(pass.seen, version);
         void Promise.all(this.#sending.values()).then(() => {
           if (this.#isSilent) return;
-          for (const replay of replays) {
-            replay.done = true;
-            this.#replays.delete(replay);
+          for (const republish of republishes) {
+            republish.done = true;
+            this.#republishes.delete(republish);
           }
           this.settings.listed();
-          this.settings.notify();
+          this.settings.changed();
         });
       },
     };
   }
 
-  #buryAllBut(seen: Set<string>, version: string): void {
-    for (const subject of new Set([...this.published.liveSubjects(), ...this.#sending.keys()])) {
+  #tombstoneAllBut(seen: Set<string>, version: string): void {
+    for (const subject of new Set([...this.writer.liveSubjects(), ...this.#sending.keys()])) {
       if (seen.has(subject)) continue;
       const queued = this.#jobs.get(subject);
       if (queued && "change" in queued) queued.change = { ...queued.change, deleted: true };
-      else this.#enqueue(subject, { buryAt: version });
+      else this.#enqueue(subject, { missingAt: version });
     }
   }
 
   #update(change: Change): void {
     const { subject } = change;
-    const replayed = this.#pass?.again;
+    const republished = this.#pass?.again;
     const update: Update = {
       change,
       skipped: [],
       again:
-        replayed !== undefined && (replayed.has("*") || replayed.has(change.object.metadata.namespace ?? "")),
+        republished !== undefined &&
+        (republished.has("*") || republished.has(change.object.metadata.namespace ?? "")),
     };
     const queued = this.#jobs.get(subject);
     if (queued && "change" in queued) {
@@ -159,13 +162,13 @@ export class Feed implements Sink {
           ? queued.skipped
           : [...queued.skipped, relationsOf(queued.change.object)].slice(-MAX_SKIPPED);
     }
-    if (update.again || this.#sending.has(subject) || !this.published.has(change))
+    if (update.again || this.#sending.has(subject) || !this.writer.has(change))
       this.#enqueue(subject, update);
   }
 
   /** Deletes the tombstones that every consumer has passed. */
-  settle(seq: number): void {
-    for (const subject of this.published.settle(seq))
+  clearTombstones(seq: number): void {
+    for (const subject of this.writer.consumedUpTo(seq))
       if (!this.#sending.has(subject)) this.#enqueue(subject, { clear: true });
   }
 
@@ -190,9 +193,9 @@ export class Feed implements Sink {
       for (let job; (job = this.#jobs.get(subject));) {
         this.#jobs.delete(subject);
         this.outbox.weigh(-weightOf(job));
-        if ("change" in job) await this.published.write(job);
-        else if ("buryAt" in job) await this.published.bury(subject, job.buryAt);
-        else await this.published.clearTombstone(subject);
+        if ("change" in job) await this.writer.write(job);
+        else if ("missingAt" in job) await this.writer.writeTombstone(subject, job.missingAt);
+        else await this.writer.clearTombstone(subject);
       }
     } finally {
       this.#sending.delete(subject);

@@ -1,4 +1,4 @@
-// What waits to be published to one team. It is bounded, so that a slow team costs the others nothing.
+// Backpressure: counts what waits to be published to one team. It is bounded, so that a slow team costs the others nothing.
 import pLimit from "p-limit";
 
 const IN_FLIGHT = 64;
@@ -11,7 +11,7 @@ export class Outbox {
   #bytes = 0;
 
   constructor(
-    /** Ends the team's session; the next one lists and makes up for whatever was dropped. */
+    /** Ends this leadership; the next one lists and makes up for whatever was dropped. */
     readonly fail: (error: unknown) => void,
   ) {}
 

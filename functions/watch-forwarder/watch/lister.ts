@@ -1,11 +1,10 @@
 // The lists that bring a watcher's sinks up to date: one before the watch starts, and others for sinks that join it.
 import { isSecret, type KindRef } from "../../../shared/api/objects.js";
-import type { KubeClient } from "../../../shared/adapters/kube/client.js";
-import type { Logger } from "../../../shared/telemetry/log.js";
-import { vitals, type WatchPulse } from "../../../shared/telemetry/vitals.js";
-import { Complaint, pause } from "../../../shared/loops/supervise.js";
+import { FailureLog, type LoopContext } from "../../../shared/loops/supervise.js";
+import type { KubeWatch } from "../../../shared/ports/kube.js";
+import type { WatchObserver } from "../../../shared/ports/observer.js";
 import { changeOf } from "./change.js";
-import { room, type Sink, type Sinks } from "./sink.js";
+import { type Sink, type Sinks, waitForRoom } from "./sink.js";
 
 /** Sinks that ask for a list within this time share one. */
 const GATHER_MS = 10;
@@ -14,31 +13,29 @@ const LIST_ALL_FROM = 10;
 const RETRY_MS = 2000;
 
 /** What a lister shares with its watcher. */
-interface Watch {
-  kube: KubeClient;
+interface Watch extends LoopContext {
+  kube: KubeWatch;
   kind: KindRef;
   /** "" for the whole cluster. */
   namespace: string;
   sinks: Sinks;
-  pulse: WatchPulse;
+  observer: WatchObserver;
   /** False while the watch has no place to go on from, and so a list for all sinks is to come. */
   isWatching: () => boolean;
-  log: Logger;
-  signal: AbortSignal;
 }
 
 export class Lister {
   readonly #waiting = new Set<Sink>();
-  readonly #complaint: Complaint;
+  readonly #failureLog: FailureLog;
   #gathering = false;
 
   constructor(private readonly watch: Watch) {
-    this.#complaint = new Complaint(watch.log);
+    this.#failureLog = new FailureLog(watch);
   }
 
   /** Resolves to the resourceVersion to watch from. */
   async listForAll(): Promise<string> {
-    await pause(GATHER_MS);
+    await this.watch.clock.sleep(GATHER_MS);
     this.#waiting.clear();
     return this.#list(this.watch.namespace, this.watch.sinks.all);
   }
@@ -47,7 +44,7 @@ export class Lister {
     this.#waiting.add(sink);
     if (this.#gathering || !this.watch.isWatching()) return;
     this.#gathering = true;
-    void pause(GATHER_MS).then(() => {
+    void this.watch.clock.sleep(GATHER_MS).then(() => {
       this.#gathering = false;
       if (this.watch.isWatching()) this.listForWaiting();
     });
@@ -69,8 +66,8 @@ export class Lister {
       const group = waiting.filter((sink) => namespace === "" || sink.namespace === namespace);
       this.#list(namespace, group).catch(async (error: unknown) => {
         if (signal.aborted) return;
-        this.#complaint.raise(error);
-        await pause(RETRY_MS, signal);
+        this.#failureLog.raise(error);
+        await this.watch.clock.sleep(RETRY_MS, signal);
         for (const sink of group) if (sinks.has(sink)) this.request(sink);
       });
     }
@@ -78,19 +75,19 @@ export class Lister {
 
   /** A complete list, or a throw. Resolves to the list's own resourceVersion. */
   async #list(namespace: string, group: Sink[]): Promise<string> {
-    const { kube, kind, sinks, pulse, isWatching, signal } = this.watch;
+    const { kube, kind, sinks, observer, isWatching, signal } = this.watch;
     const passes = new Map(group.map((sink) => [sink, sink.beginList()]));
     let version = "";
     try {
       for await (const page of kube.pages(kind, { namespace, metadataOnly: isSecret(kind), signal })) {
         version = page.resourceVersion;
-        if (!isWatching()) pulse.heard("listing");
+        if (!isWatching()) observer.heard("listing");
         for (const object of page.items) {
           const takers = sinks.of(object.metadata.namespace).flatMap((sink) => passes.get(sink) ?? []);
           const change = takers.length > 0 && changeOf(object, "list");
           if (change) for (const pass of takers) pass.offer(change);
         }
-        await room(() => group, signal);
+        await waitForRoom(() => group, this.watch.clock, signal);
       }
     } catch (error) {
       for (const pass of passes.values()) pass.cancel();
@@ -101,8 +98,8 @@ export class Lister {
       if (sinks.has(sink)) pass.complete(version);
       else pass.cancel();
     }
-    this.#complaint.clear();
-    vitals.meter?.listed(pulse.kind);
+    this.#failureLog.clear();
+    observer.listed();
     return version;
   }
 }

@@ -1,5 +1,6 @@
-// Where the changes of a watched kind go: a team's feed, or one of the forwarder's own mirrors.
-import { Bell } from "../../../shared/loops/supervise.js";
+// Where the changes of a watched kind go: a team's feed, or one of the authorizer's informers.
+import { Wakeup } from "../../../shared/loops/wakeup.js";
+import type { Clock } from "../../../shared/ports/clock.js";
 import type { Outbox } from "../publish/outbox.js";
 import type { Change } from "./change.js";
 
@@ -10,19 +11,18 @@ export interface Refusal {
 }
 
 /** One list, as one sink takes it in. A later list of the same sink replaces it. */
-export interface Pass {
+export interface ListPass {
   offer(change: Change): void;
   /** Every object has been offered: whatever was not, is gone. `version` is the list's. */
   complete(version: string): void;
   cancel(): void;
 }
 
-/** What a watcher pours into. */
 export interface Sink {
   /** A name, "*" for every namespace, or "" for a cluster-scoped kind. */
   readonly namespace: string;
   readonly outbox?: Outbox;
-  beginList(): Pass;
+  beginList(): ListPass;
   watched(change: Change): void;
   refusalChanged(): void;
 }
@@ -60,15 +60,15 @@ export class Sinks {
 }
 
 /** A sink that attaches meanwhile may have room. */
-const LOOK_AGAIN_MS = 250;
+const CHECK_AGAIN_MS = 250;
 
 /** Waits while every sink's team is behind. The fastest team sets the pace; a slower one overflows, and lists alone. */
-export async function room(sinks: () => Sink[], signal: AbortSignal): Promise<void> {
-  const bell = new Bell();
+export async function waitForRoom(sinks: () => Sink[], clock: Clock, signal: AbortSignal): Promise<void> {
+  const wakeup = new Wakeup(clock);
   while (!signal.aborted) {
     const outboxes = [...new Set(sinks().map(({ outbox }) => outbox))];
     if (outboxes.length === 0 || outboxes.some((outbox) => !outbox?.isFull)) return;
-    for (const outbox of outboxes) outbox?.whenRoom(bell.ring);
-    await bell.wait(LOOK_AGAIN_MS, signal);
+    for (const outbox of outboxes) outbox?.whenRoom(wakeup.wake);
+    await wakeup.sleep(CHECK_AGAIN_MS, signal);
   }
 }

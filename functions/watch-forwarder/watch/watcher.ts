@@ -1,5 +1,6 @@
 // One supervised watch of one kind, shared by every sink that needs it. It lists first, and again whenever
 // it cannot resume.
+import type { Logger } from "pino";
 import {
   ApiError,
   hasCode,
@@ -8,14 +9,14 @@ import {
   NotAuthorizedError,
 } from "../../../shared/api/errors.js";
 import { isOlder, isSecret, kindId, type KindRef } from "../../../shared/api/objects.js";
-import type { KubeClient } from "../../../shared/adapters/kube/client.js";
-import type { Logger } from "../../../shared/telemetry/log.js";
-import { show, vitals, WatchPulse } from "../../../shared/telemetry/vitals.js";
-import { pause, supervise } from "../../../shared/loops/supervise.js";
+import { supervise } from "../../../shared/loops/supervise.js";
+import type { Clock } from "../../../shared/ports/clock.js";
+import type { KubeApi, KubeWatch } from "../../../shared/ports/kube.js";
+import type { Observer, WatchObserver } from "../../../shared/ports/observer.js";
 import { Rate } from "../../../shared/util/rate.js";
 import { changeOf } from "./change.js";
 import { Lister } from "./lister.js";
-import { type Refusal, room, type Sink, Sinks } from "./sink.js";
+import { type Refusal, type Sink, Sinks, waitForRoom } from "./sink.js";
 
 /** An API server that is starting refuses what it will soon allow. */
 const REFUSAL_GRACE_MS = 5000;
@@ -29,7 +30,9 @@ const STALLED_AFTER_MS = 2000;
 const RELIST_EVERY_MS = 3_600_000;
 
 export interface WatchSettings {
-  kube: KubeClient;
+  kube: KubeApi & KubeWatch;
+  clock: Clock;
+  observer: Observer;
   /** How long each watch request lasts, and so how long a silent one can go unnoticed. */
   timeoutSeconds: number;
   /** The longest wait between attempts. */
@@ -42,9 +45,9 @@ export class Watcher {
   readonly #stop = new AbortController();
   readonly #log: Logger;
   readonly #lister: Lister;
-  readonly #pulse: WatchPulse;
+  readonly #observer: WatchObserver;
   #cursor: string | undefined;
-  #listedAt = 0;
+  #listedAt = -Infinity;
   #refusedSince: number | undefined;
   #failingSince = Infinity;
   /** Set while the API server will not serve this watch. */
@@ -59,25 +62,29 @@ export class Watcher {
     private readonly forbidden: (watcher: Watcher) => void,
   ) {
     this.#log = settings.log.child({ kind: kindId(kind), namespace: namespace || undefined });
-    this.#pulse = new WatchPulse(kindId(kind), namespace, settings.timeoutSeconds * 1000 + STALLED_AFTER_MS);
+    const patienceMs = settings.timeoutSeconds * 1000 + STALLED_AFTER_MS;
+    this.#observer = settings.observer.watch(
+      { kind: kindId(kind), namespace, patienceMs },
+      this.#stop.signal,
+    );
     this.#lister = new Lister({
       kube: settings.kube,
       kind,
       namespace,
       sinks: this.#sinks,
-      pulse: this.#pulse,
+      clock: settings.clock,
+      observer: this.#observer,
       isWatching: () => this.#cursor !== undefined,
       log: this.#log,
       signal: this.#stop.signal,
     });
-    show(vitals.watches, this.#pulse, this.#stop.signal);
     void supervise(
-      { log: this.#log, signal: this.#stop.signal, maxDelayMs: settings.maxDelayMs },
+      { clock: settings.clock, log: this.#log, signal: this.#stop.signal, maxDelayMs: settings.maxDelayMs },
       async (healthy) => {
         try {
           await this.#listAndWatch(healthy);
         } catch (error) {
-          if (!this.#stop.signal.aborted) this.#pulse.failed(error);
+          if (!this.#stop.signal.aborted) this.#observer.failed(error);
           if (hasCode(error, 410)) return this.#forgetCursor("the watch has fallen too far behind");
           this.#noteFailure(error);
           throw error;
@@ -92,7 +99,7 @@ export class Watcher {
 
   /** Whether its sinks have been missing changes for more than a moment. */
   get isFailing(): boolean {
-    return performance.now() - this.#failingSince > REFUSAL_GRACE_MS;
+    return this.settings.clock.elapsed() - this.#failingSince > REFUSAL_GRACE_MS;
   }
 
   get isUnused(): boolean {
@@ -119,7 +126,7 @@ export class Watcher {
   }
 
   async #listAndWatch(healthy: () => void): Promise<void> {
-    const { kube, timeoutSeconds } = this.settings;
+    const { kube, clock, timeoutSeconds } = this.settings;
     const { signal } = this.#stop;
     if (this.#cursor !== undefined) {
       await this.#checkCursor(this.#cursor).catch((error: unknown) => {
@@ -130,14 +137,14 @@ export class Watcher {
     }
     if (this.#cursor === undefined) {
       this.#cursor = await this.#lister.listForAll();
-      this.#listedAt = performance.now();
+      this.#listedAt = clock.elapsed();
       this.#lister.listForWaiting();
     }
 
-    let proof: NodeJS.Timeout | undefined;
+    let cancelHealthy: (() => void) | undefined;
     const onOpen = (): void => {
-      proof = setTimeout(healthy, HEALTHY_AFTER_MS / 2);
-      this.#pulse.opened();
+      cancelHealthy = clock.after(HEALTHY_AFTER_MS / 2, healthy);
+      this.#observer.opened();
       this.#refusedSince = undefined;
       this.#failingSince = Infinity;
       this.#setRefusal(undefined);
@@ -149,40 +156,40 @@ export class Watcher {
       signal,
       onOpen,
     };
-    const due = performance.now() + timeoutSeconds * 1000 - HEALTHY_AFTER_MS;
+    const due = clock.elapsed() + timeoutSeconds * 1000 - HEALTHY_AFTER_MS;
     const rate = new Rate();
     let changedAt = -Infinity;
     try {
       for await (const events of kube.watch(this.kind, { ...options, resourceVersion: this.#cursor })) {
-        this.#pulse.heard("watching");
+        this.#observer.heard("watching");
         let behind = false;
         for (const event of events) {
           this.#cursor =
             event.type === "BOOKMARK" ? event.resourceVersion : event.object.metadata.resourceVersion;
           if (event.type === "BOOKMARK") continue;
-          changedAt = performance.now();
+          changedAt = clock.elapsed();
           const sinks = this.#sinks.of(event.object.metadata.namespace);
           const change = sinks.length > 0 && changeOf(event.object, "watch", event.type === "DELETED");
           if (change) for (const sink of sinks) sink.watched(change);
           behind ||= sinks.some(({ outbox }) => outbox?.isFull);
         }
-        if (behind) await room(() => this.sinks, signal);
-        else if (rate.add(events.length) > BUSY.perSecond && events.length < BUSY.fullBatch)
-          await pause(BUSY.gatherMs, signal);
+        if (behind) await waitForRoom(() => this.sinks, clock, signal);
+        else if (rate.add(events.length, clock.elapsed()) > BUSY.perSecond && events.length < BUSY.fullBatch)
+          await clock.sleep(BUSY.gatherMs, signal);
       }
     } finally {
-      clearTimeout(proof);
+      cancelHealthy?.();
     }
-    this.#pulse.heard("watching");
+    this.#observer.heard("watching");
     // When a CRD changes, its watches go on pruning by the old schema for a second, and are then closed.
-    const suspect = performance.now() < due && performance.now() - changedAt < STALE_SCHEMA_MS;
+    const suspect = clock.elapsed() < due && clock.elapsed() - changedAt < STALE_SCHEMA_MS;
     if (suspect && (await kube.resource(this.kind, signal)).custom)
       this.#forgetCursor("the CRD may have changed");
   }
 
   /** After etcd is restored the cursor can lie in the future, where a watch is accepted and stays silent. */
   async #checkCursor(cursor: string): Promise<void> {
-    if (performance.now() - this.#listedAt > RELIST_EVERY_MS)
+    if (this.settings.clock.elapsed() - this.#listedAt > RELIST_EVERY_MS)
       return this.#forgetCursor("it is time for the hourly list");
     const options = { namespace: this.namespace, metadataOnly: true, limit: 1, signal: this.#stop.signal };
     for await (const { resourceVersion } of this.settings.kube.pages(this.kind, options)) {
@@ -197,7 +204,7 @@ export class Watcher {
   }
 
   #noteFailure(error: unknown): void {
-    this.#failingSince = Math.min(this.#failingSince, performance.now());
+    this.#failingSince = Math.min(this.#failingSince, this.settings.clock.elapsed());
     const state =
       error instanceof NotAuthorizedError
         ? "forbidden"
@@ -206,8 +213,8 @@ export class Watcher {
           : undefined;
     if (!state) return;
     this.#cursor = undefined;
-    this.#refusedSince ??= this.#listedAt === 0 ? -Infinity : performance.now();
-    if (performance.now() - this.#refusedSince >= REFUSAL_GRACE_MS)
+    this.#refusedSince ??= this.#listedAt === -Infinity ? -Infinity : this.settings.clock.elapsed();
+    if (this.settings.clock.elapsed() - this.#refusedSince >= REFUSAL_GRACE_MS)
       this.#setRefusal({ state, reason: messageOf(error) });
   }
 

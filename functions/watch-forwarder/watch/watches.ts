@@ -23,6 +23,11 @@ export class Watches {
     private readonly perNamespace: boolean,
   ) {}
 
+  /** A separate set of watchers, with some settings changed. */
+  with(changes: Partial<WatchSettings>): Watches {
+    return new Watches({ ...this.settings, ...changes }, this.perNamespace);
+  }
+
   /** Feeds `sink` until `signal` aborts. A watcher lasts as long as it has a sink. */
   attach(kind: KindRef, sink: Sink, signal: AbortSignal): Attachment {
     const attachment = {

@@ -2,7 +2,7 @@
 import { Option } from "commander";
 import type { ExplainFlags } from "../explain/index.js";
 import type { ForgetFlags } from "../forget.js";
-import type { StatusFlags } from "../status/index.js";
+import type { StatusFlags } from "../per-team.js";
 import { kubeSettings, natsSettings, scopeSettings } from "../settings.js";
 import type { AddCommand } from "./group.js";
 

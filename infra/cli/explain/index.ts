@@ -2,8 +2,8 @@
 import { UsageError } from "../../../shared/api/errors.js";
 import { isDnsLabel } from "../../../shared/api/names.js";
 import { readExplanation } from "../../../shared/inspect/explain.js";
+import { reportOnTeams, type StatusFlags } from "../per-team.js";
 import { explanationText } from "./text.js";
-import { reportOnTeams, type StatusFlags } from "../status/index.js";
 
 export interface ExplainFlags extends StatusFlags {
   namespace: string;

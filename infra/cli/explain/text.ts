@@ -1,10 +1,10 @@
 // An explanation as people read it: a block for each function.
 import { objectId } from "../../../shared/api/objects.js";
-import { describeScope } from "../../../shared/protocol/scope.js";
-import { plain } from "../../../shared/util/terminal.js";
 import type { KeyExplanation } from "../../../shared/inspect/explain-key.js";
 import type { Asked, Explanation, FunctionExplanation } from "../../../shared/inspect/explain.js";
-import type { PerTeam } from "../status/index.js";
+import { describeScope } from "../../../shared/protocol/scope.js";
+import { plain } from "../../../shared/util/terminal.js";
+import type { PerTeam } from "../per-team.js";
 import { span } from "../span.js";
 
 /** Room for a whole error, and for an RBAC rule after it. */

@@ -1,8 +1,8 @@
 // `--only`: which keys of a replay run.
 import { UsageError } from "../../../shared/api/errors.js";
 import type { SluiceFunction } from "../../../shared/api/function.js";
-import type { Key } from "../../../shared/runtime/router.js";
 import { namesKind } from "../../../shared/api/kind-names.js";
+import type { Key } from "../../../shared/protocol/keys.js";
 
 /** `text` is [KIND/][NAMESPACE/]NAME. A lone word before the name may be either. */
 export function onlyObject(text: string): (fn: SluiceFunction, key: Key) => boolean {

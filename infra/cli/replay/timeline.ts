@@ -1,8 +1,8 @@
 // A replay as people read it. Times are UTC, and nothing depends on the machine.
 import { type KubeObject, objectId } from "../../../shared/api/objects.js";
+import type { Key } from "../../../shared/protocol/keys.js";
 import { changeLines, fieldChanges } from "../../../shared/replay/compare/fields.js";
 import type { EventStep, RunStep, Step, Write } from "../../../shared/replay/steps.js";
-import type { Key } from "../../../shared/runtime/router.js";
 import { isRecord } from "../../../shared/util/json.js";
 import { counted, plain, safeJson } from "../../../shared/util/terminal.js";
 import { span } from "../span.js";

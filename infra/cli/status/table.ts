@@ -1,8 +1,8 @@
 // The status as people read it: a row for each function, then what is wrong. Long lists are cut; JSON has them.
-import { plain } from "../../../shared/util/terminal.js";
 import type { GrantStatus } from "../../../shared/inspect/grant-status.js";
 import type { AccountStatus, FunctionStatus } from "../../../shared/inspect/status.js";
-import type { PerTeam } from "./index.js";
+import { plain } from "../../../shared/util/terminal.js";
+import type { PerTeam } from "../per-team.js";
 
 type TeamStatus = PerTeam<AccountStatus>;
 

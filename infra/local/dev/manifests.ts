@@ -3,12 +3,12 @@ import { readdir, readFile, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { z } from "zod";
+import { systemClock } from "../../../shared/adapters/clock.js";
 import { KindMissingError, reasonOf, UsageError } from "../../../shared/api/errors.js";
 import type { KindRef, KubeObject, Manifest } from "../../../shared/api/objects.js";
+import type { KubeApi } from "../../../shared/ports/kube.js";
 import { type Document, JsonSplitter } from "../../../shared/replay/capture/documents.js";
 import { itemsOf } from "../../../shared/replay/capture/kubectl.js";
-import type { KubeApi } from "../../../shared/ports/kube.js";
-import { pause } from "../../../shared/loops/supervise.js";
 import { oneLine } from "../../../shared/util/terminal.js";
 import { readYaml } from "../../../shared/util/yaml.js";
 
@@ -113,7 +113,7 @@ async function served(api: KubeApi, kinds: KindRef[], signal: AbortSignal): Prom
     } catch (error) {
       if (!(error instanceof KindMissingError) || performance.now() > deadline) throw error;
     }
-    await pause(100, signal);
+    await systemClock.sleep(100, signal);
     signal.throwIfAborted();
   }
 }

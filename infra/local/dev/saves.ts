@@ -1,7 +1,7 @@
 // Notices saves by polling. Unlike a watch, that survives a save by rename, a folder that git replaces, and a
 // mounted drive. Only the few files that the functions import are polled.
 import { statSync } from "node:fs";
-import { pause } from "../../../shared/loops/supervise.js";
+import { systemClock } from "../../../shared/adapters/clock.js";
 
 const POLL_MS = 100;
 
@@ -31,9 +31,9 @@ export class Saves {
     const deadline = performance.now() + millis;
     while (!this.#poll()) {
       if (signal.aborted || performance.now() > deadline) return false;
-      await pause(POLL_MS, signal);
+      await systemClock.sleep(POLL_MS, signal);
     }
-    do await pause(POLL_MS, signal);
+    do await systemClock.sleep(POLL_MS, signal);
     while (this.#poll() && !signal.aborted);
     return !signal.aborted;
   }

@@ -1,8 +1,10 @@
 // Keeps a worker running the newest code that loads. Each save gets a new process, so no module state survives.
 // That process loads the files first and then waits: only if that went well does it replace the old one.
+import { systemClock } from "../../../shared/adapters/clock.js";
 import { messageOf, UsageError } from "../../../shared/api/errors.js";
 import type { KindRef, Manifest } from "../../../shared/api/objects.js";
-import { backoff, pause, scoped } from "../../../shared/loops/supervise.js";
+import { backoff } from "../../../shared/util/backoff.js";
+import { scoped } from "../../../shared/util/signals.js";
 import { Child } from "./child.js";
 import { Saves } from "./saves.js";
 
@@ -44,9 +46,9 @@ export class ReloadingWorker {
       Promise.race([
         new Promise<Report>((resolve) => child.process.once("message", resolve)),
         child.ended.then((how) => failure(`the process ended with ${how}`)),
-        pause(LOAD_TIMEOUT_MS, timer.signal).then(() =>
-          failure(`still busy after ${LOAD_TIMEOUT_MS / 1000} s`),
-        ),
+        systemClock
+          .sleep(LOAD_TIMEOUT_MS, timer.signal)
+          .then(() => failure(`still busy after ${LOAD_TIMEOUT_MS / 1000} s`)),
       ]),
     );
     signal.throwIfAborted();
@@ -72,7 +74,7 @@ export class ReloadingWorker {
       Promise.race([
         new Promise<boolean>((resolve) => child.process.once("message", () => resolve(true))),
         child.ended.then(() => false),
-        pause(LOAD_TIMEOUT_MS, timer.signal).then(() => false),
+        systemClock.sleep(LOAD_TIMEOUT_MS, timer.signal).then(() => false),
       ]),
     );
   }
@@ -84,7 +86,10 @@ export class ReloadingWorker {
     let complaint: string | undefined;
     for (;;) {
       // The cure for a failure can lie in a file that no good load has named yet, so it is also retried.
-      const saved = await this.#saves.next(failures ? backoff(failures, 2000, 10_000) : Infinity, signal);
+      const saved = await this.#saves.next(
+        failures ? backoff(failures, 2000, 10_000, systemClock.random()) : Infinity,
+        signal,
+      );
       if (signal.aborted) return;
       try {
         const code = await this.load();

@@ -2,7 +2,7 @@
 import { KindMissingError } from "../../api/errors.js";
 import { groupOf, type KindRef } from "../../api/objects.js";
 import type { FieldSchema } from "../../ports/kube.js";
-import { pause } from "../../loops/supervise.js";
+import { systemClock } from "../clock.js";
 import { abortable } from "./exchange.js";
 import { versionPath } from "./paths.js";
 import type { Transport } from "./transport.js";
@@ -50,7 +50,7 @@ export class StatusSchemas {
         ),
       );
       if (root) return root.properties?.status && resolved(root.properties.status, all, DEPTH);
-      await pause(PUBLISHING.everyMs);
+      await systemClock.sleep(PUBLISHING.everyMs);
     }
     return undefined;
   }

@@ -1,8 +1,9 @@
 // Gets a request to the API server: credentials, deadlines, and the few retries that are always right.
 import { messageOf } from "../../api/errors.js";
 import { parseExact } from "../../util/exact-json.js";
-import { pause, scoped } from "../../loops/supervise.js";
+import { scoped } from "../../util/signals.js";
 import { oneLine } from "../../util/terminal.js";
+import { systemClock } from "../clock.js";
 import { Credentials } from "./credentials.js";
 import { abortable, type Answer, exchange } from "./exchange.js";
 import { refusal, statusOf } from "./failures.js";
@@ -123,7 +124,9 @@ export class Transport {
         mayReauthenticate = false;
         this.#credentials.refused(credential);
       } else if (code === 429 && throttled++ < MAX_THROTTLED_RETRIES) {
-        await scoped([signal, this.#closed.signal], (either) => pause(retryDelay(answer), either.signal));
+        await scoped([signal, this.#closed.signal], (either) =>
+          systemClock.sleep(retryDelay(answer), either.signal),
+        );
       } else {
         throw refusal(request.action, statusOf(code, answer.body), request.confidential);
       }

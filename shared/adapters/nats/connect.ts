@@ -1,4 +1,4 @@
-// From NATS settings to a connection that outlives any outage.
+// From NATS settings to a connection.
 import { readFileSync } from "node:fs";
 import { isIP } from "node:net";
 import { checkServerIdentity } from "node:tls";
@@ -10,20 +10,10 @@ import {
   nkeyAuthenticator,
 } from "nats";
 import { messageOf, UsageError } from "../../api/errors.js";
-import { scoped, supervise, type Supervision } from "../../loops/supervise.js";
-import { Bus } from "./jetstream.js";
-
-export interface NatsSettings {
-  /** One URL or a comma list; may hold `user:password@` or `token@`. */
-  url: string;
-  credsFile?: string | undefined;
-  nkeyFile?: string | undefined;
-  caFile?: string | undefined;
-  certFile?: string | undefined;
-  keyFile?: string | undefined;
-  /** Copies of each stream. Defaults to 3 on a NATS cluster, else 1. */
-  replicas?: number | undefined;
-}
+import type { NatsSettings } from "../../ports/bus.js";
+import { scoped } from "../../util/signals.js";
+import { systemClock } from "../clock.js";
+import { NatsBus } from "./bus.js";
 
 function parseUrl(text: string): { url: URL; user: string; pass: string } {
   try {
@@ -135,7 +125,7 @@ function explain(error: unknown): string {
  * Each server of a list is first asked by itself. The client would report only the one that it tried last, so a dead
  * one would hide a refused password; and it drops for good any that fails before its first connection.
  */
-export async function connectToAny(options: ConnectionOptions): Promise<NatsConnection> {
+async function connectToAny(options: ConnectionOptions): Promise<NatsConnection> {
   const servers = [options.servers ?? []].flat();
   const ask = async (server: string): Promise<string> => {
     await (await connect({ ...options, servers: server })).close();
@@ -158,28 +148,30 @@ export async function connectToAny(options: ConnectionOptions): Promise<NatsConn
   }
 }
 
-/**
- * Connects, for as long as that takes, and runs `task` until `signal` aborts. If the client gives the connection
- * up, the task's own signal aborts, and it runs again on a new one.
- */
-export async function withBus(
+/** Makes one attempt. The connection then outlives any outage. `name` is what NATS's monitoring calls the client. */
+export async function connectNats(settings: NatsSettings, name: string, own = RESILIENCE): Promise<NatsBus> {
+  const options = connectionOptions(settings);
+  const connection = await connectToAny({ ...options, ...own, name });
+  return new NatsBus(
+    connection,
+    String(options.servers),
+    settings.replicas ?? (connection.info?.cluster ? 3 : 1),
+  );
+}
+
+const COMMAND_DEADLINE_S = 30;
+
+/** For a command that someone is waiting on: no reconnect, and a deadline. */
+export async function withNatsOnce<T>(
   settings: NatsSettings,
-  { log, signal, name, fault }: Supervision & { name: string },
-  task: (bus: Bus, signal: AbortSignal) => Promise<void>,
-): Promise<void> {
-  await supervise({ log, signal, maxDelayMs: 1000, fault }, async (healthy) => {
-    const options = connectionOptions(settings);
-    const address = String(options.servers);
-    const connection = await connectToAny({ ...options, ...RESILIENCE, name });
-    const bus = new Bus(connection, address, settings.replicas ?? (connection.info?.cluster ? 3 : 1));
-    healthy();
-    try {
-      await scoped([signal], (session) => {
-        void connection.closed().then(() => session.abort());
-        return task(bus, session.signal);
-      });
-    } finally {
-      await bus.close();
-    }
-  });
+  name: string,
+  task: (bus: NatsBus) => Promise<T>,
+): Promise<T> {
+  const bus = await connectNats({ ...settings, replicas: 1 }, name, { reconnect: false, timeout: 3000 });
+  return scoped([], ({ signal }) => {
+    const late = systemClock.sleep(COMMAND_DEADLINE_S * 1000, signal).then(() => {
+      throw new Error(`reading from NATS at ${bus.address} took over ${COMMAND_DEADLINE_S} s`);
+    });
+    return Promise.race([task(bus), late]);
+  }).finally(() => bus.close());
 }

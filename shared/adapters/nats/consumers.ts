@@ -1,19 +1,64 @@
-// A power failure can cost a stream its newest messages while its consumers keep their places. Sequences are then
-// used again, and those consumers skip the new messages in silence.
-import type { Bus } from "./jetstream.js";
-import { deleteConsumer } from "../../protocol/consumers.js";
+// Durable consumers, through the JetStream API.
+import type { ConsumerProgress } from "../../ports/bus.js";
+import type { ConsumerSpec } from "../../protocol/consumers.js";
+import { ACK_WAIT_MS } from "../../protocol/timings.js";
+import { CODES, type JetStream, tolerating } from "./jetstream.js";
+
+const MAX_ACK_PENDING = 50_000;
 
 interface ConsumerInfo {
   stream_name: "EVENTS" | "WORK";
   name: string;
   config: { durable_name?: string; filter_subject?: string };
-  delivered: { stream_seq: number };
+  num_pending: number;
+  num_ack_pending: number;
+  ack_floor: { stream_seq: number };
+  delivered: { stream_seq: number; consumer_seq: number };
 }
 
-async function durablesOf(bus: Bus, stream: string): Promise<ConsumerInfo[]> {
+export async function ensureConsumers(js: JetStream, consumers: ConsumerSpec[]): Promise<void> {
+  const names = async (stream: string): Promise<string[]> =>
+    (await js.api<{ consumers: string[] | null }>(`CONSUMER.NAMES.${stream}`)).consumers ?? [];
+  const existing = { EVENTS: await names("EVENTS"), WORK: await names("WORK") };
+  for (const { stream, name, filter } of consumers) {
+    if (existing[stream].includes(name)) continue;
+    await js.api(`CONSUMER.CREATE.${stream}.${name}.${filter}`, {
+      stream_name: stream,
+      config: {
+        durable_name: name,
+        filter_subject: filter,
+        ack_policy: "explicit",
+        ack_wait: ACK_WAIT_MS * 1e6,
+        max_ack_pending: MAX_ACK_PENDING,
+      },
+    });
+  }
+}
+
+export async function deleteConsumer(js: JetStream, { stream, name }: ConsumerSpec): Promise<void> {
+  await js.api(`CONSUMER.DELETE.${stream}.${name}`).catch(tolerating(CODES.consumerMissing));
+}
+
+export async function progressOf(
+  js: JetStream,
+  { stream, name }: ConsumerSpec,
+): Promise<ConsumerProgress | undefined> {
+  const info = await js
+    .api<ConsumerInfo>(`CONSUMER.INFO.${stream}.${name}`)
+    .catch(tolerating(CODES.consumerMissing));
+  if (!info) return undefined;
+  const backlog = info.num_pending + info.num_ack_pending;
+  return {
+    backlog,
+    floor: backlog === 0 ? Infinity : info.ack_floor.stream_seq,
+    delivered: info.delivered.consumer_seq,
+  };
+}
+
+async function durablesOf(js: JetStream, stream: string): Promise<ConsumerInfo[]> {
   const all: ConsumerInfo[] = [];
   for (;;) {
-    const { consumers, total } = await bus.api<{ consumers: ConsumerInfo[] | null; total: number }>(
+    const { consumers, total } = await js.api<{ consumers: ConsumerInfo[] | null; total: number }>(
       `CONSUMER.LIST.${stream}`,
       { offset: all.length },
     );
@@ -22,25 +67,21 @@ async function durablesOf(bus: Bus, stream: string): Promise<ConsumerInfo[]> {
   }
 }
 
-/**
- * If any consumer is ahead of its stream, starts them all again, which also makes up for lost work. Call it before
- * publishing, which would hide the gap. Resolves to whether it did.
- */
-export async function rewindIfAhead(bus: Bus): Promise<boolean> {
+export async function rewindIfAhead(js: JetStream): Promise<boolean> {
   // A replicated stream gets its messages back from its peers.
-  if (!bus.directReads) return false;
+  if (!js.directReads) return false;
   const consumers: ConsumerInfo[] = [];
   let ahead = false;
   for (const stream of ["EVENTS", "WORK"]) {
-    const durables = await durablesOf(bus, stream);
-    const { state } = await bus.api<{ state: { last_seq: number } }>(`STREAM.INFO.${stream}`);
+    const durables = await durablesOf(js, stream);
+    const { state } = await js.api<{ state: { last_seq: number } }>(`STREAM.INFO.${stream}`);
     ahead ||= durables.some(({ delivered }) => delivered.stream_seq > state.last_seq);
     consumers.push(...durables);
   }
   if (!ahead) return false;
   for (const { stream_name: stream, name, config } of consumers) {
-    await deleteConsumer(bus, { stream, name, filter: config.filter_subject ?? "" });
-    await bus.api(`CONSUMER.CREATE.${stream}.${name}`, { stream_name: stream, config });
+    await deleteConsumer(js, { stream, name, filter: config.filter_subject ?? "" });
+    await js.api(`CONSUMER.CREATE.${stream}.${name}`, { stream_name: stream, config });
   }
   return true;
 }

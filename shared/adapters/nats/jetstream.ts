@@ -1,27 +1,13 @@
-// The few JetStream operations that Sluice is built from. Every stream but HISTORY keeps the newest message of
-// each subject, so these read like a key-value store with compare-and-set.
+// Requests to JetStream on one connection, and the operations of the `Store` port that take a single request.
 import { randomUUID } from "node:crypto";
 import { EventEmitter } from "node:events";
 import { Events, headers, type Msg, type NatsConnection } from "nats";
 import { messageOf } from "../../api/errors.js";
-import { pause, scoped } from "../../loops/supervise.js";
+import type { PublishOptions, StoredMessage } from "../../ports/bus.js";
+import type { StreamName } from "../../protocol/subjects.js";
+import { scoped } from "../../util/signals.js";
+import { systemClock } from "../clock.js";
 import { Wire } from "./wire.js";
-
-export type StreamName = "EVENTS" | "WORK" | "TIMERS" | "LEASES" | "READERS" | "CONTROL" | "HISTORY";
-
-export interface Stored {
-  seq: number;
-  /** When it was stored, by the server's clock, in milliseconds. */
-  time: number;
-  text: string;
-}
-
-interface PublishOptions {
-  /** Store it only if the subject's newest message has this sequence; 0 means that there is none. */
-  expect?: number;
-  header?: [name: string, value: string];
-  timeoutMs?: number;
-}
 
 /** JetStream refused a request. */
 export class JetStreamError extends Error {
@@ -62,13 +48,11 @@ const NO_RESPONDERS = 503;
 const TIMEOUT_MS = 5000;
 const CLOCK_FRESH_MS = 5000;
 
-export class Bus extends EventEmitter<{ reconnect: []; disconnect: [] }> {
-  /** Stays the same across reconnects. */
+export class JetStream extends EventEmitter<{ reconnect: []; disconnect: [] }> {
   readonly id = randomUUID();
-  /** For this folder only. */
   readonly wire: Wire;
   #connected = true;
-  #clock: { offset: number; at: number } | undefined;
+  #serverClock: { offset: number; at: number } | undefined;
   /** Whether reads may skip the stream's leader. A follower can be behind, so only streams of one copy allow it. */
   directReads = false;
   /** Whether the account had the stream HISTORY, when last looked at. */
@@ -77,7 +61,6 @@ export class Bus extends EventEmitter<{ reconnect: []; disconnect: [] }> {
   outages = 0;
 
   constructor(
-    /** For this folder only. */
     readonly connection: NatsConnection,
     readonly address: string,
     readonly replicas: number,
@@ -92,7 +75,7 @@ export class Bus extends EventEmitter<{ reconnect: []; disconnect: [] }> {
     for await (const { type } of this.connection.status()) {
       if (type !== Events.Disconnect && type !== Events.Reconnect) continue;
       this.#connected = type === Events.Reconnect;
-      this.#clock = undefined;
+      this.#serverClock = undefined;
       if (!this.#connected) {
         this.outages++;
         this.wire.failAll("disconnected");
@@ -103,6 +86,10 @@ export class Bus extends EventEmitter<{ reconnect: []; disconnect: [] }> {
 
   get connected(): boolean {
     return this.#connected && !this.connection.isClosed();
+  }
+
+  get closed(): Promise<unknown> {
+    return this.connection.closed();
   }
 
   get maxPayload(): number {
@@ -146,7 +133,6 @@ export class Bus extends EventEmitter<{ reconnect: []; disconnect: [] }> {
     return this.#answer<T>(await this.#request(`$JS.API.${call}`, text, { timeoutMs }));
   }
 
-  /** Resolves to the message's sequence, or to undefined if `expect` did not hold. */
   async publish(subject: string, text: string, options?: PublishOptions): Promise<number | undefined> {
     try {
       return this.#answer<{ seq: number }>(await this.#request(subject, text, options)).seq;
@@ -156,8 +142,7 @@ export class Bus extends EventEmitter<{ reconnect: []; disconnect: [] }> {
     }
   }
 
-  /** The newest message of `subject`, never one older than a publish that was acknowledged. */
-  async last(stream: StreamName, subject: string): Promise<Stored | undefined> {
+  async last(stream: StreamName, subject: string): Promise<StoredMessage | undefined> {
     if (this.directReads) {
       const reply = await this.#request(`$JS.API.DIRECT.GET.${stream}.${subject}`, "");
       const got = reply.headers;
@@ -178,7 +163,6 @@ export class Bus extends EventEmitter<{ reconnect: []; disconnect: [] }> {
     return { seq, time: Date.parse(time), text: Buffer.from(data, "base64").toString() };
   }
 
-  /** Deletes one message. A newer one on its subject stays, and one that is already gone is no error. */
   async remove(stream: StreamName, seq: number): Promise<void> {
     await this.api(`STREAM.MSG.DELETE.${stream}`, { seq, no_erase: true }).catch(
       tolerating(CODES.sequenceMissing, CODES.deleteFailed, CODES.messageMissing),
@@ -189,7 +173,6 @@ export class Bus extends EventEmitter<{ reconnect: []; disconnect: [] }> {
     await this.api(`STREAM.PURGE.${stream}`, { filter });
   }
 
-  /** The subjects that match `filter` and hold a message, in order; no more than a page past `limit`. */
   async subjects(stream: StreamName, filter: string, limit = Infinity): Promise<string[]> {
     let found: string[] = [];
     for (;;) {
@@ -203,24 +186,12 @@ export class Bus extends EventEmitter<{ reconnect: []; disconnect: [] }> {
     }
   }
 
-  /** The server's time, never ahead of it. Ages are measured by it, so that clients' clocks need not agree. */
-  async now(): Promise<number> {
-    if (!this.#clock || performance.now() - this.#clock.at > CLOCK_FRESH_MS) {
+  async serverTime(): Promise<number> {
+    if (!this.#serverClock || performance.now() - this.#serverClock.at > CLOCK_FRESH_MS) {
       const { ts } = await this.api<{ ts: string }>("STREAM.INFO.LEASES");
-      this.#clock = { offset: Date.parse(ts) - performance.now(), at: performance.now() };
+      this.#serverClock = { offset: Date.parse(ts) - performance.now(), at: performance.now() };
     }
-    return performance.now() + this.#clock.offset;
-  }
-
-  /** Calls `listener` on every plain message on `subject`, and after every reconnect, until `signal` aborts. */
-  listen(subject: string, signal: AbortSignal, listener: () => void): void {
-    if (signal.aborted) return;
-    const subscription = this.connection.subscribe(subject, { callback: () => listener() });
-    this.on("reconnect", listener);
-    signal.addEventListener("abort", () => {
-      subscription.unsubscribe();
-      this.off("reconnect", listener);
-    });
+    return performance.now() + this.#serverClock.offset;
   }
 
   /** Resolves once the server has all that was sent, or after a second of silence. */
@@ -228,7 +199,7 @@ export class Bus extends EventEmitter<{ reconnect: []; disconnect: [] }> {
     this.wire.flush();
     if (!this.connected) return;
     await scoped([], ({ signal }) =>
-      Promise.race([this.connection.flush().catch(() => {}), pause(1000, signal)]),
+      Promise.race([this.connection.flush().catch(() => {}), systemClock.sleep(1000, signal)]),
     );
   }
 

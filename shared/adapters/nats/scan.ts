@@ -1,19 +1,10 @@
 // Reads a stream through a consumer of its own, which lasts as long as the reading does.
 import { randomUUID } from "node:crypto";
-import { pause } from "../../loops/supervise.js";
-import { type Bus, JetStreamError, type StreamName } from "./jetstream.js";
-import { type Delivery, Puller } from "./pull.js";
-
-interface ScanOptions {
-  signal: AbortSignal;
-  headersOnly?: boolean;
-  /** Go on with new messages, until `signal` aborts. */
-  follow?: boolean;
-  /** Give an empty batch whenever there is nothing new, about once a second. */
-  ticks?: boolean;
-  /** The first sequence to read. */
-  from?: number;
-}
+import type { ScanOptions } from "../../ports/bus.js";
+import type { StreamName } from "../../protocol/subjects.js";
+import { systemClock } from "../clock.js";
+import { type JetStream, JetStreamError } from "./jetstream.js";
+import { type NatsDelivery, NatsPuller } from "./pull.js";
 
 const BATCH = 256;
 const MAX_STALLS = 6;
@@ -23,14 +14,14 @@ const ABANDONED_NANOS = 60e9;
 const PLACEMENT_TIMEOUTS_MS = [300, 300, 300, 500, 500, 500, 1000, 1000, 2000];
 
 async function createConsumer(
-  bus: Bus,
+  js: JetStream,
   stream: StreamName,
   filter: string,
   { signal, headersOnly = false, from }: ScanOptions,
 ): Promise<string> {
   for (let attempt = 0; ; attempt++) {
     const name = `scan-${randomUUID()}`;
-    const timeoutMs = bus.connection.info?.cluster ? PLACEMENT_TIMEOUTS_MS[attempt] : undefined;
+    const timeoutMs = js.connection.info?.cluster ? PLACEMENT_TIMEOUTS_MS[attempt] : undefined;
     const config = {
       name,
       filter_subject: filter,
@@ -42,35 +33,30 @@ async function createConsumer(
       inactive_threshold: ABANDONED_NANOS,
     };
     try {
-      await bus.api(
-        `CONSUMER.CREATE.${stream}.${name}.${filter}`,
-        { stream_name: stream, config },
-        timeoutMs,
-      );
+      await js.api(`CONSUMER.CREATE.${stream}.${name}.${filter}`, { stream_name: stream, config }, timeoutMs);
       return name;
     } catch (error) {
-      discard(bus, stream, name);
+      discard(js, stream, name);
       if (timeoutMs === undefined || error instanceof JetStreamError || signal.aborted) throw error;
     }
   }
 }
 
 /** If this fails, the server drops the consumer after a minute. */
-function discard(bus: Bus, stream: StreamName, name: string): void {
-  bus.api(`CONSUMER.DELETE.${stream}.${name}`).catch(() => {});
+function discard(js: JetStream, stream: StreamName, name: string): void {
+  js.api(`CONSUMER.DELETE.${stream}.${name}`).catch(() => {});
 }
 
-/** Every message that matches `filter`, oldest first, in batches. Throws rather than miss one. */
 export async function* scan(
-  bus: Bus,
+  js: JetStream,
   stream: StreamName,
   filter: string,
   options: ScanOptions,
-): AsyncGenerator<Delivery[]> {
+): AsyncGenerator<NatsDelivery[]> {
   const { signal, follow = false, ticks = false } = options;
-  const name = await createConsumer(bus, stream, filter, options);
-  const received: Delivery[] = [];
-  const puller = new Puller(bus, stream, name, (delivery) => received.push(delivery));
+  const name = await createConsumer(js, stream, filter, options);
+  const received: NatsDelivery[] = [];
+  const puller = new NatsPuller(js, stream, name, (delivery) => received.push(delivery));
   try {
     for (let position = 0, reached = 0, end = Infinity, stalls = 0, idle = false; ;) {
       // Waiting for one message, then taking what is there, hands each on as soon as it arrives.
@@ -83,24 +69,24 @@ export async function* scan(
         stalls > MAX_STALLS ||
         batch.some((delivery) => delivery.position !== ++position)
       ) {
-        throw new Error(`reading ${stream} from NATS at ${bus.address} was interrupted`);
+        throw new Error(`reading ${stream} from NATS at ${js.address} was interrupted`);
       }
       if (batch.length > 0 || (ticks && ending === "empty")) yield batch;
       if (ending === "unheard") {
         // Word of a new consumer takes a moment to reach the other nodes.
-        await pause(20 * ++stalls, signal);
+        await systemClock.sleep(20 * ++stalls, signal);
         continue;
       }
       idle = batch.length === 0 ? ending === "empty" : batch.at(-1)?.behind === 0;
       reached = batch.at(-1)?.seq ?? reached;
       if (!idle || follow) continue;
       // The consumer may be on a replica that is catching up, so the leader says where the end is.
-      end = Math.min(end, bus.directReads ? 0 : ((await bus.last(stream, filter))?.seq ?? 0));
+      end = Math.min(end, js.directReads ? 0 : ((await js.last(stream, filter))?.seq ?? 0));
       if (reached >= end) return;
       stalls++;
     }
   } finally {
     void puller.close();
-    discard(bus, stream, name);
+    discard(js, stream, name);
   }
 }

@@ -1,12 +1,12 @@
 // The streams of one account. Whoever arrives first creates them, so start order does not matter.
 import { randomUUID } from "node:crypto";
+import type { StreamsState } from "../../ports/bus.js";
+import { STREAM_ID, STREAM_NAMES, type StreamName, subjects } from "../../protocol/subjects.js";
 import { digestJson } from "../../util/hash.js";
-import { type Bus, CODES, type StreamName, tolerating } from "./jetstream.js";
+import { CODES, type JetStream, tolerating } from "./jetstream.js";
 
 const FORMAT_KEY = "sluice.format";
 const FORMAT = "1";
-/** Tells a stream from an earlier one of its name. The time of creation cannot: each node of a cluster has its own. */
-export const ID_KEY = "sluice.id";
 /** A cluster answers only one of several requests to create a stream. The others find it when they look again. */
 const CREATE_TIMEOUT_MS = 2000;
 
@@ -18,7 +18,11 @@ const STREAMS: Record<Exclude<StreamName, "HISTORY">, object> = {
   READERS: { description: "Which keys have read which objects" },
   CONTROL: {
     description: "Subscriptions and grants",
-    republish: { src: "control.>", dest: "changed.control.>", headers_only: true },
+    republish: {
+      src: subjects.all("CONTROL"),
+      dest: subjects.changed(subjects.all("CONTROL")),
+      headers_only: true,
+    },
   },
 };
 
@@ -27,19 +31,9 @@ interface StreamInfo {
   state: { last_seq: number; messages: number };
 }
 
-export interface Store {
-  /** Changes when any stream has been created anew. */
-  identity: string;
-  /** Changes when CONTROL does. */
-  control: string;
-  /** Changes when CONTROL has been created anew. */
-  controlId: string;
-  /** How many messages EVENTS holds. */
-  events: number;
-}
-
+/** The id is random, since each node of a cluster has its own time of creation. */
 export function newMetadata(): Record<string, string> {
-  return { [FORMAT_KEY]: FORMAT, [ID_KEY]: randomUUID() };
+  return { [FORMAT_KEY]: FORMAT, [STREAM_ID]: randomUUID() };
 }
 
 export function hasOurFormat({ metadata }: { metadata?: Record<string, string> }): boolean {
@@ -47,73 +41,61 @@ export function hasOurFormat({ metadata }: { metadata?: Record<string, string> }
 }
 
 function idOf(info: StreamInfo | undefined): string {
-  return info?.config.metadata?.[ID_KEY] ?? "";
+  return info?.config.metadata?.[STREAM_ID] ?? "";
 }
 
-async function create(bus: Bus, name: string, particulars: object): Promise<StreamInfo> {
+async function create(js: JetStream, name: StreamName, particulars: object): Promise<StreamInfo> {
   const config = {
     name,
-    subjects: [`${name.toLowerCase()}.>`],
+    subjects: [subjects.all(name)],
     max_msgs_per_subject: 1,
     storage: "file",
-    num_replicas: bus.replicas,
+    num_replicas: js.replicas,
     allow_direct: true,
     metadata: newMetadata(),
     ...particulars,
   };
-  const timeoutMs = bus.connection.info?.cluster ? CREATE_TIMEOUT_MS : undefined;
-  const created = await bus
+  const timeoutMs = js.connection.info?.cluster ? CREATE_TIMEOUT_MS : undefined;
+  const created = await js
     .api<StreamInfo>(`STREAM.CREATE.${name}`, config, timeoutMs)
     .catch(tolerating(CODES.streamExists));
-  return created ?? bus.api(`STREAM.INFO.${name}`);
+  return created ?? js.api(`STREAM.INFO.${name}`);
 }
 
-/** By connection and stream. */
-const creating = new Map<string, Promise<StreamInfo>>();
-
-/** The loops of one process all find a stream missing at the same moment, and share one request for it. */
-function createOnce(bus: Bus, name: string, particulars: object): Promise<StreamInfo> {
-  const id = `${bus.id} ${name}`;
-  const request = creating.get(id) ?? create(bus, name, particulars).finally(() => creating.delete(id));
-  creating.set(id, request);
-  return request;
-}
-
-/** Creates whichever streams are missing. Throws if one belongs to something else, or to a later format. */
-export async function ensureStreams(bus: Bus): Promise<Store> {
-  const [major = 0, minor = 0] = (bus.connection.info?.version ?? "").split(".").map(Number);
+export async function ensureStreams(js: JetStream): Promise<StreamsState> {
+  const [major = 0, minor = 0] = (js.connection.info?.version ?? "").split(".").map(Number);
   if (major === 2 && minor < 10) {
     throw new Error(
-      `NATS at ${bus.address} is version ${bus.connection.info?.version}, and Sluice needs 2.10 or later`,
+      `NATS at ${js.address} is version ${js.connection.info?.version}, and Sluice needs 2.10 or later`,
     );
   }
-  const { streams, missing } = await bus.api<{ streams: StreamInfo[] | null; missing?: string[] }>(
+  const { streams, missing } = await js.api<{ streams: StreamInfo[] | null; missing?: string[] }>(
     "STREAM.LIST",
   );
   // A cluster leaves out a stream whose leader does not answer.
   if (missing?.some((name) => name in STREAMS))
-    throw new Error(`NATS at ${bus.address} has a stream without a leader: most of its nodes must be up`);
+    throw new Error(`NATS at ${js.address} has a stream without a leader: most of its nodes must be up`);
   const infos = new Map<string, StreamInfo>();
-  for (const [name, config] of Object.entries(STREAMS)) {
+  for (const name of STREAM_NAMES) {
     const info =
-      streams?.find((stream) => stream.config.name === name) ?? (await createOnce(bus, name, config));
+      streams?.find((stream) => stream.config.name === name) ?? (await create(js, name, STREAMS[name]));
     const format = info.config.metadata?.[FORMAT_KEY];
     if (format !== FORMAT) {
       const why = format
         ? `has format ${format}, and this Sluice reads format ${FORMAT}`
         : "is not Sluice's: give Sluice an account of its own";
-      throw new Error(`the stream ${name} on NATS at ${bus.address} ${why}`);
+      throw new Error(`the stream ${name} on NATS at ${js.address} ${why}`);
     }
     infos.set(name, info);
   }
   const all = [...infos.values()];
-  bus.directReads = all.every(({ config }) => config.num_replicas === 1);
-  bus.hasHistory = (streams ?? []).some(({ config }) => config.name === "HISTORY" && hasOurFormat(config));
+  js.directReads = all.every(({ config }) => config.num_replicas === 1);
+  js.hasHistory = (streams ?? []).some(({ config }) => config.name === "HISTORY" && hasOurFormat(config));
   const control = infos.get("CONTROL");
   return {
     identity: digestJson(all.map(idOf)),
     events: infos.get("EVENTS")?.state.messages ?? 0,
     controlId: idOf(control),
-    control: `${idOf(control)} ${control?.state.last_seq} ${control?.state.messages}`,
+    controlVersion: `${idOf(control)} ${control?.state.last_seq} ${control?.state.messages}`,
   };
 }

@@ -33,7 +33,7 @@ export class Wire {
 
   /** Goes out with all else that is sent in this turn of the event loop. It may be lost. */
   send(message: Outgoing): void {
-    const isBusy = this.#rate.add(1) > BUSY.perSecond;
+    const isBusy = this.#rate.add(1, performance.now()) > BUSY.perSecond;
     if (this.#queue.push(message) > 1) return;
     if (isBusy) setTimeout(this.flush, BUSY.lingerMs);
     else setImmediate(this.flush);

@@ -3,25 +3,18 @@
 import pLimit from "p-limit";
 import { hasCode, UsageError } from "../../api/errors.js";
 import { type KindRef, type KubeObject, objectId, type ObjectRef, refOf } from "../../api/objects.js";
-import type { Bus } from "../../adapters/nats/jetstream.js";
-import { decodeEnvelope } from "../../protocol/envelope.js";
-import { scan } from "../../adapters/nats/scan.js";
-import { subjects } from "../../protocol/subjects.js";
-import { connectKube, type KubeClient } from "../../adapters/kube/client.js";
-import { holdsFinalizer } from "../../runtime/finalizer.js";
+import type { Bus } from "../../ports/bus.js";
+import type { KubeApi, KubeWatch } from "../../ports/kube.js";
+import { isGranted } from "../../protocol/grants.js";
 import { finalizerOf } from "../../protocol/marks.js";
-import { type GrantTable, isGranted } from "../../protocol/grants.js";
 import type { Scope } from "../../protocol/scope.js";
-import { type Demand, distinctKinds, KindName, type Subscription } from "../../protocol/subscription.js";
-import type { KubeFlags } from "../../../infra/cli/settings.js";
+import { distinctKinds, KindName } from "../../protocol/subscription.js";
+import { cachedObjects } from "../../records/events.js";
+import { holdsFinalizer } from "../../runtime/finalizer.js";
+import type { GrantedSubscription } from "../account.js";
 
 const AT_ONCE = 8;
 const MAX_CONFLICTS = 5;
-
-export interface Known extends Demand {
-  revisions: Subscription[];
-  grants: GrantTable;
-}
 
 export function parseKind(text: string): KindRef {
   const cut = text.lastIndexOf("/");
@@ -32,12 +25,12 @@ export function parseKind(text: string): KindRef {
   );
 }
 
-function primariesOf(going: Known[]): KindRef[] {
+function primariesOf(going: GrantedSubscription[]): KindRef[] {
   return distinctKinds(going.flatMap(({ revisions }) => revisions.map(({ kinds }) => kinds[0])));
 }
 
 /** A namespace that the scope names counts even when it is forbidden: RBAC is often the first thing to be removed. */
-function serves({ grants, scope }: Known, kind: KindRef, namespace: string): boolean {
+function serves({ recorded: grants, scope }: GrantedSubscription, kind: KindRef, namespace: string): boolean {
   if (grants.allows(kind, namespace)) return true;
   const conflict = grants
     .excerpt(kind, "*")
@@ -46,7 +39,11 @@ function serves({ grants, scope }: Known, kind: KindRef, namespace: string): boo
 }
 
 /** A scope that stays is judged by what it asks for: it may be waiting for a forwarder, or for RBAC. */
-function mayServe({ scope, grants }: Known, kind: KindRef, namespace: string): boolean {
+function mayServe(
+  { scope, recorded: grants }: GrantedSubscription,
+  kind: KindRef,
+  namespace: string,
+): boolean {
   if (namespace !== "" && scope.namespaces?.includes(namespace) === false) return false;
   if (namespace === "" || !scope.selector || grants.lists.length === 0) return true;
   return grants.excerpt(kind, "*").some((one) => one.namespace === namespace || one.namespace === "*");
@@ -56,18 +53,16 @@ function mayServe({ scope, grants }: Known, kind: KindRef, namespace: string): b
 export async function knownHolders(
   bus: Bus,
   fn: string,
-  going: Known[],
-  staying: Known[],
+  going: GrantedSubscription[],
+  staying: GrantedSubscription[],
 ): Promise<ObjectRef[]> {
   const holders = new Map<string, ObjectRef>();
   const { signal } = new AbortController();
   for (const kind of primariesOf(going)) {
-    for await (const batch of scan(bus, "EVENTS", subjects.events(kind, "*"), { signal })) {
-      for (const { text } of batch) {
-        const envelope = decodeEnvelope(text);
-        if (envelope?.type !== "upsert" || !holdsFinalizer(envelope.object, fn)) continue;
-        const ref = { ...refOf(envelope.object), ...kind };
-        const served = (known: Known): boolean => serves(known, kind, ref.namespace);
+    for await (const objects of cachedObjects(bus, kind, signal)) {
+      for (const object of objects.filter((one) => holdsFinalizer(one, fn))) {
+        const ref = { ...refOf(object), ...kind };
+        const served = (known: GrantedSubscription): boolean => serves(known, kind, ref.namespace);
         if (going.some(served) && !staying.some((one) => mayServe(one, kind, ref.namespace)))
           holders.set(objectId(ref), ref);
       }
@@ -78,26 +73,25 @@ export async function knownHolders(
 
 interface Release {
   fn: string;
-  going: Known[];
-  staying: Known[];
+  going: GrantedSubscription[];
+  staying: GrantedSubscription[];
   /** With a kind, all of `scope` is searched, whatever was granted. */
   kind: KindRef | undefined;
   scope: Scope;
 }
 
 export async function releaseFinalizers(
+  kube: KubeApi & KubeWatch,
   { fn, going, staying, kind: given, scope }: Release,
-  flags: KubeFlags,
   say: (line: string) => void,
 ): Promise<void> {
-  const kube = await connectKube(flags);
   const limit = pLimit(AT_ONCE);
   let released = 0;
   for (const kind of given ? [given] : primariesOf(going)) {
     const { namespaced } = await kube.resource(kind);
     const asked = going.length === 1 && going[0] ? going[0].scope : scope;
     const places = !namespaced ? [""] : given ? await namespacesOf(kube, asked) : servedBy(going, kind);
-    const partial = going.some(({ grants, scope: its }) => {
+    const partial = going.some(({ recorded: grants, scope: its }) => {
       const states = grants.excerpt(kind, "*").map(({ state }) => state);
       return !(namespaced && its.namespaces) && (states.length === 0 || !states.every(isGranted));
     });
@@ -110,7 +104,8 @@ export async function releaseFinalizers(
     for (const namespace of places) {
       for await (const { items } of kube.pages(kind, { namespace, metadataOnly: true })) {
         const holders = items.filter((object) => {
-          const served = (known: Known): boolean => serves(known, kind, object.metadata.namespace ?? "");
+          const served = (known: GrantedSubscription): boolean =>
+            serves(known, kind, object.metadata.namespace ?? "");
           return (
             holdsFinalizer(object, fn) &&
             (given || going.some(served)) &&
@@ -131,22 +126,22 @@ export async function releaseFinalizers(
 }
 
 /** "" is all of them. */
-function servedBy(going: Known[], kind: KindRef): string[] {
-  const names = going.flatMap(({ grants, scope }) => [
+function servedBy(going: GrantedSubscription[], kind: KindRef): string[] {
+  const names = going.flatMap(({ recorded: grants, scope }) => [
     ...grants.excerpt(kind, "*").flatMap(({ namespace, state }) => (isGranted(state) ? [namespace] : [])),
     ...(scope.namespaces ?? []),
   ]);
   return names.includes("*") ? [""] : [...new Set(names)];
 }
 
-async function namespacesOf(kube: KubeClient, { namespaces, selector }: Scope): Promise<string[]> {
+async function namespacesOf(kube: KubeApi, { namespaces, selector }: Scope): Promise<string[]> {
   if (!selector) return namespaces ?? [""];
   const matching = await kube.list({ apiVersion: "v1", kind: "Namespace" }, { namespace: "", selector });
   return matching.map(({ metadata }) => metadata.name).filter((name) => namespaces?.includes(name) ?? true);
 }
 
 /** The list is replaced under a resourceVersion, so no other controller's finalizer is lost or brought back. */
-async function release(kube: KubeClient, fn: string, listed: KubeObject): Promise<void> {
+async function release(kube: KubeApi, fn: string, listed: KubeObject): Promise<void> {
   const ref = refOf(listed);
   let object: KubeObject | undefined = listed;
   for (let attempt = 1; object && holdsFinalizer(object, fn); attempt++) {

@@ -2,17 +2,15 @@
 import { CONFIGURATIONS, labelsOf } from "../../admission/webhooks.js";
 import { refOf } from "../../api/objects.js";
 import { selectorText } from "../../api/selector.js";
-import { connectKube } from "../../adapters/kube/client.js";
+import type { KubeApi } from "../../ports/kube.js";
 import { describeScope, type Scope } from "../../protocol/scope.js";
-import type { KubeFlags } from "../../../infra/cli/settings.js";
 
 export async function forgetWebhooks(
+  api: KubeApi,
   fn: string,
   scope: Scope,
-  flags: KubeFlags,
   say: (line: string) => void,
 ): Promise<void> {
-  const api = await connectKube(flags);
   const selector = selectorText(labelsOf(fn, scope));
   const lists = Object.values(CONFIGURATIONS).map((kind) => api.list(kind, { namespace: "", selector }));
   const found = (await Promise.all(lists)).flat();

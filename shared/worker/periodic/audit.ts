@@ -2,63 +2,57 @@
 // so no event comes, and only the memos know better. They are compared with EVENTS after each list.
 import { z } from "zod";
 import { isOlder, sameKind } from "../../api/objects.js";
-import { eventCache } from "../../protocol/envelope.js";
-import { Lease, type LeaseRecord, readLease, recordOf } from "../../records/lease.js";
-import type { Delivery } from "../../adapters/nats/pull.js";
-import { scan } from "../../adapters/nats/scan.js";
-import { subjects } from "../../protocol/subjects.js";
-import { publishWork } from "../../records/work.js";
-import { asMemo, type Entry, onOwnClock } from "../../protocol/memo.js";
+import type { ChangeTrigger } from "../../protocol/keys.js";
 import { markOf } from "../../protocol/marks.js";
-import type { Change } from "../../runtime/router.js";
-import { pause } from "../../loops/supervise.js";
-import type { Assignment } from "../context.js";
+import { asMemo, type Entry, onOwnClock } from "../../protocol/memo.js";
+import { subjects } from "../../protocol/subjects.js";
+import { type LeaseRecord, readLease, recordOf } from "../../records/lease.js";
+import { enqueue } from "../../records/work.js";
+import type { WorkerContext } from "../context.js";
+import type { PeriodicTask } from "./runner.js";
 
 const RUN_POLL_MS = 250;
-const Audited = z.object({ listed: z.number() });
+const Last = z.object({ listed: z.number() });
 
-/** Resolves to false if another replica is at it. */
-export async function auditIfDue(assignment: Assignment, signal: AbortSignal): Promise<boolean> {
-  const { fn, bus, self } = assignment;
+export const audit: PeriodicTask = async (context) => {
+  const { fn, bus, self, clock, drain: signal } = context;
   const listed = await bus.last("LEASES", subjects.listed);
+  if (!listed) return undefined;
   const record = await readLease(bus, subjects.audit(self.subscription));
-  if (!listed || Audited.safeParse(record.value).data?.listed === listed.seq) return true;
 
-  const lease = await Lease.take(bus, record);
-  if (!lease) return false;
-  return lease.guard(async () => {
-    await assignment.grants.refresh();
-    const running: Delivery[] = [];
-    for await (const batch of scan(bus, "LEASES", subjects.keysIn(fn.name), { signal })) {
+  const run = async (): Promise<z.infer<typeof Last>> => {
+    await context.grants.refresh();
+    const running: string[] = [];
+    for await (const batch of bus.scan("LEASES", subjects.keysIn(fn.name), { signal })) {
       await Promise.all(
         batch.map(async (message) => {
           const found = await recordOf(bus, message.subject, message);
-          if (found.heldFor > 0) running.push(message);
-          else await audit(assignment, found, listed.time);
+          if (found.heldFor > 0) running.push(message.subject);
+          else await auditKey(context, found, listed.time);
         }),
       );
     }
     // A run that is under way may have written before the restore.
-    for (const { subject } of running) {
+    for (const subject of running) {
       let latest = await readLease(bus, subject);
       for (const { holder } = latest; latest.heldFor > 0 && latest.holder === holder;) {
-        await pause(RUN_POLL_MS, signal);
+        await clock.sleep(RUN_POLL_MS, signal);
         signal.throwIfAborted();
         latest = await readLease(bus, subject);
       }
-      await audit(assignment, latest, listed.time);
+      await auditKey(context, latest, listed.time);
     }
     return { listed: listed.seq };
-  });
-}
+  };
+  return { record, dueAt: Last.safeParse(record.value).data?.listed === listed.seq ? Infinity : 0, run };
+};
 
 /** A cache that merely lags costs no run: the work is checked against the API server first. Times are by NATS's clock. */
-async function audit(
-  assignment: Assignment,
+async function auditKey(
+  { fn, bus, cache, self, grants }: WorkerContext,
   { subject, value, time }: LeaseRecord,
   listedAt: number,
 ): Promise<void> {
-  const { fn, bus, self, grants } = assignment;
   const stored = asMemo(value);
   const memo = stored && onOwnClock(stored, time);
   const primary = memo?.objects.find(
@@ -69,14 +63,14 @@ async function audit(
   for (const entry of memo.objects) {
     const { ref: source, written = 0 } = entry;
     if (written > listedAt || !grants.table.allows(source, source.namespace)) continue;
-    const cached = await eventCache(bus).get(source);
+    const cached = await cache.get(source);
     const metadata = cached?.deleted === false ? cached.object.metadata : undefined;
     if (!isAhead(entry, metadata?.resourceVersion)) continue;
     const mark = metadata && markOf(metadata, fn);
-    const trigger: Change = { why: "change", source, role: entry === primary ? "primary" : "child" };
+    const trigger: ChangeTrigger = { why: "change", source, role: entry === primary ? "primary" : "child" };
     if (mark && entry !== primary)
       Object.assign(trigger, { role: mark.soft ? "soft" : "marked", owner: mark.owner.uid });
-    await publishWork(bus, self.subscription, "bulk", { key, trigger });
+    await enqueue(bus, self.subscription, "bulk", { key, trigger });
   }
 }
 

@@ -1,0 +1,49 @@
+// What `status`, `explain` and `forget` all start from: an account's subscriptions, with their grants.
+import type { Bus } from "../ports/bus.js";
+import { GrantTable } from "../protocol/grants.js";
+import { parseSubject, subjects } from "../protocol/subjects.js";
+import { type MergedSubscription, mergeRevisions } from "../protocol/subscription.js";
+import { type GrantsRecord, readGrants, readSubscriptions } from "../records/control.js";
+import { readLease } from "../records/lease.js";
+
+const MAX_FORWARDERS = 100;
+
+export interface GrantedSubscription extends MergedSubscription {
+  /** What every forwarder has recorded, and what those that are alive have. */
+  recorded: GrantTable;
+  inForce: GrantTable;
+}
+
+export interface AccountView {
+  /** If any are missing, there is nothing else to read. */
+  missingStreams: string[];
+  subscriptions: GrantedSubscription[];
+  forwarderAlive: boolean;
+  /** What was left out, and why. */
+  problems: string[];
+}
+
+export async function readAccount(bus: Bus): Promise<AccountView> {
+  const streams = await bus.streamNames();
+  const missingStreams = ["EVENTS", "WORK", "LEASES", "CONTROL"].filter((name) => !streams.includes(name));
+  if (missingStreams.length > 0)
+    return { missingStreams, subscriptions: [], forwarderAlive: false, problems: [] };
+
+  const { valid, problems } = await readSubscriptions(bus);
+  const found = await bus.subjects("LEASES", subjects.forwarder("*"), MAX_FORWARDERS);
+  const leases = await Promise.all(found.slice(0, MAX_FORWARDERS).map((subject) => readLease(bus, subject)));
+  const alive = leases
+    .filter(({ heldFor }) => heldFor > 0)
+    .map(({ subject }) => parseSubject.forwarder(subject));
+  const records = await readGrants(bus);
+  const subscriptions = mergeRevisions(valid).map((subscription) => {
+    const own = records.filter((record) => record.subscription === subscription.id);
+    const tableOf = (some: GrantsRecord[]): GrantTable => new GrantTable(some.map(({ grants }) => grants));
+    return {
+      ...subscription,
+      recorded: tableOf(own),
+      inForce: tableOf(own.filter(({ forwarder }) => alive.includes(forwarder))),
+    };
+  });
+  return { missingStreams, subscriptions, forwarderAlive: alive.length > 0, problems };
+}
