@@ -2,7 +2,7 @@
 import { cpSync, renameSync, rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { now } from "./history.js";
-import type { Random } from "./random.js";
+import type { Random } from "../workload/random.js";
 import type { Member, Stage } from "./stage.js";
 
 interface Kind {

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { Command, InvalidArgumentError } from "commander";
 import { fileCleanups } from "../support/cleanup.js";
 import { FAULTS, plan } from "./faults.js";
-import { seeded } from "./random.js";
+import { seeded } from "../workload/random.js";
 import { soak } from "./soak.js";
 import { startStage } from "./stage.js";
 

@@ -7,7 +7,7 @@ import { eventually } from "../support/wait.js";
 import { divergences, overlaps, skippedFinalizers, wrongDeletes } from "./checker.js";
 import { Churn, ConfigMap } from "./churn.js";
 import { deal, type FaultKind } from "./faults.js";
-import { seeded } from "./random.js";
+import { seeded } from "../workload/random.js";
 import type { Stage } from "./stage.js";
 
 /** Far less than any resync or periodic list, so none of those can be what repairs the cluster. */

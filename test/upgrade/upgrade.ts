@@ -4,7 +4,7 @@ import { scoped } from "../../shared/util/signals.js";
 import { overlaps, skippedFinalizers, wrongDeletes } from "../soak/checker.js";
 import { Churn } from "../soak/churn.js";
 import type { History } from "../soak/history.js";
-import { seeded } from "../soak/random.js";
+import { seeded } from "../workload/random.js";
 import { converge, CONVERGE_MS } from "../soak/soak.js";
 import type { Client } from "../support/client.js";
 import type { Fleet, Replica, Version } from "./fleet.js";

@@ -1,0 +1,118 @@
+// The guarantees that must hold at every moment, whatever the faults. Those that hold at rest are in scenarios.ts.
+import { isOlder } from "../../shared/api/objects.js";
+import { parseSubject, streamOf } from "../../shared/protocol/subjects.js";
+import { FINALIZER, keyOf, NAMESPACES, PASSWORD_PREFIX, POISON } from "../workload/objects.js";
+import { WriteChecker } from "../workload/writes.js";
+import type { Process } from "./process.js";
+import type { World } from "./world.js";
+
+/** As the docs promise it. It is not imported, so that a change to the code cannot change the check. */
+const LEASE_MS = 5000;
+const SHARED = /^(index|taken|shop\.)/;
+
+interface KeyState {
+  /** Who NATS last let take or renew the key's lease, and when. */
+  lease?: { process: Process; holder: string; at: number } | undefined;
+  /** Until then an earlier holder may go on unaware, since its record was wiped or purged. */
+  unfencedUntil: number;
+  /** By name, the versions that the run under way has written, and those that finished runs have. */
+  writing: Map<string, string>;
+  written: Map<string, string>;
+}
+
+export class Checker {
+  readonly writes = new WriteChecker();
+  /** How often etcd has been restored. */
+  restores = 0;
+  /** The runs that have begun, and the requests to write, but for the poison key's. */
+  readonly runs: { key: string; serial: number; at: number }[] = [];
+  writeRequests = 0;
+  /** When Sluice last changed an object. */
+  changedAt = 0;
+  readonly #keys = new Map<string, KeyState>();
+
+  constructor(private readonly world: World) {}
+
+  /** Guarantee 2: a lease changes hands only once it is released, or has run out. */
+  leaseWritten(process: Process, key: string, text: string, replaced: { text: string; time: number } | undefined): void {
+    const { time, trace } = this.world;
+    const state = this.#of(key);
+    const { holder, dirty } = JSON.parse(text);
+    const { lease } = state;
+    if (lease && holder && holder !== lease.holder && time.now - lease.at < LEASE_MS - 1) {
+      if (replaced && time.now > state.unfencedUntil) this.#fail(2, key, `${process.name} took the lease that ${lease.process.name} holds`);
+      state.unfencedUntil = lease.at + LEASE_MS;
+    }
+    if (holder !== lease?.holder) {
+      trace.add(process.name, `${holder ? "takes" : dirty ? "abandons" : "releases"} the lease of ${key}`, key);
+      if (!holder && !dirty && process === lease?.process) for (const entry of state.writing) state.written.set(...entry);
+      state.writing.clear();
+    }
+    state.lease = holder && { process, holder, at: time.now };
+  }
+
+  runBegins(process: Process, handler: string, widget): () => void {
+    const { name: key, finalizers, resourceVersion } = widget.metadata;
+    this.world.trace.add(process.name, `calls ${handler} on ${key} @${resourceVersion}`, key);
+    if (key !== POISON) this.runs.push({ key, serial: widget.spec.serial, at: this.world.time.now });
+    if (!finalizers?.includes(FINALIZER)) this.#fail(1, key, "it was run without its finalizer");
+    this.read(key, widget);
+    return () => {};
+  }
+
+  /** Guarantee 2: only the holder of a key's lease sends writes for it. */
+  writeSent(process: Process, { name }: { name: string }): void {
+    const key = keyOf(name);
+    if (key !== POISON && !name.startsWith("shop.")) this.writeRequests++;
+    if (SHARED.test(name)) return;
+    const { lease, unfencedUntil } = this.#of(key);
+    if (lease?.process !== process && this.world.time.now > unfencedUntil)
+      this.#fail(2, key, `${process.name} wrote ${name} without holding the lease`);
+  }
+
+  writeAnswered(process: Process, { metadata: { name, resourceVersion } }): void {
+    const state = this.#of(keyOf(name));
+    if (!SHARED.test(name) && state.lease?.process === process) state.writing.set(name, resourceVersion);
+  }
+
+  /** Guarantee 4: a run reads what the key's finished runs have written. */
+  read(key: string, { metadata: { name, resourceVersion } }): void {
+    const { written, unfencedUntil } = this.#of(key);
+    if (isOlder(resourceVersion, written.get(name) ?? "") && this.world.time.now > unfencedUntil + LEASE_MS)
+      this.#fail(4, key, `a run read ${name} @${resourceVersion}, after an earlier run had written @${written.get(name)}`);
+  }
+
+  /** Guarantees 7 and 11. */
+  stored(sender: Process | undefined, before, after): void {
+    if (sender && keyOf((after ?? before).metadata.name) !== POISON) this.changedAt = this.world.time.now;
+    const violation = this.writes.check(before, after);
+    if (violation) this.world.violate(violation);
+  }
+
+  /** Guarantees 6 and 9. */
+  published(subject: string, text: string): void {
+    if (text.includes(PASSWORD_PREFIX)) this.#fail(9, "", `a password was published on ${subject}`);
+    if (streamOf(subject) === "EVENTS" && !NAMESPACES.includes(parseSubject.namespace(subject)))
+      this.#fail(6, "", `${subject} was published, which the team may not read`);
+  }
+
+  /** Guarantee 9. */
+  logged(process: Process, key: string | undefined, message: string, line: string): void {
+    if (line.includes(PASSWORD_PREFIX)) this.#fail(9, key ?? "", `${process.name} logged a password: ${message}`);
+  }
+
+  etcdRestored(): void {
+    this.restores++;
+    this.writes.etcdRestored(this.world.objects);
+    for (const { writing, written } of this.#keys.values()) for (const versions of [writing, written]) versions.clear();
+  }
+
+  #of(key: string): KeyState {
+    if (!this.#keys.has(key)) this.#keys.set(key, { unfencedUntil: -Infinity, writing: new Map(), written: new Map() });
+    return this.#keys.get(key)!;
+  }
+
+  #fail(guarantee: number, key: string, text: string): void {
+    this.world.violate({ guarantee, key, text });
+  }
+}

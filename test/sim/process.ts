@@ -1,0 +1,131 @@
+// One simulated process: the real `runWorker` or `runForwarder`, on a clock and links of its own.
+import { pino } from "pino";
+import { runForwarder } from "../../functions/forward.js";
+import { VirtualClock } from "../../shared/adapters/memory/clock.js";
+import { MemoryBus } from "../../shared/adapters/memory/nats/bus.js";
+import { messageOf } from "../../shared/api/errors.js";
+import { defineFunction, type SluiceFunction } from "../../shared/api/function.js";
+import { subscriptionOf } from "../../shared/protocol/subscription.js";
+import { Vitals } from "../../shared/telemetry/vitals.js";
+import { runWorker, type WorkerOptions } from "../../shared/worker/worker.js";
+import { shop } from "../workload/function.js";
+import { KubeLink, NatsLink } from "./links.js";
+import type { World } from "./world.js";
+
+const HOUR_MS = 3_600_000;
+const DRAIN_MS = 3000;
+const TEAM = { name: "team", serviceAccount: { namespace: "home", name: "shop" }, nats: { url: "" } };
+
+export class Process {
+  readonly clock: VirtualClock;
+  readonly nats: NatsLink;
+  readonly kube: KubeLink;
+  /** Its connection to NATS, once it has one. */
+  bus: MemoryBus | undefined;
+  /** How many faults keep it from connecting to NATS. */
+  #cutOff = 0;
+  readonly #drain = new AbortController();
+  readonly #halt = new AbortController();
+  #ended!: Promise<void>;
+
+  constructor(
+    private readonly world: World,
+    readonly role: "worker" | "forwarder",
+    readonly name: string,
+  ) {
+    this.clock = new VirtualClock(world.time, world.random.next);
+    this.clock.skewMs = world.random.pick([0, 0, 60_000, -HOUR_MS, HOUR_MS]);
+    this.nats = new NatsLink(world, this);
+    this.kube = new KubeLink(world, this);
+  }
+
+  /** Serves the workload's function, in the world's current revision. */
+  startWorker(): this {
+    const { checker, revision, random } = this.world;
+    const definition = shop({
+      revision,
+      random: random.next,
+      sleep: (millis, signal) => this.clock.sleep(millis, signal),
+      begin: (handler, widget) => checker.runBegins(this, handler, widget),
+      read: (widget, object) => checker.read(widget.metadata.name, object),
+    });
+    return this.serve([defineFunction(definition as any)], revision);
+  }
+
+  serve(functions: SluiceFunction[], revision: string, options: Partial<WorkerOptions> = {}): this {
+    return this.#run(
+      runWorker({
+        ...this.#ports(),
+        api: this.kube,
+        functions: functions.map((fn) => ({ fn, subscription: subscriptionOf(fn, revision, {}) })),
+        concurrency: 8,
+        // No resync comes in a world's life, so none can be what repairs the cluster.
+        resyncMs: 10 * HOUR_MS,
+        drain: this.#drain.signal,
+        halt: this.#halt.signal,
+        ...options,
+      }),
+    );
+  }
+
+  startForwarder(): this {
+    return this.#run(
+      runForwarder({
+        ...this.#ports(),
+        kube: this.kube,
+        signal: this.#drain.signal,
+        nats: TEAM.nats,
+        followTeams: async (report) => report([TEAM]),
+        scope: {},
+        watchTimeoutSeconds: 60,
+        retireAfterMs: HOUR_MS,
+        history: { ageMs: 0, bytes: 0 },
+      }),
+    );
+  }
+
+  /** SIGKILL. What it has already sent to the API server may still land. */
+  kill(): void {
+    this.clock.stop();
+    this.bus?.disconnect();
+  }
+
+  /** SIGTERM, and SIGKILL after a grace period. */
+  async stop(): Promise<void> {
+    this.clock.after(0, () => this.#drain.abort(new Error("SIGTERM")));
+    this.clock.after(DRAIN_MS, () => this.#halt.abort(new Error("SIGTERM")));
+    await Promise.race([this.#ended, this.world.clock.sleep(2 * DRAIN_MS)]);
+    this.kill();
+  }
+
+  /** Breaks its connection to NATS until `healed` resolves. */
+  async disconnectUntil(healed: Promise<unknown>): Promise<void> {
+    this.#cutOff++;
+    this.bus?.disconnect();
+    await healed;
+    if (--this.#cutOff === 0) this.bus?.reconnect();
+  }
+
+  #ports() {
+    const { world, clock } = this;
+    const options = { level: "debug", base: null, timestamp: false, serializers: { err: messageOf } };
+    return {
+      clock,
+      observer: new Vitals(clock),
+      log: pino(options, { write: (line) => world.logged(this, line) }),
+      connect: async () => {
+        if (this.#cutOff > 0) throw new Error("cannot connect to NATS");
+        return (this.bus = new MemoryBus(world.nats, clock, this.nats));
+      },
+    };
+  }
+
+  #run(main: Promise<void>): this {
+    const crashed = (why: string) => this.world.violate({ guarantee: 8, key: "", text: `${this.name} ended by itself: ${why}` });
+    this.#ended = main.then(
+      () => void (this.#drain.signal.aborted || crashed("it returned")),
+      (error) => crashed(error.stack),
+    );
+    return this;
+  }
+}

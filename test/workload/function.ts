@@ -1,0 +1,90 @@
+// The function under test. It uses all of the API: a watch with and without `map`, lists, timers, throws, a finalizer,
+// pruning, each kind of owner, conditions, Events, and writes to its own primary.
+import type { Context } from "../../shared/index.js";
+import { childRef, ConfigMap, FUNCTION, INDEX, isSoft, PASSWORD_PREFIX, POISON, Secret, type Stamp, summaryOf, TAKEN, Widget } from "./objects.js";
+
+/** What differs between a simulated worker and a real one. */
+export interface Harness {
+  revision: string;
+  random(): number;
+  sleep(millis: number, signal: AbortSignal): Promise<void>;
+  /** Is told that a run begins. The result is called when it ends. */
+  begin(handler: "reconcile" | "finalize", widget: any, ctx: Context): () => unknown;
+  /** Is told of each object that `ctx.get` finds. */
+  read?(widget: any, object: any): void;
+}
+
+/** Gives the argument for `defineFunction`. */
+export function shop(harness: Harness) {
+  const watched = (handler, body) => async (widget, ctx) => {
+    const end = harness.begin(handler, widget, ctx);
+    try {
+      await harness.sleep(widget.spec.busyMs, ctx.signal);
+      return await body(widget, ctx);
+    } finally {
+      await end();
+    }
+  };
+
+  async function get(widget, ctx, ref) {
+    const object = await ctx.get(ref, ref);
+    if (object) harness.read?.(widget, object);
+    return object;
+  }
+
+  async function applyChild(widget, ctx, part) {
+    const { name, namespace, ...kind } = childRef(widget.metadata.name, part);
+    const annotations: Stamp = { by: "function", owner: widget.metadata.uid, part, serial: `${widget.spec.serial}` };
+    // A password is made once, and from then on only read back.
+    const data =
+      part === "secret"
+        ? ((await get(widget, ctx, { ...kind, name, namespace }))?.data ?? { password: PASSWORD_PREFIX + btoa(`${harness.random()}`) })
+        : { text: "intact" };
+    await ctx.apply({ ...kind, metadata: { name, namespace, annotations }, data }, { owner: isSoft(part) ? "soft" : "controller" });
+  }
+
+  async function reconcile(widget, ctx) {
+    const { metadata, spec, status } = widget;
+    const { name } = metadata;
+    const { serial, items } = spec;
+    if (spec.selfDelete) return ctx.delete(widget);
+    const isNew = status?.serial !== serial;
+
+    const input = spec.input && (await get(widget, ctx, { ...ConfigMap, name: spec.input }));
+    const notes = await ctx.list(ConfigMap, { selector: { for: name } });
+    if (items.length > 0 && !items[0].id) await ctx.patch(widget, [{ op: "add", path: "/spec/items/0/id", value: "set" }]);
+    if (metadata.annotations?.seen !== `${serial}`) await ctx.patch(widget, { metadata: { annotations: { seen: `${serial}` } } });
+    await Promise.all(spec.parts.map((part) => applyChild(widget, ctx, part)));
+
+    if (name === POISON || (spec.flaky && isNew && harness.random() < 0.6)) {
+      ctx.condition({ type: "Ready", status: false, reason: "Failed" });
+      ctx.event({ type: "Warning", reason: "Failed", message: "the outside system is down" });
+      throw new Error("the outside system is down");
+    }
+    await ctx.apply({ ...ConfigMap, metadata: INDEX, data: { [name]: `${serial}` } }, { owner: "none" });
+    if (spec.take) {
+      await ctx.apply({ ...ConfigMap, metadata: TAKEN, data: { text: name } }, { owner: "soft" }).catch((error) => {
+        if (error.code !== 422) throw error;
+      });
+    }
+
+    ctx.condition({ type: "Ready", status: true, reason: "Done" });
+    const ticks = Math.min(spec.ticks, isNew ? 0 : status.ticks + 1);
+    return {
+      status: { serial, revision: harness.revision, input: input?.data.text ?? "", notes: summaryOf(notes), items: items.length, ticks, conditions: [] },
+      // A deadline can have passed by the time that it is returned.
+      requeueAfter: ticks < spec.ticks ? [800, -5][ticks % 2] : undefined,
+    };
+  }
+
+  return {
+    name: FUNCTION,
+    for: Widget,
+    owns: [ConfigMap, Secret],
+    watches: [{ kind: ConfigMap }, { kind: ConfigMap, map: ({ metadata: { labels } }) => (labels?.for ? [{ name: labels.for }] : []) }],
+    prune: true,
+    version: harness.revision,
+    reconcile: watched("reconcile", reconcile),
+    finalize: watched("finalize", (widget, ctx) => ctx.patch(widget, { metadata: { annotations: { finalized: "yes" } } }).then(() => {})),
+  };
+}
