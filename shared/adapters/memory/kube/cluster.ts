@@ -1,5 +1,5 @@
 // A Kubernetes API server in memory, for simulations. It is a deterministic model with no latency and no faults of
-// its own: a request takes effect during the call. It validates no schemas and collects no garbage.
+// its own: a request takes effect during the call. It knows little of schemas, and collects no garbage.
 // test/contract/kube.test.ts holds it to the behaviour of a real server.
 /* eslint-disable @typescript-eslint/require-await -- The port is asynchronous, and reports failures by rejecting. */
 import type { Patch } from "../../../api/context.js";
@@ -25,6 +25,7 @@ import { type Authorize, isAccessReview, reviewed } from "./reviews.js";
 import * as rules from "./rules.js";
 import { Schema } from "./schema.js";
 import { type Address, Storage, type Stored } from "./storage.js";
+import { validate } from "./validation.js";
 import { copied, isEqual, sorted } from "./values.js";
 import { handOut, Watcher } from "./watcher.js";
 import * as writes from "./writes.js";
@@ -228,7 +229,7 @@ export class MemoryCluster implements Kube {
       creationTimestamp: time,
     };
     const object = sorted(rules.storable(options.subresource ?? verb, before, proposed, resource, stamps));
-    writes.checkOwners(verb, object);
+    validate(verb, object, schema);
     if (stored && isEqual(before, object) && ownTheSame(stored.managers, managers)) return answer(stored);
 
     // A write that completes a deletion is not stored, so its answer keeps the old version, as a dry run's does.

@@ -32,6 +32,11 @@ export class TrackedOwnership implements Ownership {
     return this.fieldsOf(current)?.size ? "decide for each field" : "keep";
   }
 
+  /** Another manager still owns the container. In a custom resource it becomes null, which a schema refuses. */
+  whenEmptied(empty: unknown): unknown {
+    return this.schema.isCustomContent ? null : empty;
+  }
+
   /** The manifest's items come in the manifest's order, and the other items stay as near their places as they can. */
   order(stored: string[], wanted: string[]): string[] {
     const merged: string[] = [];

@@ -21,6 +21,8 @@ export interface Ownership {
   whenOmitted(current: unknown): "keep" | "remove" | "decide for each field";
   /** Whether a value that is replaced whole is `wanted` already, with defaults filled in. */
   isDefaulted?(current: unknown, wanted: unknown): boolean;
+  /** What is left of an omitted map or list that has lost its last field. Without this method, nothing is. */
+  whenEmptied?(empty: unknown): unknown;
   /** The order of a merged list. Without this method, new items come last. */
   order?(stored: string[], wanted: string[]): string[];
 }
@@ -50,8 +52,8 @@ export function applied(
   const result = rebuild(wanted ?? current, names, (field) =>
     applied(has?.get(field), wants?.get(field), ownership.inner(field, isList), custom, field),
   );
-  const omitted = wanted === undefined || (!custom && (isList || OMITTED.has(name)));
-  return omitted && isEmpty(result) ? undefined : result;
+  if (wanted === undefined) return isEmpty(result) ? ownership.whenEmptied?.(result) : result;
+  return !custom && (isList || OMITTED.has(name)) && isEmpty(result) ? undefined : result;
 }
 
 /** Throws if a JSON Patch does not apply, and quotes no value. */

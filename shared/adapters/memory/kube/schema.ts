@@ -9,12 +9,19 @@ export type Flavour = "built-in" | "defined" | "schemaless";
 
 export class Schema {
   constructor(
-    private readonly flavour: Flavour,
+    readonly flavour: Flavour,
     private readonly name = "",
     private readonly parent?: Schema,
     /** Whether the schema names this field, as it does not name a list's item or an unknown field. */
     readonly isDeclared = true,
   ) {}
+
+  /** Whether this field is in a custom resource, and outside its metadata. */
+  get isCustomContent(): boolean {
+    return this.parent?.parent
+      ? this.parent.isCustomContent
+      : this.flavour !== "built-in" && this.name !== "metadata";
+  }
 
   /** Undefined if the value is only ever replaced whole. */
   fieldsOf(value: unknown): Fields | undefined {

@@ -6,7 +6,6 @@ import {
   type KubeObject,
   type Manifest,
   type ObjectRef,
-  refOf,
   type Resource,
 } from "../../../api/objects.js";
 import type { WriteOptions } from "../../../ports/kube.js";
@@ -26,6 +25,7 @@ import {
 } from "./rules.js";
 import type { Schema } from "./schema.js";
 import type { Stored } from "./storage.js";
+import { refuseEmptied } from "./validation.js";
 
 export interface WriteRequest {
   ref: ObjectRef;
@@ -69,6 +69,7 @@ export function apply(request: WriteRequest, given: Manifest): Stored {
   const ownership = new TrackedOwnership(schema, previous, others);
   const object = applied(stored?.object, manifest, ownership, resource.custom) as KubeObject;
   const owned = ownable(manifest, partOf(request));
+  if (resource.custom) refuseEmptied(object, schema, options.subresource ?? "spec");
   return {
     object: normalized(request, object),
     managers: afterApply(managers, changeTo(request, writer, object), owned),
@@ -123,10 +124,4 @@ function changeTo(request: WriteRequest, writer: Writer, object: KubeObject): Ch
   const { schema, time, stored } = request;
   const part = partOf(request);
   return { writer, time, schema, before: ownable(stored?.object, part), after: ownable(object, part) };
-}
-
-export function checkOwners(verb: string, object: KubeObject): void {
-  const controllers = object.metadata.ownerReferences?.filter(({ controller }) => controller) ?? [];
-  if (controllers.length > 1)
-    throw invalid(verb, refOf(object), "only one owner can be the controller", "metadata.ownerReferences");
 }
