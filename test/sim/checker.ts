@@ -34,18 +34,29 @@ export class Checker {
   constructor(private readonly world: World) {}
 
   /** Guarantee 2: a lease changes hands only once it is released, or has run out. */
-  leaseWritten(process: Process, key: string, text: string, replaced: { text: string; time: number } | undefined): void {
+  leaseWritten(
+    process: Process,
+    key: string,
+    text: string,
+    replaced: { text: string; time: number } | undefined,
+  ): void {
     const { time, trace } = this.world;
     const state = this.#of(key);
     const { holder, dirty } = JSON.parse(text);
     const { lease } = state;
     if (lease && holder && holder !== lease.holder && time.now - lease.at < LEASE_MS - 1) {
-      if (replaced && time.now > state.unfencedUntil) this.#fail(2, key, `${process.name} took the lease that ${lease.process.name} holds`);
+      if (replaced && time.now > state.unfencedUntil)
+        this.#fail(2, key, `${process.name} took the lease that ${lease.process.name} holds`);
       state.unfencedUntil = lease.at + LEASE_MS;
     }
     if (holder !== lease?.holder) {
-      trace.add(process.name, `${holder ? "takes" : dirty ? "abandons" : "releases"} the lease of ${key}`, key);
-      if (!holder && !dirty && process === lease?.process) for (const entry of state.writing) state.written.set(...entry);
+      trace.add(
+        process.name,
+        `${holder ? "takes" : dirty ? "abandons" : "releases"} the lease of ${key}`,
+        key,
+      );
+      if (!holder && !dirty && process === lease?.process)
+        for (const entry of state.writing) state.written.set(...entry);
       state.writing.clear();
     }
     state.lease = holder && { process, holder, at: time.now };
@@ -79,7 +90,11 @@ export class Checker {
   read(key: string, { metadata: { name, resourceVersion } }): void {
     const { written, unfencedUntil } = this.#of(key);
     if (isOlder(resourceVersion, written.get(name) ?? "") && this.world.time.now > unfencedUntil + LEASE_MS)
-      this.#fail(4, key, `a run read ${name} @${resourceVersion}, after an earlier run had written @${written.get(name)}`);
+      this.#fail(
+        4,
+        key,
+        `a run read ${name} @${resourceVersion}, after an earlier run had written @${written.get(name)}`,
+      );
   }
 
   /** Guarantees 7 and 11. */
@@ -98,17 +113,20 @@ export class Checker {
 
   /** Guarantee 9. */
   logged(process: Process, key: string | undefined, message: string, line: string): void {
-    if (line.includes(PASSWORD_PREFIX)) this.#fail(9, key ?? "", `${process.name} logged a password: ${message}`);
+    if (line.includes(PASSWORD_PREFIX))
+      this.#fail(9, key ?? "", `${process.name} logged a password: ${message}`);
   }
 
   etcdRestored(): void {
     this.restores++;
     this.writes.etcdRestored(this.world.objects);
-    for (const { writing, written } of this.#keys.values()) for (const versions of [writing, written]) versions.clear();
+    for (const { writing, written } of this.#keys.values())
+      for (const versions of [writing, written]) versions.clear();
   }
 
   #of(key: string): KeyState {
-    if (!this.#keys.has(key)) this.#keys.set(key, { unfencedUntil: -Infinity, writing: new Map(), written: new Map() });
+    if (!this.#keys.has(key))
+      this.#keys.set(key, { unfencedUntil: -Infinity, writing: new Map(), written: new Map() });
     return this.#keys.get(key)!;
   }
 

@@ -19,7 +19,8 @@ const worker = ({ workers, random }: World) => random.pick(workers);
 const forwarder = ({ forwarders, random }: World) => random.pick(forwarders);
 const either = (world: World) => (world.random.chance(0.6) ? worker(world) : forwarder(world));
 /** Some outlast a lease, and some end just as it runs out. */
-const duration = ({ random }: World) => random.pick([random.between(20, 800), random.between(800, 3500), random.between(3500, 7000)]);
+const duration = ({ random }: World) =>
+  random.pick([random.between(20, 800), random.between(800, 3500), random.between(3500, 7000)]);
 const outage = (world: World) => world.clock.sleep(duration(world));
 const everyone = (world: World) => [...world.workers, ...world.forwarders];
 
@@ -62,7 +63,9 @@ const restartNats = (wipe: boolean): Fault => ({
   target: () => "NATS",
   strike(world) {
     const down = world.clock.sleep(world.random.between(50, 2000));
-    const back = everyone(world).map((process) => process.disconnectUntil(down.then(() => world.clock.sleep(world.random.between(0, 300)))));
+    const back = everyone(world).map((process) =>
+      process.disconnectUntil(down.then(() => world.clock.sleep(world.random.between(0, 300)))),
+    );
     if (wipe) world.nats.wipe();
     return Promise.all(back);
   },
@@ -83,7 +86,12 @@ export const FAULTS: Record<string, Fault> = {
   "freeze a forwarder": { weight: 2, target: forwarder, strike: freeze },
   "partition from NATS": partition("nats"),
   "partition from the API server": partition("kube"),
-  "break a connection to NATS": { weight: 3, target: either, isShared: true, strike: (world, process) => process.disconnectUntil(outage(world)) },
+  "break a connection to NATS": {
+    weight: 3,
+    target: either,
+    isShared: true,
+    strike: (world, process) => process.disconnectUntil(outage(world)),
+  },
   "delay NATS messages": onLink(6, "nats", "delay request", "delay answer", "delay delivery", "delay ack"),
   "repeat NATS deliveries or acks": onLink(4, "nats", "repeat delivery", "repeat ack"),
   "lose NATS messages": onLink(5, "nats", "lose request", "lose answer", "lose delivery"),
@@ -126,7 +134,8 @@ export const FAULTS: Record<string, Fault> = {
     weight: 3,
     target: either,
     isShared: true,
-    strike: async ({ random }, { clock }) => (clock.skewMs = random.pick([1, -1]) * random.pick([1000, 60_000, 3_600_000])),
+    strike: async ({ random }, { clock }) =>
+      (clock.skewMs = random.pick([1, -1]) * random.pick([1000, 60_000, 3_600_000])),
   },
   "revoke a grant": {
     weight: 2,
@@ -160,7 +169,10 @@ export const FAULT_KINDS = [...Object.keys(FAULTS), ROLLING_UPDATE];
  */
 export async function dealRound(world: World, count: number, dealt: (kind: string) => void): Promise<void> {
   const { random, clock, trace } = world;
-  const kinds = ["lose acks", ...FAULT_KINDS.filter((kind) => random.chance((FAULTS[kind]?.weight ?? 1) > 1 ? 0.5 : 0.25))];
+  const kinds = [
+    "lose acks",
+    ...FAULT_KINDS.filter((kind) => random.chance((FAULTS[kind]?.weight ?? 1) > 1 ? 0.5 : 0.25)),
+  ];
   const deck = kinds.flatMap((kind) => Array<string>(FAULTS[kind]?.weight ?? 1).fill(kind));
   const busy = new Set<unknown>();
   const pending: Promise<unknown>[] = [];

@@ -55,7 +55,10 @@ export class NatsLink extends Link implements Network {
   #carry(to: "server" | "client", what, send: (millis: number) => void): void {
     if (this.strikes(`lose ${what}` as Mishap)) return;
     const { now } = this.world.time;
-    const at = Math.max(this.#lastArrival[to] + 0.001, now + this.latency(1, this.strikes(`delay ${what}` as Mishap)));
+    const at = Math.max(
+      this.#lastArrival[to] + 0.001,
+      now + this.latency(1, this.strikes(`delay ${what}` as Mishap)),
+    );
     this.#lastArrival[to] = at;
     send(at - now);
     if (this.strikes(`repeat ${what}` as Mishap)) send(at - now + this.latency(1, true));
@@ -69,17 +72,23 @@ export class KubeLink extends Link implements Kube {
   resource = (kind) => this.world.cluster.resource(kind);
   statusSchema = () => this.world.cluster.statusSchema();
   get = (ref, signal?) => this.#call(ref.namespace, signal, () => this.world.cluster.get(ref));
-  getPast = (ref, version, signal?) => this.#call(ref.namespace, signal, () => this.world.cluster.getPast(ref, version));
-  list = (kind, { signal, ...options }: any) => this.#call(options.namespace, signal, () => this.world.cluster.list(kind, options));
-  create = (object, { signal, ...options }: any) => this.#call(object.metadata.namespace, signal, () => this.world.cluster.create(object, options));
-  apply = (object, { signal, ...options }: any) => this.#write(refOf(object), signal, () => this.world.cluster.apply(object, options));
-  patch = (ref, patch, { signal, ...options }: any) => this.#write(ref, signal, () => this.world.cluster.patch(ref, patch, options));
-  delete = (ref, { signal, ...options }: any) => this.#call(ref.namespace, signal, () => this.world.cluster.delete(ref, options));
+  getPast = (ref, version, signal?) =>
+    this.#call(ref.namespace, signal, () => this.world.cluster.getPast(ref, version));
+  list = (kind, { signal, ...options }: any) =>
+    this.#call(options.namespace, signal, () => this.world.cluster.list(kind, options));
+  create = (object, { signal, ...options }: any) =>
+    this.#call(object.metadata.namespace, signal, () => this.world.cluster.create(object, options));
+  apply = (object, { signal, ...options }: any) =>
+    this.#write(refOf(object), signal, () => this.world.cluster.apply(object, options));
+  patch = (ref, patch, { signal, ...options }: any) =>
+    this.#write(ref, signal, () => this.world.cluster.patch(ref, patch, options));
+  delete = (ref, { signal, ...options }: any) =>
+    this.#call(ref.namespace, signal, () => this.world.cluster.delete(ref, options));
 
   async *pages(kind, { signal, ...options }: any) {
     // Small pages, so that objects change in the middle of a list.
     const pages = this.world.cluster.pages(kind, { limit: 25, ...options });
-    for (let next; !(next = await this.#call("", signal, () => pages.next(), false)).done; ) yield next.value;
+    for (let next; !(next = await this.#call("", signal, () => pages.next(), false)).done;) yield next.value;
   }
 
   async *watch(kind, { onOpen, ...options }: any) {
@@ -109,7 +118,12 @@ export class KubeLink extends Link implements Kube {
     return stored;
   }
 
-  #call(namespace: string, signal: AbortSignal | undefined, serve: () => Promise<any>, mayRepeat = true): Promise<any> {
+  #call(
+    namespace: string,
+    signal: AbortSignal | undefined,
+    serve: () => Promise<any>,
+    mayRepeat = true,
+  ): Promise<any> {
     const { world, process } = this;
     return new Promise((resolve, reject) => {
       signal?.throwIfAborted();
@@ -122,7 +136,8 @@ export class KubeLink extends Link implements Kube {
         });
       const { restores } = world.checker;
       const arrive = (isRepeat: boolean) => {
-        if (world.isApiDown || restores !== world.checker.restores || this.strikes("lose request")) return reply(reject)(new Error(NO_ANSWER));
+        if (world.isApiDown || restores !== world.checker.restores || this.strikes("lose request"))
+          return reply(reject)(new Error(NO_ANSWER));
         if (process.role === "worker" && namespace && !world.isAllowed(namespace))
           return reply(reject)(new NotAuthorizedError(`the worker is forbidden in ${namespace}`));
         const answer = world.as(process, serve);

@@ -121,7 +121,8 @@ export class Process {
   }
 
   #run(main: Promise<void>): this {
-    const crashed = (why: string) => this.world.violate({ guarantee: 8, key: "", text: `${this.name} ended by itself: ${why}` });
+    const crashed = (why: string) =>
+      this.world.violate({ guarantee: 8, key: "", text: `${this.name} ended by itself: ${why}` });
     this.#ended = main.then(
       () => void (this.#drain.signal.aborted || crashed("it returned")),
       (error) => crashed(error.stack),

@@ -16,13 +16,17 @@ const CONVERGE_MS = 120_000;
 /** Longer than any message is delayed, lease is held or election takes. */
 const CALM_MS = 8000;
 /** A spec that needs one short run. */
-const PLAIN = { parts: ["hard", "soft"], input: "", items: [], ticks: 0, flaky: false, take: false };
+const PLAIN = { parts: ["hard", "soft"], input: "", items: [], ticks: 0, failures: 0, take: false };
 const SUBSCRIPTION = subscriptionId({ function: FUNCTION, scope: {} });
 
 export async function live(world: World, faults: number, dealt: (kind: string) => void): Promise<void> {
   const { around, users, random, cluster } = world;
   for (const namespace of NAMESPACES) await world.setAllowed(namespace, true);
-  for (const kind of [ConfigMap, Secret]) await cluster.create({ ...kind, metadata: { name: "private", namespace: "private" } }, { manager: "user" });
+  for (const kind of [ConfigMap, Secret])
+    await cluster.create(
+      { ...kind, metadata: { name: "private", namespace: "private" } },
+      { manager: "user" },
+    );
   await users.populate();
   for (const role of ["forwarder", "forwarder", "worker", "worker", "worker"] as const) world.start(role);
   void keepDoing(collectGarbage, 1000, around, new AbortController().signal);
@@ -30,7 +34,11 @@ export async function live(world: World, faults: number, dealt: (kind: string) =
   for (let left = faults; left > 0; left -= FAULTS_PER_ROUND) {
     await scoped([], async (round) => {
       const faults = dealRound(world, Math.min(left, FAULTS_PER_ROUND), dealt).finally(() => round.abort());
-      await Promise.all([faults, users.run(round.signal), keepDoing(setRivalCondition, 500, around, round.signal)]);
+      await Promise.all([
+        faults,
+        users.run(round.signal),
+        keepDoing(setRivalCondition, 500, around, round.signal),
+      ]);
     });
     await comeToRest(world);
     if (left <= FAULTS_PER_ROUND || random.chance(0.1)) {
@@ -43,11 +51,19 @@ export async function live(world: World, faults: number, dealt: (kind: string) =
 
 /** The keys that have work or a timer waiting. The poison key always has. */
 function unfinished({ nats }: World): Violation[] {
-  if (nats.streamNames.length === 0) return [{ guarantee: 10, key: "", text: "the streams are still missing" }];
-  const keys = (["WORK", "TIMERS"] as const).flatMap((name) => nats.stream(name).matching(subjects.all(name)).map(({ text }) => JSON.parse(text).key.name));
+  if (nats.streamNames.length === 0)
+    return [{ guarantee: 10, key: "", text: "the streams are still missing" }];
+  const keys = (["WORK", "TIMERS"] as const).flatMap((name) =>
+    nats
+      .stream(name)
+      .matching(subjects.all(name))
+      .map(({ text }) => JSON.parse(text).key.name),
+  );
   const events = [...nats.stream("EVENTS").consumers.values()].filter(({ progress }) => progress.backlog > 0);
   return [
-    ...keys.filter((key) => key !== POISON).map((key) => ({ guarantee: 5, key, text: "it never comes to rest" })),
+    ...keys
+      .filter((key) => key !== POISON)
+      .map((key) => ({ guarantee: 5, key, text: "it never comes to rest" })),
     ...events.map(() => ({ guarantee: 1, key: "", text: "events are never acknowledged" })),
   ];
 }
@@ -59,7 +75,10 @@ async function comeToRest(world: World): Promise<void> {
   const deadline = time.now + CONVERGE_MS;
   for (let wasAtRest = false; ; await clock.sleep(1000)) {
     const busy = unfinished(world);
-    const [violation] = busy.length > 0 && time.now < deadline ? busy : [...divergences(world.objects, world.revision), ...busy];
+    const [violation] =
+      busy.length > 0 && time.now < deadline
+        ? busy
+        : [...divergences(world.objects, world.revision), ...busy];
     if (!violation && wasAtRest && time.now - checker.changedAt > 1000) break;
     if (violation && time.now >= deadline) return world.violate(violation);
     wasAtRest = !violation;
@@ -74,14 +93,18 @@ async function staysQuiet(world: World, millis: number): Promise<void> {
   world.checker.writes.atRest(world.objects);
   const since = world.time.now;
   await world.clock.sleep(2000);
-  if (world.checker.changedAt > since) world.violate({ guarantee: 5, key: "", text: "a converged cluster was written to" });
+  if (world.checker.changedAt > since)
+    world.violate({ guarantee: 5, key: "", text: "a converged cluster was written to" });
 }
 
 const CALM_SCENARIOS = [
   /** Guarantees 3 and 12: with clocks that disagree, a change waits no more than 6 s for a dead replica. */
   async function replicaDies(world: World) {
     const { users, clock, time, random, checker } = world;
-    const changeAll = () => Promise.all(users.cold.map(async (key) => ({ key, serial: await users.setSpec(key, { ...PLAIN, busyMs: 200 }) })));
+    const changeAll = () =>
+      Promise.all(
+        users.cold.map(async (key) => ({ key, serial: await users.setSpec(key, { ...PLAIN, busyMs: 200 }) })),
+      );
     await changeAll();
     await clock.sleep(random.between(0, 300));
     const victim = random.pick(world.workers);
@@ -104,14 +127,24 @@ const CALM_SCENARIOS = [
       const [runs, writes] = [checker.runs.length, checker.writeRequests];
       await action();
       await clock.sleep(2000);
-      return { runs: checker.runs.slice(runs).filter((run) => run.key === key).length, writes: checker.writeRequests - writes };
+      return {
+        runs: checker.runs.slice(runs).filter((run) => run.key === key).length,
+        writes: checker.writeRequests - writes,
+      };
     };
     await count(() => users.setSpec(key, PLAIN));
     const { runs } = await count(() => users.setSpec(key, PLAIN));
     if (runs !== 1) world.violate({ guarantee: 5, key, text: `one change caused ${runs} runs` });
     const work = { v: 1, key: { namespace: homeOf(key), name: key }, trigger: { why: "resync" } };
-    const resync = await count(() => nats.publish(subjects.work(SUBSCRIPTION, "bulk", work.key, "resync"), JSON.stringify(work)));
-    if (resync.runs !== 1 || resync.writes > 0) world.violate({ guarantee: 5, key, text: `a resync caused ${resync.runs} runs and ${resync.writes} writes` });
+    const resync = await count(() =>
+      nats.publish(subjects.work(SUBSCRIPTION, "bulk", work.key, "resync"), JSON.stringify(work)),
+    );
+    if (resync.runs !== 1 || resync.writes > 0)
+      world.violate({
+        guarantee: 5,
+        key,
+        text: `a resync caused ${resync.runs} runs and ${resync.writes} writes`,
+      });
   },
 
   /** Guarantees 6 and 7: a lost grant empties the account of that namespace, and deletes nothing in the cluster. */
@@ -121,10 +154,24 @@ const CALM_SCENARIOS = [
     await users.setSpec("lenthot");
     await world.setAllowed("lent", false);
     await clock.sleep(10_000);
-    const filters = { EVENTS: subjects.all("EVENTS"), WORK: subjects.all("WORK"), TIMERS: subjects.all("TIMERS"), READERS: subjects.all("READERS"), LEASES: subjects.keysIn("*") };
+    const filters = {
+      EVENTS: subjects.all("EVENTS"),
+      WORK: subjects.all("WORK"),
+      TIMERS: subjects.all("TIMERS"),
+      READERS: subjects.all("READERS"),
+      LEASES: subjects.keysIn("*"),
+    };
     for (const [stream, filter] of Object.entries(filters)) {
-      const left = nats.stream(stream).matching(filter).find(({ subject }) => parseSubject.namespace(subject) === "lent");
-      if (left) world.violate({ guarantee: 6, key: "lenthot", text: `${left.subject} is still there 10 s after its grant was lost` });
+      const left = nats
+        .stream(stream)
+        .matching(filter)
+        .find(({ subject }) => parseSubject.namespace(subject) === "lent");
+      if (left)
+        world.violate({
+          guarantee: 6,
+          key: "lenthot",
+          text: `${left.subject} is still there 10 s after its grant was lost`,
+        });
     }
     await world.setAllowed("lent", true);
   },

@@ -1,7 +1,11 @@
 // One seed's world, from its start to its verdict.
+import { setMaxListeners } from "node:events";
 import type { Violation } from "../workload/converged.js";
 import { live } from "./scenarios.js";
 import { World } from "./world.js";
+
+// As the command line does: many loops listen to one signal.
+setMaxListeners(0);
 
 export interface Result {
   seed: string;
@@ -22,8 +26,14 @@ export async function simulate(seed: string, faults: number, wholeTrace = false)
   return {
     seed,
     faults: dealt,
-    counts: { "changes by users": users.changes, runs: checker.runs.length, "seconds of virtual time": Math.round(time.now / 1000) },
+    counts: {
+      "changes by users": users.changes,
+      runs: checker.runs.length,
+      "seconds of virtual time": Math.round(time.now / 1000),
+    },
     hash: trace.hash,
-    ...(violation && { violation: { ...violation, steps: wholeTrace ? trace.lines() : trace.concerning(violation.key) } }),
+    ...(violation && {
+      violation: { ...violation, steps: wholeTrace ? trace.lines() : trace.concerning(violation.key) },
+    }),
   };
 }

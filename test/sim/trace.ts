@@ -12,7 +12,10 @@ export class Trace {
   constructor(private readonly time: VirtualTime) {}
 
   add(who: string, text: string, key?: string): void {
-    this.#steps.push({ key, line: `${(this.time.now / 1000).toFixed(3).padStart(9)}  ${who.padEnd(14)}${text}` });
+    this.#steps.push({
+      key,
+      line: `${(this.time.now / 1000).toFixed(3).padStart(9)}  ${who.padEnd(14)}${text}`,
+    });
   }
 
   get hash(): string {

@@ -49,7 +49,10 @@ export class World {
     this.random = seeded(seed);
     this.clock = new VirtualClock(this.time, this.random.next);
     this.violated = new Promise((resolve) => (this.violate = resolve));
-    this.cluster = new MemoryCluster(this.clock, { authorize: (_, { namespace }) => this.isAllowed(namespace), history: 500 });
+    this.cluster = new MemoryCluster(this.clock, {
+      authorize: (_, { namespace }) => this.isAllowed(namespace),
+      history: 500,
+    });
     this.cluster.onWrite = (write) => this.#stored(write);
     this.nats = new MemoryNats(this.clock);
     const publish = this.nats.publish.bind(this.nats);
@@ -65,7 +68,9 @@ export class World {
 
   /** The workload's objects. */
   get objects(): any[] {
-    return [Widget, ConfigMap, Secret].flatMap((kind) => this.cluster.objects(kind)).filter(({ metadata }) => NAMESPACES.includes(metadata.namespace!));
+    return [Widget, ConfigMap, Secret]
+      .flatMap((kind) => this.cluster.objects(kind))
+      .filter(({ metadata }) => NAMESPACES.includes(metadata.namespace!));
   }
 
   /** Whether the team's RBAC covers a namespace. */
@@ -91,7 +96,8 @@ export class World {
   /** Starts a process in place of `old`, or one more. */
   start(role: Process["role"], old?: Process): Process {
     const group = role === "worker" ? this.workers : this.forwarders;
-    const process = role === "worker" ? this.newProcess(role).startWorker() : this.newProcess(role).startForwarder();
+    const process =
+      role === "worker" ? this.newProcess(role).startWorker() : this.newProcess(role).startForwarder();
     group[old ? group.indexOf(old) : group.length] = process;
     return process;
   }
@@ -121,9 +127,15 @@ export class World {
     const { name, uid, resourceVersion, deletionTimestamp, annotations, labels } = metadata;
     const verb = !after ? "deletes" : !before ? "creates" : deletionTimestamp ? "writes the dying" : "writes";
     const { conditions, ...fields } = status ?? {};
-    const content = subresource ? fields : (spec ?? { ...labels, by: annotations?.by, serial: annotations?.serial, text: data?.text });
+    const content = subresource
+      ? fields
+      : (spec ?? { ...labels, by: annotations?.by, serial: annotations?.serial, text: data?.text });
     const what = `${verb} ${subresource ? "the status of " : ""}${name} (${uid.slice(0, 4)} @${resourceVersion})`;
-    this.trace.add(this.#sender?.name ?? (manager || "someone"), after ? `${what} ${JSON.stringify(content)}` : what, keyOf(name));
+    this.trace.add(
+      this.#sender?.name ?? (manager || "someone"),
+      after ? `${what} ${JSON.stringify(content)}` : what,
+      keyOf(name),
+    );
     if (NAMESPACES.includes(metadata.namespace)) this.checker.stored(this.#sender, before, after);
   }
 
@@ -131,12 +143,24 @@ export class World {
     const who = this.#sender?.name ?? "someone";
     const stream = streamOf(subject);
     if (stream === "EVENTS") {
-      const { type, via, object: { metadata } } = JSON.parse(text);
-      this.trace.add(who, `publishes ${type} of ${metadata.name} @${metadata.resourceVersion}, by ${via}`, keyOf(metadata.name));
+      const {
+        type,
+        via,
+        object: { metadata },
+      } = JSON.parse(text);
+      this.trace.add(
+        who,
+        `publishes ${type} of ${metadata.name} @${metadata.resourceVersion}, by ${via}`,
+        keyOf(metadata.name),
+      );
     } else if (stream === "WORK" || stream === "TIMERS") {
       const { key, trigger, afterMs } = JSON.parse(text);
       const cause = trigger?.source ? `${trigger.source.name} (${trigger.role})` : trigger?.why;
-      this.trace.add(who, trigger ? `queues ${key.name} for ${cause}` : `sets the timer of ${key.name} to ${afterMs}`, key.name);
+      this.trace.add(
+        who,
+        trigger ? `queues ${key.name} for ${cause}` : `sets the timer of ${key.name} to ${afterMs}`,
+        key.name,
+      );
     } else if (subject.startsWith("leases.key.")) {
       this.checker.leaseWritten(this.#sender!, parseSubject.key(subject).name, text, replaced);
     }

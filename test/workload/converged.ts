@@ -20,7 +20,11 @@ export function divergences(objects: any[], revision: string): Violation[] {
     const { name: key, uid } = metadata;
     const expect = (what: string, actual: unknown, wanted: unknown) => {
       if (!isDeepStrictEqual(actual, wanted))
-        found.push({ guarantee: 1, key, text: `${what} is ${JSON.stringify(actual)}, and should be ${JSON.stringify(wanted)}` });
+        found.push({
+          guarantee: 1,
+          key,
+          text: `${what} is ${JSON.stringify(actual)}, and should be ${JSON.stringify(wanted)}`,
+        });
     };
     expect("its being deleted", Boolean(metadata.deletionTimestamp ?? spec.selfDelete), false);
     expect("its finalizer", metadata.finalizers?.includes(FINALIZER), true);
@@ -42,13 +46,18 @@ export function divergences(objects: any[], revision: string): Violation[] {
       const { by, owner, serial } = (child && stampOf(child)) ?? {};
       expect(`its child ${part}`, [by, owner, serial], ["function", uid, `${spec.serial}`]);
       expect(`the text of its child ${part}`, child?.data.text, part === "secret" ? undefined : "intact");
-      expect(`the owner of its child ${part}`, child?.metadata.ownerReferences?.[0].uid, isSoft(part) ? undefined : uid);
+      expect(
+        `the owner of its child ${part}`,
+        child?.metadata.ownerReferences?.[0].uid,
+        isSoft(part) ? undefined : uid,
+      );
     }
   }
 
   for (const child of unwanted) {
     const key = keyOf(child.metadata.name);
-    if (!mayStay(child, byName.get(key), byName)) found.push({ guarantee: 1, key, text: `${child.metadata.name} should have been deleted` });
+    if (!mayStay(child, byName.get(key), byName))
+      found.push({ guarantee: 1, key, text: `${child.metadata.name} should have been deleted` });
   }
   return found;
 }
@@ -59,6 +68,7 @@ function mayStay(child, widget, byName: Map<string, any>): boolean {
   const { uid, annotations, ownerReferences } = child.metadata;
   if (annotations["kube-sluice.dev/owner-binding"] !== `${uid}/${owner}`) return true;
   if (!isSoft(part)) return !ownerReferences;
-  const isWaitingNamesake = widget && widget.metadata.uid !== owner && widget.spec.input && !byName.has(widget.spec.input);
+  const isWaitingNamesake =
+    widget && widget.metadata.uid !== owner && widget.spec.input && !byName.has(widget.spec.input);
   return Boolean(isWaitingNamesake);
 }

@@ -1,7 +1,19 @@
 // The function under test. It uses all of the API: a watch with and without `map`, lists, timers, throws, a finalizer,
 // pruning, each kind of owner, conditions, Events, and writes to its own primary.
 import type { Context } from "../../shared/index.js";
-import { childRef, ConfigMap, FUNCTION, INDEX, isSoft, PASSWORD_PREFIX, POISON, Secret, type Stamp, summaryOf, TAKEN, Widget } from "./objects.js";
+import {
+  childRef,
+  ConfigMap,
+  FUNCTION,
+  INDEX,
+  isSoft,
+  PASSWORD_PREFIX,
+  Secret,
+  type Stamp,
+  summaryOf,
+  TAKEN,
+  Widget,
+} from "./objects.js";
 
 /** What differs between a simulated worker and a real one. */
 export interface Harness {
@@ -34,13 +46,23 @@ export function shop(harness: Harness) {
 
   async function applyChild(widget, ctx, part) {
     const { name, namespace, ...kind } = childRef(widget.metadata.name, part);
-    const annotations: Stamp = { by: "function", owner: widget.metadata.uid, part, serial: `${widget.spec.serial}` };
+    const annotations: Stamp = {
+      by: "function",
+      owner: widget.metadata.uid,
+      part,
+      serial: `${widget.spec.serial}`,
+    };
     // A password is made once, and from then on only read back.
     const data =
       part === "secret"
-        ? ((await get(widget, ctx, { ...kind, name, namespace }))?.data ?? { password: PASSWORD_PREFIX + btoa(`${harness.random()}`) })
+        ? ((await get(widget, ctx, { ...kind, name, namespace }))?.data ?? {
+            password: PASSWORD_PREFIX + btoa(`${harness.random()}`),
+          })
         : { text: "intact" };
-    await ctx.apply({ ...kind, metadata: { name, namespace, annotations }, data }, { owner: isSoft(part) ? "soft" : "controller" });
+    await ctx.apply(
+      { ...kind, metadata: { name, namespace, annotations }, data },
+      { owner: isSoft(part) ? "soft" : "controller" },
+    );
   }
 
   async function reconcile(widget, ctx) {
@@ -50,28 +72,43 @@ export function shop(harness: Harness) {
     if (spec.selfDelete) return ctx.delete(widget);
     const isNew = status?.serial !== serial;
 
-    const input = spec.input && (await get(widget, ctx, { ...ConfigMap, name: spec.input }));
+    const input = spec.input ? await get(widget, ctx, { ...ConfigMap, name: spec.input }) : undefined;
     const notes = await ctx.list(ConfigMap, { selector: { for: name } });
-    if (items.length > 0 && !items[0].id) await ctx.patch(widget, [{ op: "add", path: "/spec/items/0/id", value: "set" }]);
-    if (metadata.annotations?.seen !== `${serial}`) await ctx.patch(widget, { metadata: { annotations: { seen: `${serial}` } } });
+    if (items.length > 0 && !items[0].id)
+      await ctx.patch(widget, [{ op: "add", path: "/spec/items/0/id", value: "set" }]);
+    if (metadata.annotations?.seen !== `${serial}`)
+      await ctx.patch(widget, { metadata: { annotations: { seen: `${serial}` } } });
     await Promise.all(spec.parts.map((part) => applyChild(widget, ctx, part)));
 
-    if (name === POISON || (spec.flaky && isNew && harness.random() < 0.6)) {
-      ctx.condition({ type: "Ready", status: false, reason: "Failed" });
+    // The condition counts the failures, so that a spec can ask for a certain number of them.
+    const ready = status?.conditions?.find(({ type }) => type === "Ready");
+    const failures = ready?.reason === `Failed${serial}` ? Number(ready.message) : 0;
+    if (isNew && failures < spec.failures) {
+      ctx.condition({ type: "Ready", status: false, reason: `Failed${serial}`, message: `${failures + 1}` });
       ctx.event({ type: "Warning", reason: "Failed", message: "the outside system is down" });
       throw new Error("the outside system is down");
     }
     await ctx.apply({ ...ConfigMap, metadata: INDEX, data: { [name]: `${serial}` } }, { owner: "none" });
     if (spec.take) {
-      await ctx.apply({ ...ConfigMap, metadata: TAKEN, data: { text: name } }, { owner: "soft" }).catch((error) => {
-        if (error.code !== 422) throw error;
-      });
+      await ctx
+        .apply({ ...ConfigMap, metadata: TAKEN, data: { text: name } }, { owner: "soft" })
+        .catch((error) => {
+          if (error.code !== 422) throw error;
+        });
     }
 
     ctx.condition({ type: "Ready", status: true, reason: "Done" });
     const ticks = Math.min(spec.ticks, isNew ? 0 : status.ticks + 1);
     return {
-      status: { serial, revision: harness.revision, input: input?.data.text ?? "", notes: summaryOf(notes), items: items.length, ticks, conditions: [] },
+      status: {
+        serial,
+        revision: harness.revision,
+        input: input?.data.text ?? "",
+        notes: summaryOf(notes),
+        items: items.length,
+        ticks,
+        conditions: [],
+      },
       // A deadline can have passed by the time that it is returned.
       requeueAfter: ticks < spec.ticks ? [800, -5][ticks % 2] : undefined,
     };
@@ -81,10 +118,15 @@ export function shop(harness: Harness) {
     name: FUNCTION,
     for: Widget,
     owns: [ConfigMap, Secret],
-    watches: [{ kind: ConfigMap }, { kind: ConfigMap, map: ({ metadata: { labels } }) => (labels?.for ? [{ name: labels.for }] : []) }],
+    watches: [
+      { kind: ConfigMap },
+      { kind: ConfigMap, map: ({ metadata: { labels } }) => (labels?.for ? [{ name: labels.for }] : []) },
+    ],
     prune: true,
     version: harness.revision,
     reconcile: watched("reconcile", reconcile),
-    finalize: watched("finalize", (widget, ctx) => ctx.patch(widget, { metadata: { annotations: { finalized: "yes" } } }).then(() => {})),
+    finalize: watched("finalize", (widget, ctx) =>
+      ctx.patch(widget, { metadata: { annotations: { finalized: "yes" } } }).then(() => {}),
+    ),
   };
 }

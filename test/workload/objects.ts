@@ -39,7 +39,12 @@ export interface Stamp {
   serial: string;
 }
 
-export const stampOf = ({ metadata }): Stamp | undefined => metadata.annotations?.part && metadata.annotations;
+export const stampOf = ({ metadata }): Stamp | undefined =>
+  metadata.annotations?.part && metadata.annotations;
 
 /** The part of a Widget's status that comes from the ConfigMaps labelled for it. */
-export const summaryOf = (notes) => notes.map(({ metadata, data }) => `${metadata.name}=${data.text}`).sort().join();
+export const summaryOf = (notes) =>
+  notes
+    .map(({ metadata, data }) => `${metadata.name}=${data.text}`)
+    .sort()
+    .join();

@@ -33,10 +33,15 @@ export class Users {
 
   /** The namespaces must exist. */
   async populate(): Promise<void> {
-    const ownerReferences = [{ apiVersion: "v1", kind: "Namespace", name: "away", uid: "rival", controller: true }];
-    await this.around.api.create({ ...ConfigMap, metadata: { ...TAKEN, ownerReferences }, data: { text: "theirs" } }, as);
+    const ownerReferences = [
+      { apiVersion: "v1", kind: "Namespace", name: "away", uid: "rival", controller: true },
+    ];
+    await this.around.api.create(
+      { ...ConfigMap, metadata: { ...TAKEN, ownerReferences }, data: { text: "theirs" } },
+      as,
+    );
     for (const name of INPUTS) await this.#put({ name, namespace: "home" });
-    await this.setSpec(POISON, { parts: [], items: [] });
+    await this.setSpec(POISON, { parts: [], items: [], failures: 1e9 });
     await Promise.all([...Object.keys(HOT), ...this.cold.slice(2)].map((name) => this.setSpec(name)));
   }
 
@@ -47,7 +52,12 @@ export class Users {
     while (!signal.aborted) {
       const name = (random.chance(0.5) && untouched.pop()) || random.pick(Object.keys(HOT));
       // A change that the API server refuses, or never answers, is one that the cluster may or may not hold.
-      pending.push(this.#touch(name).then(() => this.changes++, () => {}));
+      pending.push(
+        this.#touch(name).then(
+          () => this.changes++,
+          () => {},
+        ),
+      );
       await clock.sleep(random.between(0, 2 * this.pace.everyMs), signal);
     }
     await Promise.all(pending);
@@ -63,7 +73,7 @@ export class Users {
       input: homeOf(name) === "home" && random.chance(0.5) ? random.pick(INPUTS) : "",
       items: random.chance(0.3) ? [{ name: "first" }] : [],
       ticks: random.pick([0, 0, 0, 1, 2]),
-      flaky: random.chance(0.2),
+      failures: random.pick([0, 0, 0, 0, 1, 2]),
       take: random.chance(0.1),
       ...fixed,
     };
@@ -78,10 +88,14 @@ export class Users {
     const { api, clock, random, writes } = this.around;
     const widget = await api.get({ ...Widget, name, namespace: homeOf(name) });
     if (!widget || widget.metadata.deletionTimestamp) return;
-    const children = (await Promise.all(PARTS.map((part) => api.get(childRef(name, part))))).flatMap((one) => one ?? []);
+    const children = (await Promise.all(PARTS.map((part) => api.get(childRef(name, part))))).flatMap(
+      (one) => one ?? [],
+    );
     writes.deletedByOthers.add(widget.metadata.uid);
     if (await api.delete(refOf(widget), { uid: widget.metadata.uid }))
-      await api.patch(refOf(widget), { metadata: { uid: widget.metadata.uid, finalizers: null } }, as).catch(() => {});
+      await api
+        .patch(refOf(widget), { metadata: { uid: widget.metadata.uid, finalizers: null } }, as)
+        .catch(() => {});
     for (const child of children) if (random.chance(0.9)) await this.#delete(child).catch(() => {});
 
     for (const { metadata, status, ...object } of random.shuffle([widget, ...children])) {
@@ -89,7 +103,9 @@ export class Users {
       const { name, namespace, finalizers } = metadata;
       const annotations = { ...metadata.annotations, by: "restore" };
       // What is there already is skipped.
-      await api.create({ ...object, metadata: { name, namespace, finalizers, annotations } }, { manager: "restore" }).catch(() => {});
+      await api
+        .create({ ...object, metadata: { name, namespace, finalizers, annotations } }, { manager: "restore" })
+        .catch(() => {});
     }
   }
 
@@ -97,12 +113,17 @@ export class Users {
     const { api, clock, random } = this.around;
     const namespace = homeOf(name);
     if (INPUTS.includes(name))
-      return random.chance(0.2) ? this.#delete(await api.get({ ...ConfigMap, name, namespace })) : this.#put({ name, namespace });
+      return random.chance(0.2)
+        ? this.#delete(await api.get({ ...ConfigMap, name, namespace }))
+        : this.#put({ name, namespace });
     const ref = { ...Widget, name, namespace };
     const [widget, child] = await Promise.all([api.get(ref), api.get(childRef(name, random.pick(PARTS)))]);
     const note = { name: `${name}-note${random.between(0, 1)}`, namespace };
     // These second steps are timed to land during the run that the first step causes.
-    const duringRun = async (first: Promise<unknown>) => (await first, clock.sleep(random.between(0, (HOT[name] ?? 20) + 40)));
+    const duringRun = async (first: Promise<unknown>) => (
+      await first,
+      clock.sleep(random.between(0, (HOT[name] ?? 20) + 40))
+    );
     const actions = {
       spec: () => this.setSpec(name),
       append: async () => {
@@ -118,7 +139,8 @@ export class Users {
       },
       note: () => this.#put({ ...note, labels: { for: name } }),
       unlabelNote: () => this.#put(note),
-      editChild: () => child?.kind === "ConfigMap" && api.patch(refOf(child), { data: { text: "edited" } }, as),
+      editChild: () =>
+        child?.kind === "ConfigMap" && api.patch(refOf(child), { data: { text: "edited" } }, as),
       deleteChild: () => this.#delete(child),
       copyChild: () => {
         if (!child) return;

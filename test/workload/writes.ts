@@ -20,8 +20,15 @@ export class WriteChecker {
   /** `before` is undefined for a new object, and `after` for a deleted one. */
   check(before, after): Violation | undefined {
     const { kind, metadata } = after ?? before;
-    const [guarantee, text] = (kind === "Widget" ? this.#ofWidget(before, after) : this.#ofChild(before, after)) ?? [];
-    return guarantee && { guarantee, key: keyOf(metadata.name), text: `${kind} ${metadata.name} (${metadata.uid}) ${text}` };
+    const [guarantee, text] =
+      (kind === "Widget" ? this.#ofWidget(before, after) : this.#ofChild(before, after)) ?? [];
+    return (
+      guarantee && {
+        guarantee,
+        key: keyOf(metadata.name),
+        text: `${kind} ${metadata.name} (${metadata.uid}) ${text}`,
+      }
+    );
   }
 
   /** `objects` are all that the cluster holds now. */
@@ -46,9 +53,12 @@ export class WriteChecker {
     const { uid } = (after ?? before).metadata;
     if (after) this.#specs.set(uid, [...(this.#specs.get(uid) ?? []), after.spec]);
     else this.#gone.add(uid);
-    const isFinalized = before?.metadata.annotations?.finalized || this.deletedByOthers.has(uid) || this.#wasRestored;
-    if (holdsFinalizer(before) && !holdsFinalizer(after) && !isFinalized) return [1, "lost its finalizer before finalize had run"];
-    if (before && after && hasRival(before) && !hasRival(after) && !this.#wasRestored) return [11, "lost another controller's condition"];
+    const isFinalized =
+      before?.metadata.annotations?.finalized || this.deletedByOthers.has(uid) || this.#wasRestored;
+    if (holdsFinalizer(before) && !holdsFinalizer(after) && !isFinalized)
+      return [1, "lost its finalizer before finalize had run"];
+    if (before && after && hasRival(before) && !hasRival(after) && !this.#wasRestored)
+      return [11, "lost another controller's condition"];
   }
 
   #ofChild(before, after): [number, string] | undefined {
@@ -56,9 +66,11 @@ export class WriteChecker {
     const { name, uid } = before.metadata;
     if (name === TAKEN.name) return [11, "belongs to another controller, and was written"];
     if (!after) return this.deletedByOthers.has(uid) ? undefined : this.#ofDelete(before);
-    if (before.data?.password !== after.data?.password && !this.#wasRestored) return [11, "was given a new password"];
+    if (before.data?.password !== after.data?.password && !this.#wasRestored)
+      return [11, "was given a new password"];
     if (ownerOf(before) && !ownerOf(after)) this.#orphaned.add(`${uid} ${ownerOf(before)}`);
-    if (this.#orphaned.has(`${uid} ${ownerOf(after)}`) && !this.#wasRestored) return [11, "was orphaned, and has its owner back"];
+    if (this.#orphaned.has(`${uid} ${ownerOf(after)}`) && !this.#wasRestored)
+      return [11, "was orphaned, and has its owner back"];
   }
 
   /** Sluice may delete a child that its owner has stopped asking for, and a soft-owned child whose owner is gone. */
@@ -66,10 +78,18 @@ export class WriteChecker {
     const stamp = stampOf(child);
     if (stamp?.by !== "function") return [11, "was deleted, though Sluice never wrote it"];
     const { owner, part, serial } = stamp;
-    if (isSoft(part) ? this.#gone.has(owner) : !ownerOf(child)) return isSoft(part) ? undefined : [11, "was orphaned, and then deleted"];
+    if (isSoft(part) ? this.#gone.has(owner) : !ownerOf(child))
+      return isSoft(part) ? undefined : [11, "was orphaned, and then deleted"];
     const specs = this.#specs.get(owner) ?? [];
-    const since = specs.slice(Math.max(0, specs.findIndex((spec) => `${spec.serial}` === serial)));
-    const wasDropped = (this.#wasRestored ? specs : since).some((spec) => spec.selfDelete || !spec.parts.includes(part));
+    const since = specs.slice(
+      Math.max(
+        0,
+        specs.findIndex((spec) => `${spec.serial}` === serial),
+      ),
+    );
+    const wasDropped = (this.#wasRestored ? specs : since).some(
+      (spec) => spec.selfDelete || !spec.parts.includes(part),
+    );
     return wasDropped ? undefined : [7, "was deleted, though its owner wants it"];
   }
 }

@@ -1,11 +1,13 @@
-// Finds the writes that an etcd restore undid before any forwarder had seen them. The cluster and EVENTS then agree,
-// so no event comes, and only the memos know better. They are compared with EVENTS after each list.
+// After each list by a forwarder, compares the memos with EVENTS. That finds two things for which no event comes:
+// - writes that an etcd restore undid before any forwarder had seen them, so that only the memos know better;
+// - marked children that their key has forgotten, because a lost grant took its memo.
 import { z } from "zod";
-import { isOlder, sameKind } from "../../api/objects.js";
+import { isOlder, type KubeObject, objectId, refOf, sameKind } from "../../api/objects.js";
 import type { ChangeTrigger } from "../../protocol/keys.js";
-import { markOf } from "../../protocol/marks.js";
+import { controllerOf, markOf } from "../../protocol/marks.js";
 import { asMemo, type Entry, onOwnClock } from "../../protocol/memo.js";
 import { subjects } from "../../protocol/subjects.js";
+import { cachedObjects } from "../../records/events.js";
 import { type LeaseRecord, readLease, recordOf } from "../../records/lease.js";
 import { enqueue } from "../../records/work.js";
 import type { WorkerContext } from "../context.js";
@@ -42,6 +44,7 @@ export const audit: PeriodicTask = async (context) => {
       }
       await auditKey(context, latest, listed.time);
     }
+    await findForgottenChildren(context);
     return { listed: listed.seq };
   };
   return { record, dueAt: Last.safeParse(record.value).data?.listed === listed.seq ? Infinity : 0, run };
@@ -72,6 +75,27 @@ async function auditKey(
       Object.assign(trigger, { role: mark.soft ? "soft" : "marked", owner: mark.owner.uid });
     await enqueue(bus, self.subscription, "bulk", { key, trigger });
   }
+}
+
+async function findForgottenChildren({ fn, bus, self, grants, drain }: WorkerContext): Promise<void> {
+  if (!fn.prune && !(await bus.last("LEASES", subjects.hasSoftChildren(self.subscription)))) return;
+  async function remind(child: KubeObject): Promise<void> {
+    const mark = markOf(child.metadata, fn);
+    if (
+      !mark ||
+      !(mark.soft || controllerOf(child.metadata)) ||
+      !grants.table.allows(fn.for, mark.owner.namespace)
+    )
+      return;
+    const { namespace, name, uid: owner } = mark.owner;
+    const source = refOf(child);
+    const memo = asMemo((await readLease(bus, subjects.key(fn.name, mark.owner))).value);
+    if (memo?.objects.some((entry) => entry.child && objectId(entry.ref) === objectId(source))) return;
+    const trigger: ChangeTrigger = { why: "change", source, role: mark.soft ? "soft" : "marked", owner };
+    await enqueue(bus, self.subscription, "bulk", { key: { namespace, name }, trigger });
+  }
+  for (const kind of fn.owns)
+    for await (const children of cachedObjects(bus, kind, drain)) await Promise.all(children.map(remind));
 }
 
 /** Whether the key knows of a later state than the cached one: a newer version, a creation, or a deletion. */
