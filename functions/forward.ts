@@ -1,10 +1,10 @@
-// What `sluice forward` runs: three functions, side by side, for each team.
+// The forwarder process, `sluice forward`. It has three parts, none of which runs any user's code:
 //
 //   authorizer/        decides which kinds and namespaces each subscription is granted
-//   watch-forwarder/   watches those, and publishes their events
-//   timers/            turns due timers into work, and looks after subscriptions that have no worker
+//   watch-forwarder/   watches those, and publishes their events; the authorizer's leader loop opens its feeds
+//   timers/            turns due timers into work, and retires subscriptions that have no worker
 //
-// Whatever goes wrong in one team's account restarts that team alone.
+// A team is one NATS account and one ServiceAccount. Whatever goes wrong in its account restarts that team alone.
 import type { Logger } from "pino";
 import type { LoopContext } from "../shared/loops/supervise.js";
 import type { Bus, NatsSettings } from "../shared/ports/bus.js";
@@ -17,7 +17,7 @@ import { scopeId } from "../shared/protocol/subscription.js";
 import { StreamKeeper, withBus } from "../shared/records/connection.js";
 import { whileLeader } from "../shared/records/leader.js";
 import { Authorizer } from "./authorizer/authorizer.js";
-import { Enforcer } from "./authorizer/enforce.js";
+import { LeaderLoop } from "./authorizer/leader-loop.js";
 import type { TeamConfig } from "./authorizer/teams/file.js";
 import { TeamSet } from "./authorizer/teams/team-set.js";
 import { Timers } from "./timers/timers.js";
@@ -58,7 +58,7 @@ export async function runForwarder(options: ForwardOptions): Promise<void> {
     const forwarderId = scopeId(scope);
     const account = observer.account({ team: name, forwarder: forwarderId }, signal);
     const planner = authorizer.plannerFor(name, serviceAccount, { clock, log, signal });
-    const enforcer = new Enforcer({ forwarderId, planner, watches, account, history: options.history, log });
+    const leader = new LeaderLoop({ forwarderId, planner, watches, account, history: options.history, log });
     const timers = new Timers(options.retireAfterMs, { clock, log });
     await withBus(
       () => options.connect(nats),
@@ -73,7 +73,7 @@ export async function runForwarder(options: ForwardOptions): Promise<void> {
             connection,
             subjects.forwarder(forwarderId),
             { ...context, fault: account.leadership },
-            (leading, lease) => enforcer.run(connection, lease, leading),
+            (leading, lease) => leader.run(connection, lease, leading),
           ),
           timers.run(connection, connected),
         ]);

@@ -1,9 +1,9 @@
 // The authorizer decides what each team's account may hold, by the team's RBAC.
 //
-//   subscriptions.ts   reads what a team's workers ask for, and keeps a plan for it
+//   planner.ts         reads what a team's workers ask for, and keeps a plan for it
 //   plan/              makes that plan, from the kinds, namespaces and other teams' claims
 //   access/            says what a ServiceAccount may watch, from access reviews
-//   enforce.ts         puts the plan in force: records grants (grants.ts), starts feeds, and purges (purge.ts)
+//   leader-loop.ts     puts the plan in force: records grants (grants.ts), starts feeds, and purges (purge.ts)
 //   teams/             the teams file
 //
 // This file holds what all teams share.
@@ -20,7 +20,7 @@ import { Verdicts } from "./access/verdicts.js";
 import { Claims } from "./plan/claims.js";
 import { Kinds } from "./plan/kinds.js";
 import { NamespaceIndex } from "./plan/namespaces.js";
-import { Planner } from "./subscriptions.js";
+import { Planner } from "./planner.js";
 
 /** Watching RBAC is optional, so a refusal is nothing to warn of, or to retry in a hurry. */
 const RBAC_RETRY_MS = 30_000;

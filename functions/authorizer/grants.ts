@@ -117,7 +117,7 @@ export class GrantEnforcer {
     const recorded = new GrantTable([before]);
     const singles = decisions.flatMap(({ kind, namespace, state, reason }): SingleGrant[] => {
       // What is not yet known stays as recorded: nothing is purged, and nothing is published.
-      if (state === "unknown") return recorded.excerpt(kind, namespace);
+      if (state === "unknown") return recorded.grantsFor(kind, namespace);
       if (state !== "allowed") return [{ kind, namespace, state, reason }];
       const feed = this.feeds.find(kind, namespace);
       if (feed?.refusal) return [{ kind, namespace, ...feed.refusal }];

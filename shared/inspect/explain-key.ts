@@ -8,7 +8,7 @@ import { decodeTimer } from "../protocol/messages.js";
 import { describeScope } from "../protocol/scope.js";
 import { parseSubject, subjects } from "../protocol/subjects.js";
 import { ALIVE_MS } from "../protocol/timings.js";
-import { lastEnvelope } from "../records/events.js";
+import { lastEnvelope } from "../records/cache.js";
 import { readLease } from "../records/lease.js";
 import { lastHeartbeat } from "../records/presence.js";
 import type { GrantedSubscription } from "./account.js";
@@ -76,7 +76,7 @@ function grantObstacle({ subscription }: Served, kind: KindRef, namespace: strin
 }
 
 async function notSeen(bus: Bus, object: ObjectRef): Promise<Obstacle> {
-  const found = (await bus.subjects("EVENTS", subjects.namesakes(object), 1)).filter(
+  const found = (await bus.subjects("EVENTS", subjects.inAnyNamespace(object), 1)).filter(
     (one) => one !== subjects.event(object),
   );
   const others = found.slice(0, 3).map(parseSubject.namespace);

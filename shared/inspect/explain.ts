@@ -5,7 +5,7 @@ import type { Bus } from "../ports/bus.js";
 import { controllerOf, markOf } from "../protocol/marks.js";
 import type { Scope } from "../protocol/scope.js";
 import { subjects } from "../protocol/subjects.js";
-import { lastEnvelope } from "../records/events.js";
+import { lastEnvelope } from "../records/cache.js";
 import { readAccount } from "./account.js";
 import { explainKey, type KeyExplanation, type Served } from "./explain-key.js";
 

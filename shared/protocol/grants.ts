@@ -1,4 +1,4 @@
-// A grant is a forwarder's answer to a subscription, for one kind in some namespaces.
+// A grant is a forwarder's answer to a subscription, for one kind in some namespaces. The answer may be a refusal.
 import { z } from "zod";
 import { kindId, type KindRef, sameKind } from "../api/objects.js";
 import { KindName } from "./subscription.js";
@@ -25,7 +25,7 @@ export function isGranted(state: GrantState | undefined): boolean {
 }
 
 /** Whether `grant` only says that a team with Roles, and no scope, lacks the rest of the cluster. That is no fault. */
-export function isRest({ kind, namespaces, state }: Grant, all: readonly Grant[]): boolean {
+export function isOnlyTheRemainder({ kind, namespaces, state }: Grant, all: readonly Grant[]): boolean {
   const isServed = (other: Grant): boolean =>
     sameKind(other.kind, kind) && isGranted(other.state) && other.namespaces.length > 0;
   return state === "forbidden" && namespaces.join() === "*" && all.some(isServed);
@@ -55,9 +55,14 @@ export class GrantTable {
     );
   }
 
-  /** Whether any forwarder grants `kind` in `namespace`. With "", whether it is granted and cluster-scoped. */
+  /** Whether any forwarder grants `kind` in `namespace`. "" is cluster scope. */
   allows(kind: KindRef, namespace: string): boolean {
     return this.#statesOf(kind, namespace).some(isGranted);
+  }
+
+  /** False too if the kind is not granted. */
+  isClusterScoped(kind: KindRef): boolean {
+    return this.allows(kind, "");
   }
 
   isSynced(kind: KindRef, namespace: string): boolean {
@@ -65,7 +70,7 @@ export class GrantTable {
   }
 
   /** What is granted in `namespace` or, for "*", all that is recorded of the kind. */
-  excerpt(kind: KindRef, namespace: string): SingleGrant[] {
+  grantsFor(kind: KindRef, namespace: string): SingleGrant[] {
     if (namespace !== "*") {
       return this.#statesOf(kind, namespace).flatMap((state) =>
         state && isGranted(state) ? [{ kind, namespace, state }] : [],

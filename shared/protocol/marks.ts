@@ -77,7 +77,7 @@ export function isBinding(patch: Patch): boolean {
 export function wasWrittenFor(child: KubeObject, owner: string, fn: Owner, remembered?: Entry): boolean {
   const { uid, annotations, creationTimestamp } = child.metadata;
   if (remembered?.child?.owner === owner) {
-    // A memo that has no uid has a hash that includes it.
+    // An older memo has no uid. Its `shape` covers the child's uid, so a match proves as much.
     const isAsLeft = remembered.applied !== undefined && remembered.shape === fingerprints(child).shape;
     if (remembered.child.uid === uid || isAsLeft) return true;
   }

@@ -9,10 +9,11 @@ const Entry = z.object({
   ref: Ref,
   /** Its resourceVersion. Absent if the object did not exist, or was never looked at. */
   version: z.string().optional(),
-  /** Fingerprints of the object without and with its status. */
+  /** A hash of the object without its status. */
   shape: z.string().optional(),
+  /** A hash of the object with its status. */
   whole: z.string().optional(),
-  /** The function has seen the state above, or the object's absence, and no other. */
+  /** The function saw the state above, or the object's absence, and no other. False if it changed during the run. */
   seen: z.boolean().optional(),
   /** A hash of the manifest last applied. */
   applied: z.string().optional(),
@@ -73,6 +74,7 @@ const Memo = z.object({
   v: z.literal(1),
   /** The primary's uid. */
   uid: z.string().optional(),
+  /** The id of the subscription whose worker made the run. */
   subscription: z.string(),
   revision: z.string(),
   objects: z.array(Entry),
@@ -80,12 +82,15 @@ const Memo = z.object({
   unsure: z.boolean().optional(),
   status: z
     .object({
-      /** Hashes of the status fields last given, and of the last status write together with its result. */
+      /** A hash of the status fields that the function last gave. */
       fields: z.string(),
+      /** A hash of all that it gave, together with the status that resulted. */
       settled: z.string(),
       /** A hash of that result alone, and who held which part of it. */
       stored: z.string().optional(),
       share: StatusShare.optional(),
+      /** A hash of the function's own part of that result, from `hashOwnStatus`. */
+      own: z.string().optional(),
       /** The fields that the function's apply holds, from `packFields`. */
       applied: z.string().optional(),
     })

@@ -1,4 +1,11 @@
 // Every NATS subject is built and taken apart here, so that no name can add a token or a wildcard to one.
+//
+//   EVENTS    the newest state of each watched object: both the workers' events and their cache
+//   WORK      keys to check
+//   TIMERS    keys to check later
+//   LEASES    each key's lease and memo, the other leases, heartbeats and flags
+//   READERS   which keys have read which objects
+//   CONTROL   subscriptions and grants
 import { unescape } from "node:querystring";
 import { groupOf, type KindRef, objectId, type ObjectRef } from "../api/objects.js";
 import { digest } from "../util/hash.js";
@@ -70,7 +77,7 @@ export const subjects = {
   events: (kind: KindRef, namespace: string): string =>
     `events.${namespaceToken(namespace)}.${kindTokens(kind)}.*`,
   /** The objects of this kind and name, in every namespace. */
-  namesakes: (ref: ObjectRef): string => `events.*.${kindTokens(ref)}.${token(ref.name)}`,
+  inAnyNamespace: (ref: ObjectRef): string => `events.*.${kindTokens(ref)}.${token(ref.name)}`,
   allObjects: (stream: "EVENTS" | "HISTORY"): string => `${stream.toLowerCase()}.*.*.*.*`,
   /** From a subject or filter of EVENTS to that of HISTORY, and back. */
   inHistory: (subject: string): string => subject.replace(/^events\./, "history."),
@@ -86,6 +93,7 @@ export const subjects = {
   timersIn: (subscription: string, namespace = "*"): string =>
     `timers.${subscription}.${namespaceToken(namespace)}.*`,
 
+  /** A key's lease and memo. */
   key: (fn: string, key: Key): string => `leases.key.${fn}.${keyTokens(key)}`,
   keysIn: (fn: string, namespace = "*"): string => `leases.key.${fn}.${namespaceToken(namespace)}.*`,
   resync: (subscription: string): string => `leases.sweep.${subscription}`,

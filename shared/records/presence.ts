@@ -33,6 +33,7 @@ export async function writeDue(bus: Bus, id: string, due: Due): Promise<void> {
   if ((await bus.last("LEASES", subjects.due(id)))?.text !== text) await bus.publish(subjects.due(id), text);
 }
 
+/** No object has this key, and no worker has the revision "". */
 const NO_KEY = { namespace: "", name: "" };
 
 /** Adds 1 to the backlog that a scaler reads. It is work for a revision that no worker has, so the first to take it just acknowledges it. */

@@ -61,6 +61,10 @@ export async function inspect(session: Session, job: Application): Promise<Findi
     return { state: "absent" };
   }
 
+  // What a function makes for want of an object, such as a password, must not replace one that has just been restored.
+  if (session.missed.has(objectId(ref)) && overwrites(job.manifest, live))
+    throw new Error(`${objectId(ref)} was created by someone else after this run had found it absent`);
+
   const isOwn = (soft: boolean): boolean => isChildOf(live!, primary.metadata.uid, fn, soft);
   if (job.owner !== "none") {
     const rival = rivalOf(live, job.manifest, primary, fn);
@@ -98,6 +102,12 @@ export async function confirmPrimary(session: Session, job: Application): Promis
   const live = (await session.env.api.get(session.ref, job.signal))?.metadata;
   if (live?.uid !== uid || (live.deletionTimestamp && !isFinalizing))
     throw new PrimaryGone(`${objectId(session.ref)} was deleted`);
+}
+
+function overwrites({ metadata, ...content }: Manifest, live: KubeObject): boolean {
+  return differences(rootField(live, managersOf(live) ?? []), content).some(
+    ({ value }) => value !== undefined,
+  );
 }
 
 /** Keys may each apply a part of a shared object, but none may overwrite what another applies, while that one exists. */

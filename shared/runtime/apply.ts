@@ -67,6 +67,7 @@ export async function apply(
       stored = await write(session, job, await expectedState(session, job, facts, reading));
     }
 
+    session.missed.delete(objectId(ref));
     const tracked = view.note(ref, stored);
     const { uid } = stored.metadata;
     tracked.child =

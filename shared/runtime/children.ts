@@ -6,10 +6,10 @@ import type { Session } from "./session.js";
 import { remove } from "./writes.js";
 
 /** Gives the uid of the primary on whose account `child` should go, if it should. */
-type Verdict = (child: KubeObject) => string | undefined;
+type DeletionRule = (child: KubeObject) => string | undefined;
 
 /** Tries every candidate, so that one that cannot be deleted does not keep the others. */
-async function deleteEach(session: Session, refs: ObjectRef[], verdict: Verdict): Promise<void> {
+async function deleteEach(session: Session, refs: ObjectRef[], rule: DeletionRule): Promise<void> {
   const { fn, env, view, memo } = session;
   const remembered = new Map(
     refs.length > 0 ? memo?.objects.map((entry) => [objectId(entry.ref), entry]) : [],
@@ -18,7 +18,7 @@ async function deleteEach(session: Session, refs: ObjectRef[], verdict: Verdict)
   for (const ref of refs) {
     try {
       const child = await read(session, ref);
-      const owner = child && !child.metadata.deletionTimestamp ? verdict(child) : undefined;
+      const owner = child && !child.metadata.deletionTimestamp ? rule(child) : undefined;
       if (child && owner && wasWrittenFor(child, owner, fn, remembered.get(objectId(ref)))) {
         const { uid, resourceVersion } = child.metadata;
         view.note(ref, child);
@@ -27,7 +27,8 @@ async function deleteEach(session: Session, refs: ObjectRef[], verdict: Verdict)
       } else if (owner && markOf(child!.metadata, fn)) {
         env.log.info(`kept ${objectId(ref)}: it has this function's mark, but may be restored or a copy`);
       }
-      view.disown(ref);
+      // An event can name an earlier owner. A soft child that is not due yet stays known, under the owner that it names.
+      view.reassign(ref, child && !owner ? softOwnerOf(session, child) : undefined);
     } catch (error) {
       errors.push(error);
     }
@@ -54,28 +55,25 @@ export function orphansOf({ view }: Session, uid: string | undefined): ObjectRef
 
 /** Deletes the soft-owned children of the key's earlier primaries. `uid` is the present one's, if there is one, and must have come from the API server. */
 export async function deleteOrphans(session: Session, uid: string | undefined): Promise<void> {
-  const { fn, ref } = session;
-  await deleteEach(session, orphansOf(session, uid), ({ metadata }) => {
-    const mark = markOf(metadata, fn);
-    const isOrphan =
-      mark?.soft === true &&
-      mark.owner.namespace === ref.namespace &&
-      mark.owner.name === ref.name &&
-      mark.owner.uid !== uid;
-    return isOrphan && !controllerOf(metadata) ? mark.owner.uid : undefined;
+  await deleteEach(session, orphansOf(session, uid), (child) => {
+    const owner = softOwnerOf(session, child);
+    return owner === uid ? undefined : owner;
   });
+}
+
+/** The uid of the child's soft owner, if that is a primary of this key. */
+function softOwnerOf({ fn, ref }: Session, { metadata }: KubeObject): string | undefined {
+  const mark = markOf(metadata, fn);
+  const isOfKey = mark?.soft && mark.owner.namespace === ref.namespace && mark.owner.name === ref.name;
+  return isOfKey && !controllerOf(metadata) && !metadata.deletionTimestamp ? mark.owner.uid : undefined;
 }
 
 /** Deletes the children that this run did not apply. */
 export async function prune(session: Session, uid: string): Promise<void> {
-  const { fn, view } = session;
-  const left = view
+  const left = session.view
     .children()
-    .filter(({ ref, soft, owner }) => !session.applied.has(objectId(ref)) && (!soft || owner === uid))
-    .map(({ ref }) => ref);
-  await deleteEach(session, left, ({ metadata }) => {
-    const mark = markOf(metadata, fn);
-    const owner = controllerOf(metadata)?.uid ?? (mark?.soft ? mark.owner.uid : undefined);
-    return owner === uid ? uid : undefined;
-  });
+    .flatMap(({ ref }) => (session.applied.has(objectId(ref)) ? [] : [ref]));
+  await deleteEach(session, left, (child) =>
+    (controllerOf(child.metadata)?.uid ?? softOwnerOf(session, child)) === uid ? uid : undefined,
+  );
 }

@@ -8,10 +8,10 @@ import { apply } from "./apply.js";
 import { checkCall, misuse } from "./arguments.js";
 import { can } from "./can.js";
 import { checkCondition } from "./conditions.js";
-import type { EventRecorder } from "./events.js";
+import type { EventRecorder } from "./kube-events.js";
 import { wakesReaders } from "./router.js";
 import type { Session } from "./session.js";
-import { SESSION, share } from "./shared-session.js";
+import { SESSION, sharedSession } from "./shared-session.js";
 import { patch, remove } from "./writes.js";
 
 export interface Reports {
@@ -29,7 +29,7 @@ export function createContext(
   const context = {
     log: env.log,
     now: () => new Date(env.clock.now()),
-    [SESSION]: () => share(session),
+    [SESSION]: () => sharedSession(session),
 
     // Code that wakes from a freeze can run before the lease's own timer has.
     get signal() {
@@ -54,7 +54,8 @@ export function createContext(
       if (wakesReaders(fn, ref)) await registerReader(session, ref);
       return turns.object(ref, async () => {
         const { object } = view.note(ref, await view.read(ref, signal));
-        if (!object) session.missed.set(objectId(ref), ref);
+        if (object) session.missed.delete(objectId(ref));
+        else session.missed.add(objectId(ref));
         return object && session.handOut(object);
       });
     },
@@ -118,10 +119,11 @@ export function createContext(
 }
 
 /** Registering comes before reading, or a change in between would wake nobody. */
-async function registerReader({ reads, memo, view, env }: Session, ref: ObjectRef): Promise<void> {
+async function registerReader({ reads, memo, view, env, isResync }: Session, ref: ObjectRef): Promise<void> {
   const id = objectId(ref);
   if (reads.has(id)) return;
-  if (!view.trusted || !memo?.objects.some((entry) => entry.read && objectId(entry.ref) === id))
+  // A resync registers again, since it is what follows the loss of a stream.
+  if (isResync || !view.trusted || !memo?.objects.some((entry) => entry.read && objectId(entry.ref) === id))
     await env.readers.add(ref);
   reads.set(id, ref);
 }

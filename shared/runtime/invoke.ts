@@ -41,6 +41,8 @@ export async function invoke(
   reports: Reports,
 ): Promise<Returned> {
   const { fn, env } = session;
+  // A process that was frozen may not have run the timer that ends its lease yet.
+  env.assertHeld();
   env.signal.throwIfAborted();
   const run = new LazyAbort();
   let stop: (reason: Error) => void;
@@ -70,7 +72,7 @@ export async function invoke(
 /** JavaScript's own errors about a bigint do not say where it came from. */
 function withLargeIntegers(error: unknown, { view }: Session, primary: KubeObject): unknown {
   if (!(error instanceof TypeError) || !error.message.includes("BigInt")) return error;
-  const fields = [primary, ...view.seen()].flatMap((object) =>
+  const fields = [primary, ...view.allObjects()].flatMap((object) =>
     bigIntPaths(object).map((path) => `${path} of ${objectId(refOf(object))}`),
   );
   if (fields.length === 0) return error;

@@ -9,7 +9,7 @@ import type { Cached } from "../ports/cache.js";
 import type { EventLog, Memo, Outcome } from "../protocol/memo.js";
 import { deleteOrphans, orphansOf, prune } from "./children.js";
 import type { Reports } from "./context.js";
-import { EventRecorder } from "./events.js";
+import { EventRecorder } from "./kube-events.js";
 import { holdsFinalizer, setFinalizer } from "./finalizer.js";
 import { invoke, type Returned } from "./invoke.js";
 import type { Session } from "./session.js";
@@ -34,7 +34,7 @@ export interface Progress {
   editedSpec?: boolean;
 }
 
-export async function advance(
+export async function reconcileOrFinalize(
   session: Session,
   progress: Progress,
   cached: Cached | undefined,
@@ -57,29 +57,28 @@ export async function advance(
   progress.primary = primary;
 
   if (fn.finalize && primary.metadata.deletionTimestamp && holdsFinalizer(primary, fn.name)) {
-    await call(session, progress, fn.finalize, leniently(fn, primary));
+    await callAndWriteStatus(session, progress, fn.finalize, leniently(fn, primary));
     if (progress.requeueAfterMs === undefined) await setFinalizer(session, uid, false);
     return "finalized";
   }
   if (!isWanted(primary)) return "ignored";
 
   progress.events = new EventRecorder(session, primary, progress.eventLog, progress.countsRepeats);
-  await call(session, progress, fn.reconcile, validated(fn.for, primary));
+  await callAndWriteStatus(session, progress, fn.reconcile, validated(fn.for, primary));
   if (fn.prune) await prune(session, uid);
-  // The soft children of a deleted namesake are due to go. But this primary may be that one restored, so they stay
+  // The soft children of an earlier primary with this name are due to go. But this primary may be that one restored, so they stay
   // until a run has had its chance to adopt them: one that applies children, and waits for nothing.
-  const isWaiting =
-    progress.requeueAfterMs !== undefined ||
-    [...session.missed.values()].some((missed) => !view.latest(missed));
+  const isWaiting = progress.requeueAfterMs !== undefined || session.missed.size > 0;
   if (session.applied.size > 0 && !isWaiting) await deleteOrphans(session, uid);
   return "reconciled";
 }
 
-/** The primary, if there is one. The cache does not decide that where children may have to be deleted. */
+/** The primary, if there is one. If children may have to be deleted, the API server is asked, and not the cache. */
 async function load(session: Session, cached: Cached | undefined): Promise<KubeObject | undefined> {
   const { view, env, ref, memo } = session;
-  const buried = cached?.deleted && view.trusted && (!memo?.uid || memo.uid === cached.object.metadata.uid);
-  let primary = buried ? undefined : await view.read(ref, env.signal, cached);
+  const isKnownGone =
+    cached?.deleted && view.trusted && (!memo?.uid || memo.uid === cached.object.metadata.uid);
+  let primary = isKnownGone ? undefined : await view.read(ref, env.signal, cached);
   if (orphansOf(session, primary?.metadata.uid).length > 0) primary = await env.api.get(ref, env.signal);
   return view.note(ref, primary).object;
 }
@@ -93,7 +92,7 @@ function leniently(fn: SluiceFunction, primary: KubeObject): KubeObject {
   }
 }
 
-async function call(
+async function callAndWriteStatus(
   session: Session,
   progress: Progress,
   handler: SluiceFunction["reconcile"],
@@ -109,7 +108,7 @@ async function call(
     conditions: new Map(),
   };
   const isSecondRun = session.memo?.editedSpec === true && !session.view.hasChanged(session.ref);
-  const report = async (returned?: Returned): Promise<void> => {
+  const write = async (returned?: Returned): Promise<void> => {
     const conditions = [...reports.conditions.values()];
     if (returned?.status || conditions.length > 0) progress.given = { status: returned?.status, conditions };
     let { generation } = primary.metadata;
@@ -133,14 +132,14 @@ async function call(
   try {
     returned = await invoke(session, handler, primary, reports);
   } catch (error) {
-    await report().catch((statusError: unknown) => {
+    await write().catch((statusError: unknown) => {
       // A terminal error is not retried, so its conditions would be lost.
       if (error instanceof TerminalError) throw statusError;
       session.env.log.warn(`the conditions were not written: ${messageOf(statusError)}`);
     });
     throw error;
   }
-  await report(returned);
+  await write(returned);
   progress.requeueAfterMs = returned.requeueAfterMs;
 }
 

@@ -7,8 +7,8 @@ import type { Key, Trigger } from "../protocol/keys.js";
 import type { Entry, Memo, Outcome, WorkerIdentity } from "../protocol/memo.js";
 import { PrimaryGone } from "./adoption.js";
 import { carriedOver } from "./event-series.js";
-import { countRun, nextRun } from "./next-run.js";
-import { advance, type Given, type Progress } from "./primary.js";
+import { nextRun, takeRunToken } from "./next-run.js";
+import { type Given, type Progress, reconcileOrFinalize } from "./primary.js";
 import { type Environment, Session } from "./session.js";
 
 const MAX_ERROR_LENGTH = 1024;
@@ -38,6 +38,7 @@ export interface RunReport {
 export async function runKey(request: RunRequest, env: Environment): Promise<RunReport> {
   const { fn, memo, triggers } = request;
   const session = new Session(fn, request.key, env, memo, request.dirty);
+  session.isResync = triggers.some(({ why }) => why === "resync");
   for (const trigger of triggers) {
     if (trigger.why === "change" && trigger.owner && (trigger.role === "soft" || trigger.role === "marked")) {
       session.view.suspect(trigger.source, { soft: trigger.role === "soft", owner: trigger.owner });
@@ -54,7 +55,7 @@ export async function runKey(request: RunRequest, env: Environment): Promise<Run
   let outcome: Outcome;
   let error: unknown;
   try {
-    outcome = await advance(session, progress, request.primary);
+    outcome = await reconcileOrFinalize(session, progress, request.primary);
   } catch (thrown) {
     env.signal.throwIfAborted();
     outcome =
@@ -93,7 +94,7 @@ export async function runKey(request: RunRequest, env: Environment): Promise<Run
   if (outcome === "gone" && (await env.cache.get(session.ref))?.deleted !== false)
     return { last, memo: undefined };
   const unsure = session.unsure || (!session.view.trusted && outcome === "failed") || undefined;
-  const paced = countRun(memo, at);
+  const paced = takeRunToken(memo, at);
   return {
     last,
     error,
@@ -109,7 +110,7 @@ export async function runKey(request: RunRequest, env: Environment): Promise<Run
       status:
         progress.status ??
         (sameObject && memo?.status
-          ? { ...memo.status, fields: "", settled: "", stored: undefined }
+          ? { ...memo.status, fields: "", settled: "", stored: undefined, own: undefined }
           : undefined),
       events,
       eventLog: memo?.eventLog || progress.eventLog.series.length > 0 ? progress.eventLog : undefined,

@@ -36,8 +36,9 @@ export class Session {
   readonly applied = new Set<string>();
   readonly reads = new Map<string, ObjectRef>();
   readonly turns = new Turns();
-  /** Objects that the function has asked for, and that were not there. */
-  readonly missed = new Map<string, ObjectRef>();
+  /** Objects that the function has asked for, and that it has not found or made. */
+  readonly missed = new Set<string>();
+  isResync = false;
   #unanswered = 0;
 
   constructor(
@@ -48,6 +49,7 @@ export class Session {
     dirty: boolean,
   ) {
     this.ref = { apiVersion: fn.for.apiVersion, kind: fn.for.kind, ...key };
+    // The memo is trusted unless a run since did not finish (`dirty`), or its own run lost track of a write (`unsure`).
     this.view = new RunView(fn, this.ref, env, memo?.objects ?? [], !dirty && !memo?.unsure);
   }
 
@@ -56,7 +58,7 @@ export class Session {
     return this.#unanswered > 0;
   }
 
-  /** Every write goes through here. */
+  /** Every write goes through here, except those of Kubernetes Events. */
   async write<T>(signal: AbortSignal, request: () => Promise<T>): Promise<T> {
     this.env.assertHeld();
     signal.throwIfAborted();

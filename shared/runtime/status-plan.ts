@@ -22,6 +22,8 @@ import { statusPart } from "./status-share.js";
 
 export type Status = Record<string, unknown>;
 
+export const statusOf = ({ status }: KubeObject): Status => (isRecord(status) ? status : {});
+
 export interface StatusInput {
   kind: KindRef;
   /** The status that the function returned, and the conditions that it set. */
@@ -35,9 +37,9 @@ export interface StatusInput {
 
 export interface StatusPlan {
   /** What the status must contain afterwards, with the whole list of conditions if the function has a say in it. */
-  whole: Status;
+  forPatch: Status;
   /** The same for an apply, which leaves out other controllers' conditions where the list is merged by item. */
-  applied: Status;
+  forApply: Status;
   /** The function's conditions from now on, and those that it has dropped. */
   own: string[];
   dropped: string[];
@@ -53,13 +55,15 @@ export function planStatus(
   const before = conditionsIn(stored.conditions) ?? [];
   const replacing = conditionsIn(returned);
   const itemSchema = returned === undefined || replacing ? conditionSchemaOf(schema) : undefined;
-  const set = itemSchema ? input.conditions.map((one) => conditionFor(one, before, itemSchema, input)) : [];
+  const fromCtx = itemSchema
+    ? input.conditions.map((one) => conditionFor(one, before, itemSchema, input))
+    : [];
 
-  const own = [...new Set([...(replacing?.map(idOf) ?? share.conditions), ...set.map(idOf)])];
+  const own = [...new Set([...(replacing?.map(idOf) ?? share.conditions), ...fromCtx.map(idOf)])];
   const dropped = share.conditions.filter((id) => !own.includes(id));
   const isOthers = (one: StoredCondition): boolean =>
     one.type !== undefined && !own.includes(idOf(one)) && !dropped.includes(idOf(one));
-  const merged = withConditions(replacing ? [...before.filter(isOthers), ...replacing] : before, set);
+  const merged = withConditions(replacing ? [...before.filter(isOthers), ...replacing] : before, fromCtx);
 
   const written = [...Object.keys(fields), ...own.map((id) => `conditions.${id}`)];
   if (!("observedGeneration" in fields) && mayRaiseGeneration(input, share, written))
@@ -67,11 +71,11 @@ export function planStatus(
 
   // An apply that left out what the function holds would remove it.
   const holds = share.list === "by item" ? own.length > 0 : share.list === "own" && merged.length > 0;
-  const hasSay = replacing !== undefined || set.length > 0 || (holds && returned === undefined);
+  const writesConditions = replacing !== undefined || fromCtx.length > 0 || (holds && returned === undefined);
   const part = share.list === "by item" ? merged.filter((one) => own.includes(idOf(one))) : merged;
   return {
-    whole: wireCopy({ ...fields, conditions: hasSay ? merged : returned }),
-    applied: wireCopy({ ...fields, conditions: hasSay ? part : returned }),
+    forPatch: wireCopy({ ...fields, conditions: writesConditions ? merged : returned }),
+    forApply: wireCopy({ ...fields, conditions: writesConditions ? part : returned }),
     own,
     dropped,
   };
@@ -94,13 +98,13 @@ function mayRaiseGeneration(
 }
 
 /** Controllers that share a list of conditions must not fight over its order. */
-export function isInPlace(stored: Status, { whole }: StatusPlan, { others }: StatusShare): boolean {
+export function isInPlace(stored: Status, { forPatch }: StatusPlan, { others }: StatusShare): boolean {
   const sorted = (status: Status): Status => ({
     ...status,
     conditions: conditionsIn(status.conditions)?.toSorted((a, b) => idOf(a).localeCompare(idOf(b))),
   });
-  const isShared = others.length > 0 && conditionsIn(whole.conditions);
-  return isShared ? contains(sorted(stored), sorted(whole)) : contains(stored, whole);
+  const isShared = others.length > 0 && conditionsIn(forPatch.conditions);
+  return isShared ? contains(sorted(stored), sorted(forPatch)) : contains(stored, forPatch);
 }
 
 /** The status of `written`, less what the function has dropped and its apply could not remove. */
@@ -110,13 +114,13 @@ export function withoutDropped(
   previous: string,
   manager: string,
 ): Status {
-  const status = isRecord(written.status) ? written.status : {};
+  const status = statusOf(written);
   const { conditions, observedGeneration, ...fields } = status;
   const isDropped = isLeftOver(previous, (held) => held.manager === manager);
   const root = rootField(fields, (managersOf(written) ?? []).flatMap(statusPart));
   const left = overlay(
     root,
-    plan.applied,
+    plan.forApply,
     (extra) => without(extra, isDropped),
     () => false,
   );

@@ -2,6 +2,7 @@
 // its own conditions. The answer comes from `managedFields`. No I/O.
 import type { FieldManager } from "../api/managed-fields.js";
 import type { StatusShare } from "../protocol/memo.js";
+import { digestJson } from "../util/hash.js";
 import { isRecord } from "../util/json.js";
 import { conditionsIn, idOf } from "./conditions.js";
 import { type Field, fieldsIn, rootField } from "./field-sets.js";
@@ -47,6 +48,15 @@ export function shareOf(
           : "nobody",
     others: [...others, ...stored.filter((id) => !conditions.includes(id)).map((id) => `conditions.${id}`)],
   };
+}
+
+/** A hash of `status` without what `share` says is other controllers'. */
+export function hashOwnStatus(status: unknown, share: StatusShare): string {
+  const { conditions, ...fields } = isRecord(status) ? status : {};
+  return digestJson([
+    Object.entries(fields).filter(([name]) => !share.others.includes(name)),
+    conditionsIn(conditions)?.filter((one) => share.conditions.includes(idOf(one))) ?? [],
+  ]);
 }
 
 /** A manager's entry, cut down to the status. */

@@ -7,7 +7,7 @@ import { kindId, type KubeObject, type Resource } from "../api/objects.js";
 import type { FieldSchema, WriteOptions } from "../ports/kube.js";
 import type { Memo } from "../protocol/memo.js";
 import { digestJson } from "../util/hash.js";
-import { isRecord, mergePatchBetween } from "../util/json.js";
+import { mergePatchBetween } from "../util/json.js";
 import { conditionSchemaOf } from "./conditions.js";
 import { packFields } from "./field-sets.js";
 import { type Session, wasRefused } from "./session.js";
@@ -16,10 +16,11 @@ import {
   planStatus,
   type Status,
   type StatusInput,
+  statusOf,
   type StatusPlan,
   withoutDropped,
 } from "./status-plan.js";
-import { shareOf, statusPart } from "./status-share.js";
+import { hashOwnStatus, shareOf, statusPart } from "./status-share.js";
 import { MAX_GUARDED_ATTEMPTS } from "./writes.js";
 
 const MAX_ATTEMPTS = 8;
@@ -32,14 +33,13 @@ interface StatusReport extends Omit<StatusInput, "kind" | "now"> {
 /** Discovery's answers for the kinds that have refused a status. The others are mostly spared a request for their schema. */
 const refusing = new WeakSet<Resource>();
 
-const statusOf = ({ status }: KubeObject): Status => (isRecord(status) ? status : {});
-
 /** Resolves to what the memo should keep. */
 export async function writeStatus(session: Session, report: StatusReport): Promise<Memo["status"]> {
   const { uid, given, conditions, succeeded } = report;
   const { fn, env, view, ref } = session;
-  const last = session.memo?.uid === uid ? session.memo.status : undefined;
-  const trusted = view.trusted ? last : undefined;
+  const remembered = session.memo?.uid === uid ? session.memo.status : undefined;
+  // Any memo says which parts are the function's. Only a trusted one can show that a write is needless.
+  const trusted = view.trusted ? remembered : undefined;
   if (!given && conditions.length === 0) return trusted;
 
   const resource = await env.api.resource(ref, env.signal);
@@ -65,7 +65,7 @@ export async function writeStatus(session: Session, report: StatusReport): Promi
       current = await session.reread();
       if (current?.metadata.uid !== uid) return undefined;
     }
-    share ??= shareOf(statusOf(current), managersOf(current), options.manager, last?.share?.conditions);
+    share ??= shareOf(statusOf(current), managersOf(current), options.manager, remembered?.share?.conditions);
 
     const needsSchema = refusing.has(resource) || (resource.custom && conditions.length > 0);
     const schema = needsSchema ? await schemaOf(session, refused) : undefined;
@@ -80,22 +80,23 @@ export async function writeStatus(session: Session, report: StatusReport): Promi
     if (conditions.length > 0 && !conditionSchemaOf(schema))
       env.log.warn(`the conditions were not written: the status of ${kindId(ref)} has no list of conditions`);
 
-    const previous = last?.applied ?? appliedFields(current, options.manager);
-    const isNeedless = given
+    const ownedBefore = remembered?.applied ?? appliedFields(current, options.manager);
+    // A write also removes the fields that are no longer given, which the stored status alone cannot show.
+    const dropsNothing = given
       ? trusted?.fields === fieldsHash
-      : (trusted ?? Object.keys(plan.whole).length === 0);
+      : trusted !== undefined || Object.keys(plan.forPatch).length === 0;
     try {
-      let applied = previous;
-      if (!isNeedless || !isInPlace(statusOf(current), plan, share)) {
+      let applied = ownedBefore;
+      if (!dropsNothing || !isInPlace(statusOf(current), plan, share)) {
         // A list that is sent whole must not be laid over a newer one.
-        const guarded = attempt <= MAX_GUARDED_ATTEMPTS || plan.whole.conditions !== undefined;
+        const guarded = attempt <= MAX_GUARDED_ATTEMPTS || plan.forPatch.conditions !== undefined;
         // An apply of the conditions alone would remove the fields that an earlier run gave.
         current = await (given
-          ? apply(session, current, plan.applied, guarded, options)
-          : patch(session, current, plan.whole, options));
+          ? apply(session, current, plan.forApply, guarded, options)
+          : patch(session, current, plan.forPatch, options));
         if (given) applied = appliedFields(current, options.manager);
-        if (applied !== previous || plan.dropped.length > 0)
-          current = await removeDropped(session, current, plan, previous, options);
+        if (applied !== ownedBefore || plan.dropped.length > 0)
+          current = await removeDropped(session, current, plan, ownedBefore, options);
         share = shareOf(statusOf(current), managersOf(current), options.manager, plan.own);
       }
       return {
@@ -103,6 +104,7 @@ export async function writeStatus(session: Session, report: StatusReport): Promi
         settled: writeHash(current),
         stored: digestJson(current.status),
         share,
+        own: hashOwnStatus(current.status, share),
         applied,
       };
     } catch (error) {
@@ -144,7 +146,7 @@ async function apply(
   const metadata = { uid, ...(guarded && { resourceVersion }), name, namespace };
   const manifest = { apiVersion: ref.apiVersion, kind: ref.kind, metadata, status };
   const written = await session.write(env.signal, () => env.api.apply(manifest, options));
-  // A write of the status explains no change to the rest, which is all that wakes a primary's key.
+  // An unguarded answer may carry someone's edit of the spec, so it is noted as a read first.
   if (!guarded) view.note(ref, written);
   view.noteWrite(ref, written, true);
   return written;

@@ -78,7 +78,7 @@ export class RunView {
     return this.#tracked.get(id)?.object ?? this.#listed.get(id);
   }
 
-  seen(): KubeObject[] {
+  allObjects(): KubeObject[] {
     return [...this.#listed.values(), ...[...this.#tracked.values()].flatMap(({ object }) => object ?? [])];
   }
 
@@ -167,7 +167,7 @@ export class RunView {
     }
     if (!this.isDeclared(scope.kind)) return;
     const isInScope = scopeTest(scope);
-    for (const object of this.seen())
+    for (const object of this.allObjects())
       if (!ids.has(objectId(refOf(object))) && isInScope(object)) this.runAgainFor(refOf(object));
     this.#lists.push({ scope, isInScope });
   }
@@ -213,10 +213,11 @@ export class RunView {
     this.#before.set(objectId(ref), { ref, ...known, child: { ...child, uid } });
   }
 
-  /** Takes an object off the list of children. */
-  disown(ref: ObjectRef): void {
+  /** Takes an object off the list of children or, given a `softOwner`, corrects whose child it is. */
+  reassign(ref: ObjectRef, softOwner?: string): void {
     const known = this.#tracked.get(objectId(ref)) ?? this.#before.get(objectId(ref));
-    if (known) known.child = undefined;
+    const uid = known?.child?.owner === softOwner ? known?.child?.uid : undefined;
+    if (known) known.child = softOwner ? { soft: true, owner: softOwner, uid } : undefined;
   }
 
   children(): { ref: ObjectRef; soft: boolean; owner: string }[] {

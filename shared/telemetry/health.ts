@@ -1,6 +1,6 @@
 // What the vitals mean for Kubernetes. Unready: this process cannot do its job, so a rollout must not go on.
 // Not alive: a server answers but this process has stopped hearing its part, which a restart can cure.
-import { describeGrant, type Grant, isGranted, isRest } from "../protocol/grants.js";
+import { describeGrant, type Grant, isGranted, isOnlyTheRemainder } from "../protocol/grants.js";
 import { functionOf } from "../protocol/subscription.js";
 import type { AccountVitals, LastContact, FunctionVitals, Vitals } from "./vitals.js";
 
@@ -88,7 +88,7 @@ function ofFunction(served: FunctionVitals): Finding[] {
 
 function ofGrants(who: string, grants: Grant[]): Finding[] {
   return grants
-    .filter((grant) => !isGranted(grant.state) && !isRest(grant, grants))
+    .filter((grant) => !isGranted(grant.state) && !isOnlyTheRemainder(grant, grants))
     .map((grant) => ({
       level: "degraded",
       text: `${who}: ${describeGrant(grant)}: ${grant.state}: ${grant.reason ?? ""}`,

@@ -1,6 +1,6 @@
 // Metrics of connections, leadership, grants and watches. No label names an object or a namespace.
 import type { Registry } from "prom-client";
-import { Grant, isRest } from "../protocol/grants.js";
+import { Grant, isOnlyTheRemainder } from "../protocol/grants.js";
 import { functionOf } from "../protocol/subscription.js";
 import { counter, gauge, type Labels, type Sample } from "./instruments.js";
 import { type Meter, type LastContact, type Vitals, WATCH_STATES } from "./vitals.js";
@@ -77,7 +77,7 @@ function byState(labels: Labels, grants: Grant[]): Sample[] {
   return [
     ...Grant.shape.state.options.map((state): Sample => [{ ...labels, state }, 0]),
     ...grants
-      .filter((grant) => !isRest(grant, grants))
+      .filter((grant) => !isOnlyTheRemainder(grant, grants))
       .map(({ state, namespaces }): Sample => [{ ...labels, state }, namespaces.length]),
   ];
 }

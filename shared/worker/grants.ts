@@ -2,7 +2,7 @@
 import type { Logger } from "pino";
 import type { KindRef } from "../api/objects.js";
 import type { Bus } from "../ports/bus.js";
-import { describeGrant, GrantTable, isGranted, isRest } from "../protocol/grants.js";
+import { describeGrant, GrantTable, isGranted, isOnlyTheRemainder } from "../protocol/grants.js";
 import { readGrants } from "../records/control.js";
 
 export class WorkerGrants {
@@ -42,7 +42,8 @@ export class WorkerGrants {
     const all = this.table.lists.flat();
     for (const grant of all.filter(({ state }) => !isGranted(state))) {
       const [what, why] = [describeGrant(grant), grant.reason];
-      if (isRest(grant, all)) problems.set(`${what} is served in some namespaces only: ${why}`, "info");
+      if (isOnlyTheRemainder(grant, all))
+        problems.set(`${what} is served in some namespaces only: ${why}`, "info");
       else problems.set(`waiting for ${what} (${grant.state}): ${why}`, "warn");
     }
     for (const [problem, level] of problems) if (!this.#reported.has(problem)) this.log[level](problem);

@@ -15,7 +15,7 @@ const FORWARDER_EXPECTED_MS = 10_000;
 
 export interface Membership {
   /** The identity of the streams. It changes when NATS has lost one. */
-  store: string;
+  streamsId: string;
   /** No other revision of the subscription has a worker. */
   isAlone: boolean;
   /** The other revisions, once `isAlone`. */
@@ -51,7 +51,7 @@ export function keepMembership(
       const isAlone = others.length === 0 || !(await hasWorkers(bus, others));
       healthy();
       nats.answered();
-      report({ store: identity, isAlone, departed: isAlone ? others : [] });
+      report({ streamsId: identity, isAlone, departed: isAlone ? others : [] });
       if (grants.table.lists.length === 0 && clock.elapsed() > warnAt) {
         log.warn(
           "no forwarder has answered this subscription: is `sluice forward` running for this NATS account?",

@@ -12,7 +12,7 @@ import { describeScope } from "../protocol/scope.js";
 import { type Subscription, subscriptionId } from "../protocol/subscription.js";
 import { HEARTBEAT_MS } from "../protocol/timings.js";
 import { StreamKeeper, withBus } from "../records/connection.js";
-import { eventCache } from "../records/events.js";
+import { eventCache } from "../records/cache.js";
 import { Router } from "../runtime/router.js";
 import { scoped } from "../util/signals.js";
 import type { WorkerContext } from "./context.js";

@@ -62,13 +62,12 @@ export class Checker {
     state.lease = holder && { process, holder, at: time.now };
   }
 
-  runBegins(process: Process, handler: string, widget): () => void {
+  runBegins(process: Process, handler: string, widget): void {
     const { name: key, finalizers, resourceVersion } = widget.metadata;
     this.world.trace.add(process.name, `calls ${handler} on ${key} @${resourceVersion}`, key);
     if (key !== POISON) this.runs.push({ key, serial: widget.spec.serial, at: this.world.time.now });
     if (!finalizers?.includes(FINALIZER)) this.#fail(1, key, "it was run without its finalizer");
-    this.read(key, widget);
-    return () => {};
+    this.read(process, key, widget);
   }
 
   /** Guarantee 2: only the holder of a key's lease sends writes for it. */
@@ -87,9 +86,13 @@ export class Checker {
   }
 
   /** Guarantee 4: a run reads what the key's finished runs have written. */
-  read(key: string, { metadata: { name, resourceVersion } }): void {
-    const { written, unfencedUntil } = this.#of(key);
-    if (isOlder(resourceVersion, written.get(name) ?? "") && this.world.time.now > unfencedUntil + LEASE_MS)
+  read(process: Process, key: string, { metadata: { name, resourceVersion } }): void {
+    const { lease, written, unfencedUntil } = this.#of(key);
+    if (
+      lease?.process === process &&
+      isOlder(resourceVersion, written.get(name) ?? "") &&
+      this.world.time.now > unfencedUntil + LEASE_MS
+    )
       this.#fail(
         4,
         key,

@@ -1,6 +1,7 @@
 // The faults. Each one breaks something, waits, and puts it back. They overlap, but a process or a server is not
 // killed, frozen or restored twice at once.
 import { ApiError } from "../../shared/api/errors.js";
+import { STREAM_NAMES } from "../../shared/protocol/subjects.js";
 import type { Mishap } from "./links.js";
 import type { Process } from "./process.js";
 import { ALL } from "./trace.js";
@@ -58,7 +59,7 @@ const partition = (link: "nats" | "kube"): Fault => ({
   },
 });
 
-const restartNats = (wipe: boolean): Fault => ({
+const restartNats = (wipe?: (world: World) => void): Fault => ({
   weight: 1,
   target: () => "NATS",
   strike(world) {
@@ -66,15 +67,15 @@ const restartNats = (wipe: boolean): Fault => ({
     const back = everyone(world).map((process) =>
       process.disconnectUntil(down.then(() => world.clock.sleep(world.random.between(0, 300)))),
     );
-    if (wipe) world.nats.wipe();
+    wipe?.(world);
     return Promise.all(back);
   },
 });
 
-async function stopApiServer(world: World, whileDown = () => {}) {
+async function stopApiServer(world: World, whileDown = async () => {}) {
   world.isApiDown = true;
   world.cluster.breakWatches(new Error("the API server has gone away"));
-  whileDown();
+  await whileDown();
   await world.clock.sleep(world.random.between(500, 3000));
   world.isApiDown = false;
 }
@@ -100,8 +101,9 @@ export const FAULTS: Record<string, Fault> = {
   "repeat API requests": onLink(3, "kube", "repeat request"),
   "lose API requests": onLink(3, "kube", "lose request"),
   "lose the answers to API requests": onLink(5, "kube", "lose answer"),
-  "restart NATS": restartNats(false),
-  "wipe NATS": restartNats(true),
+  "restart NATS": restartNats(),
+  "wipe NATS": restartNats(({ nats }) => nats.wipe()),
+  "lose one stream": restartNats(({ nats, random }) => nats.wipe(random.pick(STREAM_NAMES))),
   "restart the API server": { weight: 1, target: () => "etcd", strike: (world) => stopApiServer(world) },
   "expire the watches with a 410": {
     weight: 2,
@@ -117,11 +119,16 @@ export const FAULTS: Record<string, Fault> = {
     async strike(world) {
       const snapshot = world.cluster.snapshot();
       await world.clock.sleep(world.random.between(100, 3000));
-      await stopApiServer(world, () => {
+      await stopApiServer(world, async () => {
         world.trace.add("fault", `etcd goes back to version ${snapshot.version}`, ALL);
         world.cluster.restore(snapshot);
         world.readRbac();
         world.checker.etcdRestored();
+        // A real restore takes minutes, so no freeze or partition of a few seconds hides it from a forwarder.
+        const isDeaf = ({ clock, kube }: Process) =>
+          clock.isFrozen || Math.max(kube.stalledUntil, kube.lateUntil) > world.time.now;
+        for (let heardMs = 0; heardMs < 1200; await world.clock.sleep(100))
+          heardMs = world.forwarders.some(isDeaf) ? 0 : heardMs + 100;
       });
     },
   },

@@ -12,6 +12,8 @@ export type Mishap = `${"lose" | "repeat" | "delay"} ${"request" | "answer" | "d
 export class Link {
   /** Until then nothing gets through. It is not lost, as TCP sends it again. */
   stalledUntil = 0;
+  /** When the last delayed message arrives. */
+  lateUntil = 0;
   readonly #mishaps = new Map<Mishap, number>();
 
   constructor(
@@ -35,6 +37,8 @@ export class Link {
   protected latency(usualMs: number, isDelayed: boolean): number {
     const { time, random } = this.world;
     const delayMs = isDelayed ? random.pick([30, 300, 1500, 6000]) * random.next() : 0;
+    if (delayMs > 0)
+      this.lateUntil = Math.max(this.lateUntil, Math.max(this.stalledUntil, time.now) + delayMs);
     return Math.max(0, this.stalledUntil - time.now) + usualMs * (0.2 + random.next()) + delayMs;
   }
 }

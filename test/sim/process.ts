@@ -47,7 +47,7 @@ export class Process {
       random: random.next,
       sleep: (millis, signal) => this.clock.sleep(millis, signal),
       begin: (handler, widget) => checker.runBegins(this, handler, widget),
-      read: (widget, object) => checker.read(widget.metadata.name, object),
+      read: (widget, object) => checker.read(this, widget.metadata.name, object),
     });
     return this.serve([defineFunction(definition as any)], revision);
   }

@@ -1,7 +1,7 @@
 // The life of one world: rounds of faults, each followed by the checks that hold at rest. Now and then comes a calm
 // scenario, for a guarantee that says how soon or how little, and so cannot be judged among faults.
+import { parseSubject, STREAM_NAMES, subjects } from "../../shared/protocol/subjects.js";
 import { subscriptionId } from "../../shared/protocol/subscription.js";
-import { parseSubject, subjects } from "../../shared/protocol/subjects.js";
 import { scoped } from "../../shared/util/signals.js";
 import { divergences, type Violation } from "../workload/converged.js";
 import { ConfigMap, FUNCTION, homeOf, NAMESPACES, POISON, Secret } from "../workload/objects.js";
@@ -51,7 +51,7 @@ export async function live(world: World, faults: number, dealt: (kind: string) =
 
 /** The keys that have work or a timer waiting. The poison key always has. */
 function unfinished({ nats }: World): Violation[] {
-  if (nats.streamNames.length === 0)
+  if (nats.streamNames.length < STREAM_NAMES.length)
     return [{ guarantee: 10, key: "", text: "the streams are still missing" }];
   const keys = (["WORK", "TIMERS"] as const).flatMap((name) =>
     nats

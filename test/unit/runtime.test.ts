@@ -3,7 +3,7 @@ import { describe, expect, it } from "vitest";
 import { fingerprints } from "../../shared/protocol/fingerprint.js";
 import { asMemo, fitMemo } from "../../shared/protocol/memo.js";
 import { anyNeedsRun } from "../../shared/runtime/needs-run.js";
-import { countRun, rateLimitDelay } from "../../shared/runtime/next-run.js";
+import { takeRunToken, rateLimitDelay } from "../../shared/runtime/next-run.js";
 import { RunView } from "../../shared/runtime/view.js";
 
 const self = { subscription: "s", revision: "r" };
@@ -69,7 +69,7 @@ it("lets a key run 100 times at once, and then 10 times a second", () => {
   let [now, paced] = [1_000_000, 0];
   const waits = Array.from({ length: 150 }, () => {
     const wait = rateLimitDelay({ ...memo, paced }, now);
-    paced = countRun({ ...memo, paced }, (now += wait));
+    paced = takeRunToken({ ...memo, paced }, (now += wait));
     return wait;
   });
   expect(new Set(waits.slice(0, 100))).toEqual(new Set([0]));

@@ -21,7 +21,7 @@ export interface Harness {
   random(): number;
   sleep(millis: number, signal: AbortSignal): Promise<void>;
   /** Is told that a run begins. The result is called when it ends. */
-  begin(handler: "reconcile" | "finalize", widget: any, ctx: Context): () => unknown;
+  begin(handler: "reconcile" | "finalize", widget: any, ctx: Context): (() => unknown) | void;
   /** Is told of each object that `ctx.get` finds. */
   read?(widget: any, object: any): void;
 }
@@ -34,7 +34,7 @@ export function shop(harness: Harness) {
       await harness.sleep(widget.spec.busyMs, ctx.signal);
       return await body(widget, ctx);
     } finally {
-      await end();
+      await end?.();
     }
   };
 

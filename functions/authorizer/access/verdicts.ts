@@ -10,9 +10,9 @@ import type { Question, Reviewer } from "./reviewer.js";
 const IN_FLIGHT = 4;
 /** How long a verdict stands when changes of RBAC are seen, and when they are not. */
 const PERIOD_MS = { watched: 600_000, polled: 20_000 };
-/** The API server's authorizer can lag behind the watch, so a verdict in doubt is reviewed again: soon, then ever less often. */
-const FIRST_DOUBT_MS = 700;
-const DOUBT_GROWTH = 4;
+/** The API server's authorizer can lag behind the watch, so a review that follows a change of RBAC is repeated: soon, then ever less often. */
+const FIRST_RECHECK_MS = 700;
+const RECHECK_GROWTH = 4;
 const OVERDUE_MS = 10_000;
 /** An API server that is starting refuses reviews that it will soon answer. */
 const REFUSAL_GRACE_MS = 5000;
@@ -98,13 +98,13 @@ export class Verdicts {
   async #dispatch(): Promise<void> {
     const { signal } = this.context;
     for (let collectedAt = 0; !signal.aborted;) {
-      if (this.context.clock.elapsed() - collectedAt > FIRST_DOUBT_MS / 2) {
+      if (this.context.clock.elapsed() - collectedAt > FIRST_RECHECK_MS / 2) {
         this.#collectDue();
         collectedAt = this.context.clock.elapsed();
       }
       const ready = this.#inFlight < IN_FLIGHT && this.context.clock.elapsed() >= this.#pausedUntil;
       const item = ready ? this.#next() : undefined;
-      if (!item) await this.#wakeup.sleep(FIRST_DOUBT_MS / 2, signal);
+      if (!item) await this.#wakeup.sleep(FIRST_RECHECK_MS / 2, signal);
       else if (!item.busy) void this.#review(item);
     }
   }
@@ -119,7 +119,7 @@ export class Verdicts {
     return this.#unreviewed.pop();
   }
 
-  /** What is granted comes first, since a late revocation matters more than a late grant. Then come doubts. */
+  /** What is granted comes first, since a late revocation matters more than a late grant. Then come rechecks. */
   #collectDue(): void {
     const period = this.rbac.coverage === "full" ? PERIOD_MS.watched : PERIOD_MS.polled;
     const now = this.context.clock.elapsed();
@@ -138,6 +138,7 @@ export class Verdicts {
 
   async #review(item: Review): Promise<void> {
     const { signal, changed } = this.context;
+    // A review is hurried if RBAC has changed, or if it is the first. Otherwise it is routine, and rate-limited.
     const hurried = item.stale;
     Object.assign(item, { stale: false, busy: true });
     this.#inFlight++;
@@ -147,10 +148,14 @@ export class Verdicts {
       const flipped = before !== undefined && before.allowed !== verdict.allowed;
       // A first "yes" is in no doubt, nor is a first "no" that no RoleBinding gives reason to doubt.
       const { namespace } = item.question;
-      const plain =
+      const isSure =
         !before &&
         (verdict.allowed || (namespace !== "" && !this.rbac.boundIn(this.account)?.has(namespace)));
-      const holdsMs = plain ? Infinity : hurried || flipped ? FIRST_DOUBT_MS : item.holdsMs * DOUBT_GROWTH;
+      const holdsMs = isSure
+        ? Infinity
+        : hurried || flipped
+          ? FIRST_RECHECK_MS
+          : item.holdsMs * RECHECK_GROWTH;
       Object.assign(item, { verdict, at: this.context.clock.elapsed(), holdsMs });
       this.#failureLog.clear();
       // One binding mostly covers several kinds, so a change that polling finds is looked for in the others.

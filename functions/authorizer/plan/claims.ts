@@ -42,7 +42,7 @@ export class Claims extends EventEmitter<{ change: [] }> {
   }
 
   /** `decisions`, which are about the primary kind of `fn`, less what earlier teams claim. */
-  yield(team: string, fn: string, decisions: Decision[]): Decision[] {
+  withoutConflicts(team: string, fn: string, decisions: Decision[]): Decision[] {
     const ownSince = this.#teams.get(team)?.since ?? 0;
     for (const [other, { since, claims }] of this.#teams) {
       if (other === team) break;

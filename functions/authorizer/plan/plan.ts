@@ -100,7 +100,7 @@ export function plan(
     }
     return {
       subscription,
-      decisions: [claims.yield(team, subscription.function, primary), ...others].flat(),
+      decisions: [claims.withoutConflicts(team, subscription.function, primary), ...others].flat(),
     };
   });
   kinds.endRound();

@@ -1,7 +1,7 @@
 // Starts and stops teams as the teams file changes. A team whose entry is the same is left running.
 import { isDeepStrictEqual } from "node:util";
 import { scoped } from "../../../shared/util/signals.js";
-import { TEAM_REMOVED } from "../enforce.js";
+import { TEAM_REMOVED } from "../leader-loop.js";
 import type { TeamConfig } from "./file.js";
 
 export class TeamSet {

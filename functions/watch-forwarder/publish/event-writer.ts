@@ -9,7 +9,7 @@ import {
   relationsOf,
 } from "../../../shared/protocol/envelope.js";
 import { isOverlong, subjects } from "../../../shared/protocol/subjects.js";
-import { lastEnvelope } from "../../../shared/records/events.js";
+import { lastEnvelope } from "../../../shared/records/cache.js";
 import { digestJson } from "../../../shared/util/hash.js";
 import { type Change, changeOf } from "../watch/change.js";
 
@@ -177,13 +177,13 @@ export class EventWriter {
   }
 
   /** The newest sequence, if any message waits on the consumers. */
-  get awaited(): number | undefined {
+  get newestUnconsumed(): number | undefined {
     return this.#unconsumed.size > 0 ? this.#newest : undefined;
   }
 
   /**
-   * Notes that every consumer has passed `seq`. Gives the tombstones that they had passed by the call before:
-   * the delay lets the work that those led to still find them.
+   * Notes that every consumer has passed `seq`, and returns the tombstones that can be deleted. A tombstone is kept
+   * for one more call, so that the work that it caused still finds it.
    */
   consumedUpTo(seq: number): string[] {
     const before = this.#consumed;

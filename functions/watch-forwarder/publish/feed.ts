@@ -7,11 +7,11 @@ import type { Change } from "../watch/change.js";
 import type { ListPass, Refusal, Sink } from "../watch/sink.js";
 import type { Attachment, Watches } from "../watch/watches.js";
 import { EventWriter, type Update } from "./event-writer.js";
-import type { Outbox } from "./outbox.js";
+import type { Backpressure } from "./backpressure.js";
 
 export interface FeedSettings {
   bus: Bus;
-  outbox: Outbox;
+  backpressure: Backpressure;
   watches: Watches;
   /** Throws once this process may no longer publish. */
   assertLeader: () => void;
@@ -36,7 +36,7 @@ export interface Republish {
 }
 
 export class Feed implements Sink {
-  readonly outbox: Outbox;
+  readonly backpressure: Backpressure;
   readonly writer: EventWriter;
   readonly #jobs = new Map<string, Job>();
   readonly #sending = new Map<string, Promise<void>>();
@@ -53,7 +53,7 @@ export class Feed implements Sink {
     private readonly settings: FeedSettings,
   ) {
     const { signal } = this.#stop;
-    this.outbox = settings.outbox;
+    this.backpressure = settings.backpressure;
     this.writer = new EventWriter(settings.bus, () => {
       signal.throwIfAborted();
       settings.assertLeader();
@@ -71,7 +71,7 @@ export class Feed implements Sink {
     return this.#attachment?.watcher.refusal;
   }
 
-  /** A refusal has the feed's objects purged, so `writer` is wrong from then on, and the feed stays silent. */
+  /** A refusal has the feed's objects purged, so what `writer` remembers is wrong. The feed never publishes again. */
   refusalChanged(): void {
     this.#wasRefused = true;
     this.#dropJobs();
@@ -178,7 +178,7 @@ export class Feed implements Sink {
 
   #enqueue(subject: string, job: Job): void {
     if (this.#isSilent) return;
-    this.outbox.weigh(weightOf(job) - weightOf(this.#jobs.get(subject)));
+    this.backpressure.weigh(weightOf(job) - weightOf(this.#jobs.get(subject)));
     this.#jobs.set(subject, job);
     if (!this.#sending.has(subject))
       this.#sending.set(
@@ -192,7 +192,7 @@ export class Feed implements Sink {
     try {
       for (let job; (job = this.#jobs.get(subject));) {
         this.#jobs.delete(subject);
-        this.outbox.weigh(-weightOf(job));
+        this.backpressure.weigh(-weightOf(job));
         if ("change" in job) await this.writer.write(job);
         else if ("missingAt" in job) await this.writer.writeTombstone(subject, job.missingAt);
         else await this.writer.clearTombstone(subject);
@@ -203,7 +203,7 @@ export class Feed implements Sink {
   }
 
   #send(task: () => Promise<void>): Promise<void> {
-    return this.outbox.send(() =>
+    return this.backpressure.send(() =>
       task().catch((error: unknown) => {
         if (!this.#stop.signal.aborted) throw error;
       }),
@@ -223,7 +223,7 @@ export class Feed implements Sink {
   }
 
   #dropJobs(): void {
-    for (const job of this.#jobs.values()) this.outbox.weigh(-weightOf(job));
+    for (const job of this.#jobs.values()) this.backpressure.weigh(-weightOf(job));
     this.#jobs.clear();
   }
 }

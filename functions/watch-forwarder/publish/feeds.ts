@@ -80,7 +80,7 @@ export class Feeds {
   /** Tells each feed how far all the subscriptions of its kind have read. */
   async clearTombstones(subscriptions: MergedSubscription[]): Promise<void> {
     const waiting = [...this.#feeds.values()].flatMap((feed) => {
-      const newest = feed.writer.awaited;
+      const newest = feed.writer.newestUnconsumed;
       return newest === undefined ? [] : [{ feed, newest }];
     });
     const floors = new Map<string, number>();

@@ -1,7 +1,7 @@
 // Where the changes of a watched kind go: a team's feed, or one of the authorizer's informers.
 import { Wakeup } from "../../../shared/loops/wakeup.js";
 import type { Clock } from "../../../shared/ports/clock.js";
-import type { Outbox } from "../publish/outbox.js";
+import type { Backpressure } from "../publish/backpressure.js";
 import type { Change } from "./change.js";
 
 /** Why the API server will not serve a watch. */
@@ -21,7 +21,7 @@ export interface ListPass {
 export interface Sink {
   /** A name, "*" for every namespace, or "" for a cluster-scoped kind. */
   readonly namespace: string;
-  readonly outbox?: Outbox;
+  readonly backpressure?: Backpressure;
   beginList(): ListPass;
   watched(change: Change): void;
   refusalChanged(): void;
@@ -66,9 +66,9 @@ const CHECK_AGAIN_MS = 250;
 export async function waitForRoom(sinks: () => Sink[], clock: Clock, signal: AbortSignal): Promise<void> {
   const wakeup = new Wakeup(clock);
   while (!signal.aborted) {
-    const outboxes = [...new Set(sinks().map(({ outbox }) => outbox))];
-    if (outboxes.length === 0 || outboxes.some((outbox) => !outbox?.isFull)) return;
-    for (const outbox of outboxes) outbox?.whenRoom(wakeup.wake);
+    const limits = [...new Set(sinks().map(({ backpressure }) => backpressure))];
+    if (limits.length === 0 || limits.some((backpressure) => !backpressure?.isFull)) return;
+    for (const backpressure of limits) backpressure?.whenRoom(wakeup.wake);
     await wakeup.sleep(CHECK_AGAIN_MS, signal);
   }
 }

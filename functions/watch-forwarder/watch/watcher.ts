@@ -27,6 +27,8 @@ const BUSY = { perSecond: 100, gatherMs: 80, fullBatch: 200 };
 const STALE_SCHEMA_MS = 6000;
 /** How long after its time-out a watch that has not ended counts as stalled. */
 const STALLED_AFTER_MS = 2000;
+/** An API server that was not heard from for this long may have been restored from an older etcd meanwhile. */
+const MAX_GAP_MS = 1000;
 const RELIST_EVERY_MS = 3_600_000;
 
 export interface WatchSettings {
@@ -48,6 +50,8 @@ export class Watcher {
   readonly #observer: WatchObserver;
   #cursor: string | undefined;
   #listedAt = -Infinity;
+  /** When the connection last broke, unless a watch has opened since. */
+  #brokeAt = Infinity;
   #refusedSince: number | undefined;
   #failingSince = Infinity;
   /** Set while the API server will not serve this watch. */
@@ -86,6 +90,7 @@ export class Watcher {
         } catch (error) {
           if (!this.#stop.signal.aborted) this.#observer.failed(error);
           if (hasCode(error, 410)) return this.#forgetCursor("the watch has fallen too far behind");
+          if (!(error instanceof ApiError)) this.#brokeAt = settings.clock.elapsed();
           this.#noteFailure(error);
           throw error;
         }
@@ -128,6 +133,7 @@ export class Watcher {
   async #listAndWatch(healthy: () => void): Promise<void> {
     const { kube, clock, timeoutSeconds } = this.settings;
     const { signal } = this.#stop;
+    if (clock.elapsed() - this.#brokeAt > MAX_GAP_MS) this.#cursor = undefined;
     if (this.#cursor !== undefined) {
       await this.#checkCursor(this.#cursor).catch((error: unknown) => {
         // An API server that was away may be back with another history, already longer than the one that was seen.
@@ -145,6 +151,7 @@ export class Watcher {
     const onOpen = (): void => {
       cancelHealthy = clock.after(HEALTHY_AFTER_MS / 2, healthy);
       this.#observer.opened();
+      this.#brokeAt = Infinity;
       this.#refusedSince = undefined;
       this.#failingSince = Infinity;
       this.#setRefusal(undefined);
@@ -171,7 +178,7 @@ export class Watcher {
           const sinks = this.#sinks.of(event.object.metadata.namespace);
           const change = sinks.length > 0 && changeOf(event.object, "watch", event.type === "DELETED");
           if (change) for (const sink of sinks) sink.watched(change);
-          behind ||= sinks.some(({ outbox }) => outbox?.isFull);
+          behind ||= sinks.some(({ backpressure }) => backpressure?.isFull);
         }
         if (behind) await waitForRoom(() => this.sinks, clock, signal);
         else if (rate.add(events.length, clock.elapsed()) > BUSY.perSecond && events.length < BUSY.fullBatch)

@@ -110,6 +110,10 @@ export class VirtualClock extends Clock {
     };
   }
 
+  get isFrozen(): boolean {
+    return this.#overdue !== undefined;
+  }
+
   /** Time goes on, and timers wait for `thaw`. */
   freeze(): void {
     this.#overdue ??= [];

@@ -9,7 +9,7 @@ import { isGranted } from "../../protocol/grants.js";
 import { finalizerOf } from "../../protocol/marks.js";
 import type { Scope } from "../../protocol/scope.js";
 import { distinctKinds, KindName } from "../../protocol/subscription.js";
-import { cachedObjects } from "../../records/events.js";
+import { cachedObjects } from "../../records/cache.js";
 import { holdsFinalizer } from "../../runtime/finalizer.js";
 import type { GrantedSubscription } from "../account.js";
 
@@ -33,7 +33,7 @@ function primariesOf(going: GrantedSubscription[]): KindRef[] {
 function serves({ recorded: grants, scope }: GrantedSubscription, kind: KindRef, namespace: string): boolean {
   if (grants.allows(kind, namespace)) return true;
   const conflict = grants
-    .excerpt(kind, "*")
+    .grantsFor(kind, "*")
     .some((one) => one.namespace === namespace && one.state === "conflict");
   return !conflict && !scope.selector && scope.namespaces?.includes(namespace) === true;
 }
@@ -46,7 +46,7 @@ function mayServe(
 ): boolean {
   if (namespace !== "" && scope.namespaces?.includes(namespace) === false) return false;
   if (namespace === "" || !scope.selector || grants.lists.length === 0) return true;
-  return grants.excerpt(kind, "*").some((one) => one.namespace === namespace || one.namespace === "*");
+  return grants.grantsFor(kind, "*").some((one) => one.namespace === namespace || one.namespace === "*");
 }
 
 /** As far as EVENTS knows. */
@@ -92,7 +92,7 @@ export async function releaseFinalizers(
     const asked = going.length === 1 && going[0] ? going[0].scope : scope;
     const places = !namespaced ? [""] : given ? await namespacesOf(kube, asked) : servedBy(going, kind);
     const partial = going.some(({ recorded: grants, scope: its }) => {
-      const states = grants.excerpt(kind, "*").map(({ state }) => state);
+      const states = grants.grantsFor(kind, "*").map(({ state }) => state);
       return !(namespaced && its.namespaces) && (states.length === 0 || !states.every(isGranted));
     });
     if (partial && !given) {
@@ -128,7 +128,7 @@ export async function releaseFinalizers(
 /** "" is all of them. */
 function servedBy(going: GrantedSubscription[], kind: KindRef): string[] {
   const names = going.flatMap(({ recorded: grants, scope }) => [
-    ...grants.excerpt(kind, "*").flatMap(({ namespace, state }) => (isGranted(state) ? [namespace] : [])),
+    ...grants.grantsFor(kind, "*").flatMap(({ namespace, state }) => (isGranted(state) ? [namespace] : [])),
     ...(scope.namespaces ?? []),
   ]);
   return names.includes("*") ? [""] : [...new Set(names)];

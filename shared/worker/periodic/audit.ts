@@ -7,9 +7,10 @@ import type { ChangeTrigger } from "../../protocol/keys.js";
 import { controllerOf, markOf } from "../../protocol/marks.js";
 import { asMemo, type Entry, onOwnClock } from "../../protocol/memo.js";
 import { subjects } from "../../protocol/subjects.js";
-import { cachedObjects } from "../../records/events.js";
+import { cachedObjects } from "../../records/cache.js";
 import { type LeaseRecord, readLease, recordOf } from "../../records/lease.js";
 import { enqueue } from "../../records/work.js";
+import { hashOwnStatus } from "../../runtime/status-share.js";
 import type { WorkerContext } from "../context.js";
 import type { PeriodicTask } from "./runner.js";
 
@@ -68,7 +69,18 @@ async function auditKey(
     if (written > listedAt || !grants.table.allows(source, source.namespace)) continue;
     const cached = await cache.get(source);
     const metadata = cached?.deleted === false ? cached.object.metadata : undefined;
+    // A change of the primary's status alone wakes no key, and after a restore its version proves nothing.
+    const { own, share } = (entry === primary && memo.status) || {};
+    if (
+      metadata &&
+      own &&
+      share &&
+      own !== hashOwnStatus(cached?.object.status, share) &&
+      !isAhead(entry, metadata.resourceVersion)
+    )
+      await enqueue(bus, self.subscription, "bulk", { key, trigger: { why: "resync" } });
     if (!isAhead(entry, metadata?.resourceVersion)) continue;
+    // The role only chooses how the check compares the object, so "child" does for one that was merely read.
     const mark = metadata && markOf(metadata, fn);
     const trigger: ChangeTrigger = { why: "change", source, role: entry === primary ? "primary" : "child" };
     if (mark && entry !== primary)

@@ -5,16 +5,16 @@ import { ApiError, hasCode, KindMissingError, messageOf } from "../../api/errors
 import { type KubeObject, objectId, refOf } from "../../api/objects.js";
 import { isChildOf, markOf, wasWrittenFor } from "../../protocol/marks.js";
 import { subjects } from "../../protocol/subjects.js";
-import { cachedObjects } from "../../records/events.js";
+import { cachedObjects } from "../../records/cache.js";
 import { readLease } from "../../records/lease.js";
 import { digestJson } from "../../util/hash.js";
 import type { WorkerContext } from "../context.js";
 import type { PeriodicTask } from "./runner.js";
 
 const EVERY_MS = 600_000;
-const Last = z.object({ at: z.number(), grants: z.string() });
+const Last = z.object({ at: z.number(), grants: z.string(), listed: z.number().optional() });
 
-/** It is due at a worker's start, when the grants change, and periodically. */
+/** It is due at a worker's start, when the grants change, after each list, and periodically. */
 export const collectOrphans: PeriodicTask = async (context, { isStarting, resyncMs, now }) => {
   const { fn, bus, self, log, drain } = context;
   if (fn.owns.length === 0 || !(await bus.last("LEASES", subjects.hasSoftChildren(self.subscription))))
@@ -22,6 +22,7 @@ export const collectOrphans: PeriodicTask = async (context, { isStarting, resync
   const record = await readLease(bus, subjects.orphans(self.subscription));
   const last = Last.safeParse(record.value).data;
   const grants = digestJson(context.grants.table.lists);
+  const listed = (await bus.last("LEASES", subjects.listed))?.seq;
 
   async function run(): Promise<z.infer<typeof Last>> {
     for (const kind of fn.owns) {
@@ -37,11 +38,14 @@ export const collectOrphans: PeriodicTask = async (context, { isStarting, resync
         }
       }
     }
-    return { at: now, grants };
+    return { at: now, grants, listed };
   }
   return {
     record,
-    dueAt: isStarting || last?.grants !== grants ? 0 : last.at + Math.min(EVERY_MS, resyncMs),
+    dueAt:
+      isStarting || last?.grants !== grants || last.listed !== listed
+        ? 0
+        : last.at + Math.min(EVERY_MS, resyncMs),
     run,
   };
 };

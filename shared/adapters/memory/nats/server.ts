@@ -2,7 +2,7 @@
 import type { PublishOptions, StreamsState } from "../../../ports/bus.js";
 import type { Clock } from "../../../ports/clock.js";
 import type { ConsumerSpec } from "../../../protocol/consumers.js";
-import { STREAM_NAMES, streamOf } from "../../../protocol/subjects.js";
+import { STREAM_NAMES, type StreamName, streamOf } from "../../../protocol/subjects.js";
 import { MemoryConsumer, MemoryStream } from "./stream.js";
 
 export class MemoryNats {
@@ -61,7 +61,9 @@ export class MemoryNats {
     else consumer.drop(seq);
   }
 
-  wipe(): void {
-    this.#streams.clear();
+  /** Deletes one stream, or all of them. */
+  wipe(name?: StreamName): void {
+    if (name) this.#streams.delete(name);
+    else this.#streams.clear();
   }
 }

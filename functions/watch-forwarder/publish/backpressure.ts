@@ -5,7 +5,7 @@ const IN_FLIGHT = 64;
 const FULL_BYTES = 4 << 20;
 const OVERFLOW_BYTES = 256 << 20;
 
-export class Outbox {
+export class Backpressure {
   readonly #limit = pLimit(IN_FLIGHT);
   readonly #waiters: (() => void)[] = [];
   #bytes = 0;

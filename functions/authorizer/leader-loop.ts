@@ -1,4 +1,4 @@
-// The loop of a team's leading forwarder. It puts each plan in force, for as long as its lease and NATS's store last.
+// The loop of a team's leading publisher. It puts each plan in force, for as long as its lease and NATS's store last.
 import type { Logger } from "pino";
 import { messageOf } from "../../shared/api/errors.js";
 import { Wakeup } from "../../shared/loops/wakeup.js";
@@ -8,11 +8,11 @@ import type { Connection } from "../../shared/records/connection.js";
 import type { Lease } from "../../shared/records/lease.js";
 import { scoped } from "../../shared/util/signals.js";
 import { TokenBucket } from "../../shared/util/token-bucket.js";
-import { Forwarder } from "../watch-forwarder/forwarder.js";
+import { Publisher } from "../watch-forwarder/publisher.js";
 import type { Watches } from "../watch-forwarder/watch/watches.js";
 import { GrantEnforcer } from "./grants.js";
 import { allowedBy } from "./plan/plan.js";
-import type { Planner } from "./subscriptions.js";
+import type { Planner } from "./planner.js";
 
 const ENFORCE_EVERY_MS = 1500;
 const REST_MS = 10;
@@ -22,7 +22,7 @@ const LISTS = new TokenBucket(10, 1000);
 /** The reason to abort a team's signal with when it has left the teams file. Its account is then emptied. */
 export const TEAM_REMOVED = new Error("the team is no longer in the teams file");
 
-interface EnforcerSettings {
+interface LeaderSettings {
   /** Names the forwarder's scope. Forwarders of one scope stand by for each other. */
   forwarderId: string;
   planner: Planner;
@@ -32,11 +32,11 @@ interface EnforcerSettings {
   log: Logger;
 }
 
-export class Enforcer {
+export class LeaderLoop {
   /** Outlives a leadership, so that a team cannot cause more lists by making the forwarder fail. */
   #listsFullAt = 0;
 
-  constructor(private readonly settings: EnforcerSettings) {}
+  constructor(private readonly settings: LeaderSettings) {}
 
   /** Runs until `leading` aborts. Throws if NATS fails it; the next leader then lists, and makes up for what was lost. */
   run({ bus, streams }: Connection, lease: Lease, leading: AbortSignal): Promise<void> {
@@ -46,7 +46,7 @@ export class Enforcer {
       const { signal } = attempt;
       const wakeup = new Wakeup(clock);
       const fail = (error: unknown): void => attempt.abort(error);
-      const forwarder = new Forwarder({
+      const publisher = new Publisher({
         bus,
         watches,
         history,
@@ -55,7 +55,7 @@ export class Enforcer {
         changed: wakeup.wake,
         fail,
       });
-      const { feeds } = forwarder;
+      const { feeds } = publisher;
       const grants = new GrantEnforcer(bus, forwarderId, feeds, log);
       // Feeds stop here, and not in the loop below, which a team can hold up by making its account slow.
       planner.onPlan = (plan) => {
@@ -67,16 +67,16 @@ export class Enforcer {
       log.info({ nats: bus.address }, "active");
 
       try {
-        await forwarder.start();
+        await publisher.start();
         for (let lastRead; !signal.aborted; await wakeup.sleep(ENFORCE_EVERY_MS, signal)) {
-          const state = await forwarder.checkStore(streams, signal);
+          const state = await publisher.checkStore(streams, signal);
           if (state && state.controlVersion !== lastRead) await grants.reload();
           lastRead = state?.controlVersion;
           // A list whose last publish has just failed looks done, and must not be recorded as synced.
           const plan = signal.aborted ? undefined : planner.current;
           if (plan && (await grants.enforce(plan)))
             this.#listsFullAt = LISTS.take(this.#listsFullAt, clock.elapsed());
-          if (plan) await forwarder.clearTombstones(plan.map(({ subscription }) => subscription));
+          if (plan) await publisher.clearTombstones(plan.map(({ subscription }) => subscription));
           await clock.sleep(REST_MS + LISTS.waitMs(this.#listsFullAt, clock.elapsed()), signal);
         }
         if (!leading.aborted) signal.throwIfAborted();

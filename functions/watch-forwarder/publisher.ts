@@ -1,9 +1,9 @@
-// The forwarder keeps a team's stream EVENTS equal to the cluster. It watches and publishes, and decides nothing: the
-// authorizer tells it which feeds to run. A feed is one kind, in one namespace or in all.
+// Keeps a team's stream EVENTS equal to the cluster. It watches and publishes, and decides nothing: the authorizer
+// tells it which feeds to run. A feed is one kind, in one namespace or in all. A change takes three steps:
 //
-//   watch/watcher.ts          lists and watches a kind, once for all teams, like client-go's reflector
-//   publish/feed.ts           queues the changes that one team is granted
-//   publish/event-writer.ts   writes them to EVENTS, by compare-and-set
+//   1. watch/watcher.ts          lists and watches a kind, once for all teams, like client-go's reflector
+//   2. publish/feed.ts           queues the changes that one team is granted
+//   3. publish/event-writer.ts   writes them to EVENTS, by compare-and-set
 import type { Logger } from "pino";
 import { messageOf } from "../../shared/api/errors.js";
 import { FailureLog } from "../../shared/loops/supervise.js";
@@ -15,20 +15,20 @@ import type { MergedSubscription } from "../../shared/protocol/subscription.js";
 import type { StreamKeeper } from "../../shared/records/connection.js";
 import type { FeedSettings } from "./publish/feed.js";
 import { Feeds } from "./publish/feeds.js";
-import { Outbox } from "./publish/outbox.js";
+import { Backpressure } from "./publish/backpressure.js";
 
 const CLEAR_EVERY_MS = 3000;
 const HISTORY_RETRY_MS = 15_000;
 
-interface ForwarderSettings extends Pick<FeedSettings, "bus" | "watches" | "assertLeader" | "changed"> {
+interface PublisherSettings extends Pick<FeedSettings, "bus" | "watches" | "assertLeader" | "changed"> {
   history: HistoryBounds;
   log: Logger;
-  /** Is told of a publish that failed. This forwarder must then be replaced by a new one, which lists. */
+  /** Is told of a publish that failed. This publisher must then be replaced by a new one, which lists. */
   fail: (error: unknown) => void;
 }
 
 /** Publishes to one team, for as long as this process leads. */
-export class Forwarder {
+export class Publisher {
   readonly feeds: Feeds;
   readonly #historyFailures: FailureLog;
   #identity: string | undefined;
@@ -36,11 +36,11 @@ export class Forwarder {
   #boundedAt = 0;
   #clearedAt: number;
 
-  constructor(private readonly settings: ForwarderSettings) {
+  constructor(private readonly settings: PublisherSettings) {
     const { clock } = settings.bus;
     this.feeds = new Feeds({
       ...settings,
-      outbox: new Outbox(settings.fail),
+      backpressure: new Backpressure(settings.fail),
       listed: () => (this.#hasListed = true),
     });
     this.#historyFailures = new FailureLog({ clock, log: settings.log });
