@@ -1,7 +1,7 @@
 // From a change of an object to the keys that it concerns: the rules of `for`, `owns` and `map`. No I/O.
 import { z } from "zod";
 import type { SluiceFunction } from "../api/function.js";
-import { type KubeObject, refOf, sameKind } from "../api/objects.js";
+import { type KindRef, type KubeObject, refOf, sameKind } from "../api/objects.js";
 import { compileSelector } from "../api/selector.js";
 import type { Relations } from "../protocol/envelope.js";
 import type { ChangeTrigger, Key, Wake } from "../protocol/keys.js";
@@ -95,7 +95,11 @@ function withRelations(object: KubeObject, { labels, annotations, ownerReference
   return { ...object, metadata: { ...object.metadata, labels, ownerReferences, annotations: merged } };
 }
 
+export function isMapped(fn: SluiceFunction, kind: KindRef): boolean {
+  return fn.watches.some((watch) => watch.map && sameKind(watch.kind, kind));
+}
+
 /** Whether changes of this kind wake the keys that read the object. */
-export function wakesReaders(fn: SluiceFunction, kind: { apiVersion: string; kind: string }): boolean {
+export function wakesReaders(fn: SluiceFunction, kind: KindRef): boolean {
   return fn.watches.some((watch) => !watch.map && sameKind(watch.kind, kind));
 }

@@ -20,9 +20,12 @@ import type { KubeApi } from "../ports/kube.js";
 import { fingerprints } from "../protocol/fingerprint.js";
 import type { Entry } from "../protocol/memo.js";
 import { declaredKinds } from "../protocol/subscription.js";
+import { isMapped } from "./router.js";
 
 /** How long a write is remembered while the cache has nothing of the object, as may be so for ever. */
 const UNCACHED_WRITE_MS = 15 * 60_000;
+
+const MAX_KEPT_OF_LIST = 100;
 
 /** What this run knows of one object. It becomes an entry of the memo. */
 interface Tracked extends Pick<Entry, "ref" | "applied" | "fields" | "written" | "child"> {
@@ -50,7 +53,7 @@ export class RunView {
   readonly #listed = new Map<string, KubeObject>();
 
   constructor(
-    fn: SluiceFunction,
+    private readonly fn: SluiceFunction,
     private readonly primary: ObjectRef,
     private readonly ports: { api: KubeApi; cache: Cache; clock: Pick<Clock, "now"> },
     before: Entry[],
@@ -154,6 +157,8 @@ export class RunView {
   /** Notes a list's result. It also says that no other object in its scope exists. */
   noteList(scope: ListScope, objects: KubeObject[], owner: string | undefined): void {
     const ids = new Set<string>();
+    // In the memo, the audit can tell if their next change went unseen.
+    const isKept = isMapped(this.fn, scope.kind) && objects.length <= MAX_KEPT_OF_LIST;
     for (const object of objects) {
       const ref = refOf(object);
       const id = objectId(ref);
@@ -161,7 +166,8 @@ export class RunView {
       const isChild =
         this.isDeclared(ref) && object.metadata.ownerReferences?.some(({ uid }) => uid === owner);
       const isListedAgain = isSameVersion(this.#listed.get(id), object);
-      if (isChild || this.#before.has(id) || (this.hasRead(ref) && !isListedAgain)) this.note(ref, object);
+      if (isChild || isKept || this.#before.has(id) || (this.hasRead(ref) && !isListedAgain))
+        this.note(ref, object);
       else if (!isListedAgain && this.#wasMissed(object)) this.note(ref, object);
       else if (this.isDeclared(ref)) this.#listed.set(id, object);
     }

@@ -123,6 +123,11 @@ export class Checker {
   etcdRestored(): void {
     this.restores++;
     this.writes.etcdRestored(this.world.objects);
+    this.forgetVersions();
+  }
+
+  /** Guarantee 4 ends where etcd goes back, or the memos are lost and EVENTS is not. */
+  forgetVersions(): void {
     for (const { writing, written } of this.#keys.values())
       for (const versions of [writing, written]) versions.clear();
   }

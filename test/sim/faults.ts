@@ -103,7 +103,12 @@ export const FAULTS: Record<string, Fault> = {
   "lose the answers to API requests": onLink(5, "kube", "lose answer"),
   "restart NATS": restartNats(),
   "wipe NATS": restartNats(({ nats }) => nats.wipe()),
-  "lose one stream": restartNats(({ nats, random }) => nats.wipe(random.pick(STREAM_NAMES))),
+  "lose one stream": restartNats(({ nats, random, trace, checker }) => {
+    const name = random.pick(STREAM_NAMES);
+    trace.add("fault", `${name} is lost`, ALL);
+    nats.wipe(name);
+    if (name === "LEASES") checker.forgetVersions();
+  }),
   "restart the API server": { weight: 1, target: () => "etcd", strike: (world) => stopApiServer(world) },
   "expire the watches with a 410": {
     weight: 2,

@@ -42,6 +42,50 @@ export const MUTANTS: Record<string, { file: string; from: string; to: string }>
     from: "...before.filter(isOthers), ",
     to: "",
   },
+  "compares-clocks": {
+    file: "shared/worker/check",
+    from: "const delayMs = wasLimited ? 0 : rateLimitDelay(memo, now);",
+    to: "const delayMs = Math.max(0, (stored?.paced ?? 0) - now - 10_000);",
+  },
+
+  // The simulation found these.
+  "forgets-children": {
+    file: "shared/worker/periodic/audit",
+    from: "await findForgottenChildren(context);",
+    to: "",
+  },
+  "trusts-former-owner": {
+    file: "shared/runtime/children",
+    from: "session.applied.has(objectId(ref)) ?",
+    to: "session.applied.has(objectId(ref)) || session.view.known(ref).child.owner !== uid ?",
+  },
+  "misses-restored-status": {
+    file: "shared/worker/periodic/audit",
+    from: "return isUndone ?",
+    to: "return false ?",
+  },
+  "misses-unseen-state": {
+    file: "shared/worker/periodic/audit",
+    from: "if (!mayBeMissed &&",
+    to: "if (true &&",
+  },
+  "misses-unseen-deletion": {
+    file: "shared/worker/periodic/orphans",
+    from: "last.listed !== listed",
+    to: "false",
+  },
+  "resumes-across-restore": {
+    file: "functions/watch-forwarder/watch/watcher",
+    from: "> MAX_GAP_MS",
+    to: "> Infinity",
+  },
+  "replaces-restored-password": {
+    file: "shared/runtime/adoption",
+    from: "session.missed.has(objectId(ref))",
+    to: "false",
+  },
+  "keeps-lost-readers": { file: "shared/runtime/context", from: "isResync ||", to: "" },
+
   "ignores-leases": {
     file: "shared/records/lease",
     from: "const heldFor = taken ?",

@@ -3,12 +3,15 @@ import { cpSync, renameSync, rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { now } from "./history.js";
 import type { Random } from "../workload/random.js";
-import type { Member, Stage } from "./stage.js";
+import type { Users } from "../workload/users.js";
+import type { Member, Stage as Servers } from "./stage.js";
+
+type Stage = Servers & { users: Users };
 
 interface Kind {
   /** Its share of a long soak. The slow ones come less often. */
   weight: number;
-  target(stage: Stage, random: Random): Member | Stage["nats"] | Stage["plane"];
+  target(stage: Stage, random: Random): Member | Stage["nats"] | Stage["plane"] | Users;
   strike(target: any, stage: Stage, random: Random): Promise<unknown>;
 }
 
@@ -92,6 +95,11 @@ export const FAULTS = {
         .stop()
         .then(cluster.wipe)
         .then(() => cluster.start()),
+  },
+  "restore from backup": {
+    weight: 2,
+    target: ({ users }) => users,
+    strike: (users: Users, _, random) => users.restoreFromBackup(random.pick(users.cold)).catch(() => {}),
   },
   "restart the API server": {
     weight: 1,

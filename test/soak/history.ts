@@ -37,7 +37,7 @@ const KEYS = { key: base64("/registry/"), range_end: base64("/registry0") };
 
 /** The soak's own objects among etcd's records. */
 function objectOf(record?: { key: string; value?: string }): any {
-  const ours = record?.value && /\/(widgets|configmaps)\/(home|away)\//.test(atob(record.key));
+  const ours = record?.value && /\/(widgets|configmaps|secrets)\/(home|lent|away)\//.test(atob(record.key));
   if (!ours) return undefined;
   const object = JSON.parse(Buffer.from(record.value!, "base64").toString());
   delete object.metadata.managedFields;
@@ -47,7 +47,7 @@ function objectOf(record?: { key: string; value?: string }): any {
 export class History {
   readonly faults: Fault[] = [];
   readonly steps: Step[] = [];
-  /** The uids of the children that the churn itself set out to delete. */
+  /** The uids of the children that the upgrade test's churn set out to delete. */
   readonly deletedByChurn = new Set<string>();
   readonly runsFile: string;
   #revision = 1;

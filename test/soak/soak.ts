@@ -1,30 +1,33 @@
-// Rounds of faults under churn. After each, the churn stops, the cluster must converge, and the history is checked.
+// Rounds of faults on real servers, under the simulation's workload. After each round the users stop, the cluster must
+// converge, and the history is checked.
 import { setTimeout as sleep } from "node:timers/promises";
+import { systemClock } from "../../shared/adapters/clock.js";
+import { connectKube } from "../../shared/adapters/kube/client.js";
 import { scoped } from "../../shared/util/signals.js";
-import type { Client } from "../support/client.js";
-import { Widget } from "../support/kinds.js";
-import { eventually } from "../support/wait.js";
-import { divergences, overlaps, skippedFinalizers, wrongDeletes } from "./checker.js";
-import { Churn, ConfigMap } from "./churn.js";
-import { deal, type FaultKind } from "./faults.js";
+import { divergences, type Violation } from "../workload/converged.js";
+import { ConfigMap, NAMESPACES, Secret, stampOf, Widget } from "../workload/objects.js";
 import { seeded } from "../workload/random.js";
+import { collectGarbage, keepDoing, listAll, setRivalCondition } from "../workload/rivals.js";
+import { type Surroundings, Users } from "../workload/users.js";
+import { WriteChecker } from "../workload/writes.js";
+import { deal, type FaultKind } from "./faults.js";
+import { overlaps } from "./overlaps.js";
 import type { Stage } from "./stage.js";
 
 /** Far less than any resync or periodic list, so none of those can be what repairs the cluster. */
-export const CONVERGE_MS = 75_000;
+const CONVERGE_MS = 90_000;
+
+const describe = ({ guarantee, key, text }: Violation) => `guarantee ${guarantee}, ${key}: ${text}`;
 
 /** Resolves to what is still wrong when the time is up. */
-export async function converge(admin: Client, churn: Churn, patienceMs = CONVERGE_MS): Promise<string[]> {
-  return eventually(async () => {
-    // Children first: an owner that the later list lacks is then really gone.
-    const configMaps = [...(await admin.list(ConfigMap, "home")), ...(await admin.list(ConfigMap, "away"))];
-    const widgets = await admin.list(Widget, "home");
-    await churn.collect(widgets, configMaps);
-    const found = divergences(widgets, configMaps);
-    if (found.length === 0) return found;
-    await sleep(250);
-    throw Object.assign(new Error("not converged"), { found });
-  }, patienceMs).catch((error) => error.found ?? Promise.reject(error));
+async function converge(around: Surroundings): Promise<string[]> {
+  for (const deadline = performance.now() + CONVERGE_MS; ; await sleep(250)) {
+    const lists = await Promise.all([Widget, ConfigMap, Secret].map((kind) => listAll(around, kind))).catch(
+      () => undefined,
+    );
+    const found = lists ? divergences(lists.flat(), "1").map(describe) : ["the API server does not answer"];
+    if (found.length === 0 || performance.now() > deadline) return found;
+  }
 }
 
 /** Stops at the first round with a violation. */
@@ -35,51 +38,76 @@ export async function soak(
   say = (line: string): unknown => line,
 ) {
   const { history, plane, workers, forwarders } = stage;
-  const churn = new Churn(plane.admin, history, seeded(`${seed} churn`));
-  let dealt = 0;
+  const [api, writes] = [await connectKube({ kubeconfig: plane.kubeconfig }), new WriteChecker()];
+  const around = { api, clock: systemClock, random: seeded(`${seed} users`), writes };
+  const users = new Users(around, { widgets: 30, everyMs: 200 });
+  const ended = new AbortController();
+  const collecting = keepDoing(collectGarbage, 500, around, ended.signal);
+  let [dealt, checked] = [0, 0];
   let violations: string[];
+
+  function checkWrites(): string[] {
+    const steps = history.steps.slice(checked, (checked = history.steps.length));
+    return steps
+      .flatMap(
+        (step) =>
+          ("restored" in step ? writes.etcdRestored(step.restored) : writes.check(step.before, step.after)) ??
+          [],
+      )
+      .map(describe);
+  }
+
   try {
-    await churn.populate();
-    violations = await converge(plane.admin, churn);
+    for (const name of NAMESPACES)
+      await plane.admin.create({ apiVersion: "v1", kind: "Namespace", metadata: { name } });
+    await users.populate();
+    violations = await converge(around);
     for (const [index, round] of rounds.entries()) {
       if (violations.length > 0) break;
-      await scoped([], async (churning) => {
-        const faults = deal(round, stage, () => seeded(`${seed} fault ${dealt++}`));
-        await Promise.all([churn.run(churning.signal), faults.finally(() => churning.abort())]);
+      await scoped([], async (busy) => {
+        const faults = deal(round, { ...stage, users }, () => seeded(`${seed} fault ${dealt++}`)).finally(
+          () => busy.abort(),
+        );
+        await Promise.all([
+          faults,
+          users.run(busy.signal),
+          keepDoing(setRivalCondition, 500, around, busy.signal),
+        ]);
       });
       const healed = performance.now();
-      const finished = history.runs.filter(({ end }) => end !== undefined);
-      const hasFailed = overlaps(finished, history.faults).violations.length > 0;
-      const diverged = await converge(plane.admin, churn, hasFailed ? 0 : CONVERGE_MS);
+      const diverged = await converge(around);
       const seconds = ((performance.now() - healed) / 1000).toFixed(1);
       await history.catchUp();
-      const { runs, steps, faults, deletedByChurn } = history;
+      const { runs, faults } = history;
       violations = [
         ...[...workers, ...forwarders].flatMap(({ name, process }) =>
           process.running ? [] : [`${name} ended by itself`],
         ),
         ...diverged,
-        ...skippedFinalizers(steps, runs),
-        ...wrongDeletes(steps, deletedByChurn),
+        ...checkWrites(),
+        ...runs.filter(({ guarded }) => !guarded).map(({ key }) => `${key} was run without its finalizer`),
         ...overlaps(runs, faults).violations,
       ];
       say(`round ${index + 1} of ${rounds.length}, checked ${seconds} s after: ${round.join(", ")}`);
     }
   } finally {
+    ended.abort();
+    await api.close();
+    await collecting;
     history.save();
     for (const member of [...workers, ...forwarders]) member.saveLog();
   }
 
-  const { runs, steps, faults, deletedByChurn } = history;
+  const { runs, steps, faults } = history;
   const deleted = steps.flatMap((step) => ("restored" in step || step.after ? [] : [step.before]));
   const counts = {
-    "changes by users": churn.changes,
+    "changes by users": users.changes,
     runs: runs.length,
     "runs that lost their lease": runs.filter(({ lostLease }) => lostLease).length,
     "overlaps after a lost lease": overlaps(runs, faults).excused,
     "objects finalized": deleted.filter(({ metadata }) => metadata.annotations?.finalized).length,
     "children deleted by Sluice": deleted.filter(
-      ({ kind, metadata }) => kind === "ConfigMap" && !deletedByChurn.has(metadata.uid),
+      (object) => stampOf(object) && !writes.deletedByOthers.has(object.metadata.uid),
     ).length,
   };
   return { violations, counts };

@@ -14,7 +14,7 @@ export type Stage = Awaited<ReturnType<typeof startStage>>;
 export type Member = Stage["workers"][number];
 
 /** The history and the processes' logs go to `dir`. */
-export async function startStage(dir: string, workerEnv: Record<string, string> = {}) {
+export async function startStage(dir: string) {
   const [plane, nats] = await Promise.all([
     privateControlPlane({ apiServerArgs: API_SERVER_ARGS }),
     natsCluster(),
@@ -47,9 +47,9 @@ export async function startStage(dir: string, workerEnv: Record<string, string> 
     return self;
   }
 
-  const run = ["run", join(ROOT, "test/soak/function.mjs")];
+  const run = ["run", join(ROOT, "test/soak/function.ts")];
   const workers = await Promise.all(
-    [0, 1, 2].map((n) => member(`worker${n}`, run, { SOAK_RUNS: history.runsFile, ...workerEnv })),
+    [0, 1, 2].map((n) => member(`worker${n}`, run, { SOAK_RUNS: history.runsFile })),
   );
   const forwarders = await Promise.all(
     [0, 1].map((n) => member(`forwarder${n}`, ["forward", "--watch-timeout=3s"])),

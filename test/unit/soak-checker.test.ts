@@ -1,6 +1,7 @@
-// Each of the soak's checks must be able to fail.
+// Each check of the soak and the upgrade test must be able to fail.
 import { expect, it } from "vitest";
-import { divergences, overlaps, skippedFinalizers, wrongDeletes } from "../soak/checker.js";
+import { overlaps } from "../soak/overlaps.js";
+import { divergences, skippedFinalizers, wrongDeletes } from "../upgrade/checker.js";
 
 const widget = (serial, parts, metadata = {}) => ({
   kind: "Widget",

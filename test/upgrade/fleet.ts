@@ -6,7 +6,7 @@ import { node, type Process, ROOT } from "../support/process.js";
 export type Version = "release" | "checkout";
 export type Replica = "forwarder-0" | "forwarder-1" | "worker-0" | "worker-1";
 
-const FUNCTIONS = ["test/soak/function.mjs", "test/upgrade/follower.mjs"].map((file) => join(ROOT, file));
+const FUNCTIONS = ["test/upgrade/function.mjs", "test/upgrade/follower.mjs"].map((file) => join(ROOT, file));
 
 interface Member {
   replica: Replica;

@@ -1,6 +1,6 @@
 // Changes that reach a key only through READERS or TIMERS, and the check that each one did.
 import { systemClock } from "../../shared/adapters/clock.js";
-import { ConfigMap } from "../soak/churn.js";
+import { ConfigMap } from "./churn.js";
 import type { Random } from "../workload/random.js";
 import type { Client } from "../support/client.js";
 import { Gadget } from "../support/kinds.js";

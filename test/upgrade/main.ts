@@ -31,7 +31,7 @@ function workOf(fleet: Fleet, version: Version): string {
     `${runs.length} runs`,
     `${count(({ why }) => why === "timer")} by a timer`,
     `${count(({ why }) => why.startsWith("ConfigMap sources/"))} by a watched object`,
-    `${count(({ why }) => /^(revision|resync)/.test(why))} by a sweep`,
+    `${count(({ why }) => /^(revision|resync)/.test(why))} by a resync`,
     `${count(({ msg }) => msg === "finalized")} finalized`,
     `${count(({ msg }) => msg.startsWith("failed"))} failed`,
   ].join(", ");

@@ -1,6 +1,6 @@
 // Two versions that each undo the other's writes can look converged at any moment. What shows is that they never rest.
 import { setTimeout as sleep } from "node:timers/promises";
-import { ConfigMap } from "../soak/churn.js";
+import { ConfigMap } from "./churn.js";
 import type { Client } from "../support/client.js";
 import { Gadget, Widget } from "../support/kinds.js";
 import type { Fleet } from "./fleet.js";

@@ -1,12 +1,12 @@
-// Replaces one process at a time under churn. After each, the churn stops, and the soak's checks and a few more must hold.
+// Replaces one process at a time under churn. After each, the churn stops, and the checks must hold.
 import { setTimeout as sleep } from "node:timers/promises";
 import { scoped } from "../../shared/util/signals.js";
-import { overlaps, skippedFinalizers, wrongDeletes } from "../soak/checker.js";
-import { Churn } from "../soak/churn.js";
 import type { History } from "../soak/history.js";
 import { seeded } from "../workload/random.js";
-import { converge, CONVERGE_MS } from "../soak/soak.js";
+import { overlaps } from "../soak/overlaps.js";
 import type { Client } from "../support/client.js";
+import { converge, CONVERGE_MS, skippedFinalizers, wrongDeletes } from "./checker.js";
+import { Churn } from "./churn.js";
 import type { Fleet, Replica, Version } from "./fleet.js";
 import { Followers } from "./followers.js";
 import { restlessness } from "./rest.js";

@@ -1,15 +1,18 @@
-// After each list by a forwarder, compares the memos with EVENTS. That finds two things for which no event comes:
+// After each list by a forwarder, compares the memos with EVENTS. That finds what no event reports:
 // - writes that an etcd restore undid before any forwarder had seen them, so that only the memos know better;
+// - states that a run read from the API server, and that were replaced before any forwarder had seen them;
 // - marked children that their key has forgotten, because a lost grant took its memo.
 import { z } from "zod";
+import type { SluiceFunction } from "../../api/function.js";
 import { isOlder, type KubeObject, objectId, refOf, sameKind } from "../../api/objects.js";
-import type { ChangeTrigger } from "../../protocol/keys.js";
+import type { Trigger } from "../../protocol/keys.js";
 import { controllerOf, markOf } from "../../protocol/marks.js";
-import { asMemo, type Entry, onOwnClock } from "../../protocol/memo.js";
+import { asMemo, type Entry, type Memo, onOwnClock } from "../../protocol/memo.js";
 import { subjects } from "../../protocol/subjects.js";
 import { cachedObjects } from "../../records/cache.js";
 import { type LeaseRecord, readLease, recordOf } from "../../records/lease.js";
 import { enqueue } from "../../records/work.js";
+import { type ChangeWake, isMapped } from "../../runtime/router.js";
 import { hashOwnStatus } from "../../runtime/status-share.js";
 import type { WorkerContext } from "../context.js";
 import type { PeriodicTask } from "./runner.js";
@@ -65,53 +68,61 @@ async function auditKey(
   if (!primary || memo?.subscription !== self.subscription) return;
   const key = { namespace: primary.ref.namespace, name: primary.ref.name };
   for (const entry of memo.objects) {
-    const { ref: source, written = 0 } = entry;
-    if (written > listedAt || !grants.table.allows(source, source.namespace)) continue;
-    const cached = await cache.get(source);
-    const metadata = cached?.deleted === false ? cached.object.metadata : undefined;
-    // A change of the primary's status alone wakes no key, and after a restore its version proves nothing.
-    const { own, share } = (entry === primary && memo.status) || {};
-    if (
-      metadata &&
-      own &&
-      share &&
-      own !== hashOwnStatus(cached?.object.status, share) &&
-      !isAhead(entry, metadata.resourceVersion)
-    )
-      await enqueue(bus, self.subscription, "bulk", { key, trigger: { why: "resync" } });
-    if (!isAhead(entry, metadata?.resourceVersion)) continue;
-    // The role only chooses how the check compares the object, so "child" does for one that was merely read.
-    const mark = metadata && markOf(metadata, fn);
-    const trigger: ChangeTrigger = { why: "change", source, role: entry === primary ? "primary" : "child" };
-    if (mark && entry !== primary)
-      Object.assign(trigger, { role: mark.soft ? "soft" : "marked", owner: mark.owner.uid });
-    await enqueue(bus, self.subscription, "bulk", { key, trigger });
+    const { ref, written = 0 } = entry;
+    if (written > listedAt || !grants.table.allows(ref, ref.namespace)) continue;
+    const cached = await cache.get(ref);
+    const object = cached?.deleted === false ? cached.object : undefined;
+    const trigger = entry === primary ? auditPrimary(memo, entry, object) : auditOther(fn, entry, object);
+    if (trigger) await enqueue(bus, self.subscription, "bulk", { key, trigger });
   }
+}
+
+function auditPrimary({ status }: Memo, entry: Entry, cached: KubeObject | undefined): Trigger | undefined {
+  if (isAhead(entry, cached)) return { why: "change", source: entry.ref, role: "primary" };
+  // A change of the status alone wakes no key, and after a restore its version proves nothing.
+  const isUndone =
+    cached && status?.own && status.share && status.own !== hashOwnStatus(cached.status, status.share);
+  return isUndone ? { why: "resync" } : undefined;
+}
+
+function auditOther(fn: SluiceFunction, entry: Entry, cached: KubeObject | undefined): Trigger | undefined {
+  const { ref: source, version, fields } = entry;
+  // The state that the run saw may have mapped to the key, and have come and gone while no forwarder was watching.
+  const mayBeMissed =
+    isMapped(fn, source) && fields === undefined && version !== cached?.metadata.resourceVersion;
+  if (!mayBeMissed && !isAhead(entry, cached)) return undefined;
+  // The role only chooses how the check compares the object, so "child" does for an object that was merely read.
+  return (cached && markedChange(cached, fn)?.trigger) ?? { why: "change", source, role: "child" };
+}
+
+/** The work for a child that has the function's mark. */
+function markedChange(child: KubeObject, fn: SluiceFunction): ChangeWake | undefined {
+  const mark = markOf(child.metadata, fn);
+  if (!mark || !(mark.soft || controllerOf(child.metadata))) return undefined;
+  const { namespace, name, uid: owner } = mark.owner;
+  return {
+    key: { namespace, name },
+    trigger: { why: "change", source: refOf(child), role: mark.soft ? "soft" : "marked", owner },
+  };
 }
 
 async function findForgottenChildren({ fn, bus, self, grants, drain }: WorkerContext): Promise<void> {
   if (!fn.prune && !(await bus.last("LEASES", subjects.hasSoftChildren(self.subscription)))) return;
   async function remind(child: KubeObject): Promise<void> {
-    const mark = markOf(child.metadata, fn);
-    if (
-      !mark ||
-      !(mark.soft || controllerOf(child.metadata)) ||
-      !grants.table.allows(fn.for, mark.owner.namespace)
-    )
-      return;
-    const { namespace, name, uid: owner } = mark.owner;
-    const source = refOf(child);
-    const memo = asMemo((await readLease(bus, subjects.key(fn.name, mark.owner))).value);
-    if (memo?.objects.some((entry) => entry.child && objectId(entry.ref) === objectId(source))) return;
-    const trigger: ChangeTrigger = { why: "change", source, role: mark.soft ? "soft" : "marked", owner };
-    await enqueue(bus, self.subscription, "bulk", { key: { namespace, name }, trigger });
+    const wake = markedChange(child, fn);
+    if (!wake || !grants.table.allows(fn.for, wake.key.namespace)) return;
+    const memo = asMemo((await readLease(bus, subjects.key(fn.name, wake.key))).value);
+    const isKnown = memo?.objects.some(
+      (entry) => entry.child && objectId(entry.ref) === objectId(wake.trigger.source),
+    );
+    if (!isKnown) await enqueue(bus, self.subscription, "bulk", wake);
   }
   for (const kind of fn.owns)
     for await (const children of cachedObjects(bus, kind, drain)) await Promise.all(children.map(remind));
 }
 
 /** Whether the key knows of a later state than the cached one: a newer version, a creation, or a deletion. */
-function isAhead({ version, seen }: Entry, cached: string | undefined): boolean {
+function isAhead({ version, seen }: Entry, cached: KubeObject | undefined): boolean {
   if (version === undefined) return seen === true && cached !== undefined;
-  return cached === undefined || isOlder(cached, version);
+  return cached === undefined || isOlder(cached.metadata.resourceVersion, version);
 }

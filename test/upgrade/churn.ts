@@ -3,7 +3,7 @@
 import { systemClock } from "../../shared/adapters/clock.js";
 import type { Client } from "../support/client.js";
 import { Widget } from "../support/kinds.js";
-import type { History } from "./history.js";
+import type { History } from "../soak/history.js";
 import type { Random } from "../workload/random.js";
 
 export const ConfigMap = { apiVersion: "v1", kind: "ConfigMap" };

@@ -1,14 +1,13 @@
-// The verdict. Each check is a pure function that gives one line for each violation.
+// The checks of the upgrade test's workload. Each gives one line for each violation.
+import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
-import type { Fault, Run, Step } from "./history.js";
+import type { Run, Step } from "../soak/history.js";
+import type { Client } from "../support/client.js";
+import { Widget } from "../support/kinds.js";
+import { eventually } from "../support/wait.js";
+import { type Churn, ConfigMap } from "./churn.js";
 
 const FINALIZER = "kube-sluice.dev/soak";
-const LEASE_MS = 5000;
-const RENEW_MS = 1000;
-/** After NATS nodes are back, they may take this long to elect leaders. */
-const ELECTION_MS = 10_000;
-/** A client gives up a silent connection after this long. */
-const DEAD_LINK_MS = 8000;
 
 const holdsFinalizer = (object: any) => object?.metadata.finalizers?.includes(FINALIZER) ?? false;
 const isSoft = (part: string) => part.startsWith("soft");
@@ -88,35 +87,19 @@ export function wrongDeletes(steps: Step[], deletedByChurn: Set<string>): string
   return found;
 }
 
-/** Whether `fault` cost `first` its lease by the time that `second` began. */
-function excuses(fault: Fault, first: Run, second: Run): boolean {
-  if (fault.begin > second.begin) return false;
-  // The record itself is gone, and a short run ends before it finds that out.
-  if (fault.kind === "wipe NATS" && first.begin < fault.end) return true;
-  // A run that was killed as it thawed has said nothing, so it must be old enough for its lease to have run out.
-  if (!(first.lostLease ?? second.begin - first.begin > LEASE_MS - RENEW_MS)) return false;
-  const own = fault.pid === first.pid;
-  if (fault.kind === "freeze a worker") return own && first.begin < fault.end + LEASE_MS;
-  if (fault.kind === "black-hole NATS") return own && first.begin < fault.end + DEAD_LINK_MS;
-  return /^(restart NATS|kill a NATS node)$/.test(fault.kind) && first.begin < fault.end + ELECTION_MS;
-}
+/** Far less than any resync or periodic list, so none of those can be what repairs the cluster. */
+export const CONVERGE_MS = 75_000;
 
-export function overlaps(runs: Run[], faults: Fault[]): { excused: number; violations: string[] } {
-  const kills = faults.filter(({ kind }) => kind === "kill a worker");
-  const endOf = ({ end, pid, begin }: Run) =>
-    end ?? kills.find((kill) => kill.pid === pid && kill.end > begin)?.begin ?? Infinity;
-  const result = { excused: 0, violations: [] as string[] };
-  const open = new Map<string, Run[]>();
-  for (const second of runs.toSorted((a, b) => a.begin - b.begin)) {
-    const going = (open.get(second.key) ?? []).filter((run) => endOf(run) > second.begin);
-    open.set(second.key, [...going, second]);
-    for (const first of going) {
-      if (faults.some((fault) => excuses(fault, first, second))) result.excused++;
-      else
-        result.violations.push(
-          `${second.key} ran twice at once: in ${first.pid} from ${first.begin}, and in ${second.pid} from ${second.begin}`,
-        );
-    }
-  }
-  return result;
+/** Resolves to what is still wrong when the time is up. */
+export async function converge(admin: Client, churn: Churn, patienceMs = CONVERGE_MS): Promise<string[]> {
+  return eventually(async () => {
+    // Children first: an owner that the later list lacks is then really gone.
+    const configMaps = [...(await admin.list(ConfigMap, "home")), ...(await admin.list(ConfigMap, "away"))];
+    const widgets = await admin.list(Widget, "home");
+    await churn.collect(widgets, configMaps);
+    const found = divergences(widgets, configMaps);
+    if (found.length === 0) return found;
+    await sleep(250);
+    throw Object.assign(new Error("not converged"), { found });
+  }, patienceMs).catch((error) => error.found ?? Promise.reject(error));
 }

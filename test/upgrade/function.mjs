@@ -1,26 +1,15 @@
-// The function under test. It writes down when each of its runs begins and ends.
-import { randomUUID } from "node:crypto";
-import { appendFileSync } from "node:fs";
-import process from "node:process";
+// The function under test. It keeps to what the release does right, which the simulation's workload does not.
 import { setTimeout as sleep } from "node:timers/promises";
 import { defineFunction } from "kube-sluice";
-
-/** All processes of a machine share this clock. */
-const now = () => Number(process.hrtime.bigint()) / 1e6;
-const note = (entry) => appendFileSync(process.env.SOAK_RUNS, `${JSON.stringify(entry)}\n`);
+import { noteRun } from "../soak/runs.mjs";
 
 const recorded = (handler, body) => async (widget, ctx) => {
-  const id = randomUUID();
-  const { name, finalizers = [] } = widget.metadata;
-  note({ id, handler, key: name, pid: process.pid, guarded: finalizers.length > 0, begin: now() });
+  const end = noteRun(handler, widget, ctx);
   try {
     await sleep(widget.spec.busyMs, undefined, { signal: ctx.signal });
     return await body(widget, ctx);
   } finally {
-    const end = now();
-    // A process that has just thawed learns of its lost lease from a timer.
-    await sleep(2);
-    note({ id, end, lostLease: /lease was lost/.test(ctx.signal.reason?.message) });
+    await end();
   }
 };
 
