@@ -55,6 +55,7 @@ export async function reconcileOrFinalize(
     if (primary?.metadata.uid !== uid) return "ignored";
   }
   progress.primary = primary;
+  progress.events = new EventRecorder(session, primary, progress.eventLog, progress.countsRepeats);
 
   if (fn.finalize && primary.metadata.deletionTimestamp && holdsFinalizer(primary, fn.name)) {
     await callAndWriteStatus(session, progress, fn.finalize, leniently(fn, primary));
@@ -63,7 +64,6 @@ export async function reconcileOrFinalize(
   }
   if (!isWanted(primary)) return "ignored";
 
-  progress.events = new EventRecorder(session, primary, progress.eventLog, progress.countsRepeats);
   await callAndWriteStatus(session, progress, fn.reconcile, validated(fn.for, primary));
   if (fn.prune) await prune(session, uid);
   // The soft children of an earlier primary with this name are due to go. But this primary may be that one restored, so they stay
@@ -98,15 +98,7 @@ async function callAndWriteStatus(
   handler: SluiceFunction["reconcile"],
   primary: KubeObject,
 ): Promise<void> {
-  const reports: Reports = {
-    events: (progress.events ??= new EventRecorder(
-      session,
-      primary,
-      progress.eventLog,
-      progress.countsRepeats,
-    )),
-    conditions: new Map(),
-  };
+  const reports: Reports = { events: progress.events!, conditions: new Map() };
   const isSecondRun = session.memo?.editedSpec === true && !session.view.hasChanged(session.ref);
   const write = async (returned?: Returned): Promise<void> => {
     const conditions = [...reports.conditions.values()];

@@ -80,7 +80,7 @@ export const WATCH_STATES = [
 ] as const;
 type WatchState = (typeof WATCH_STATES)[number];
 
-export class WatchVitals extends LastContact implements WatchObserver {
+class WatchVitals extends LastContact implements WatchObserver {
   #state: WatchState = "listing";
 
   constructor(
