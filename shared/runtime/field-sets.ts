@@ -7,6 +7,7 @@ import { digest } from "../util/hash.js";
 import { isRecord } from "../util/json.js";
 
 const HASH_LENGTH = 8;
+const MAX_HASHES = 5000;
 
 /** One manager's part of the field tree at some place in an object. */
 interface Holder {
@@ -38,7 +39,14 @@ function stepsOf(tree: FieldTree): [string, FieldTree][] {
   return Object.entries(tree).flatMap(([step, inner]) => (step === "." ? [] : [[canonical(step), inner]]));
 }
 
-const hashOf = (path: string[]): string => digest(path.join("\n")).slice(0, HASH_LENGTH);
+/** Most objects of a function have the same fields, and each write would hash them all again. */
+const hashes = new Map<string, string>();
+
+function hashOf(path: string[]): string {
+  const text = path.join("\n");
+  if (hashes.size > MAX_HASHES) hashes.clear();
+  return hashes.get(text) ?? hashes.set(text, digest(text).slice(0, HASH_LENGTH)).get(text)!;
+}
 
 /** The leaves and list items that `managers` hold, as short hashes in one string. No value can be read from it. */
 export function packFields(managers: FieldManager[]): string {
@@ -53,8 +61,8 @@ export function packFields(managers: FieldManager[]): string {
 }
 
 export function unpackFields(packed: string): (field: Pick<Field, "path">) => boolean {
-  const hashes = new Set(packed.match(new RegExp(`.{${HASH_LENGTH}}`, "g")));
-  return ({ path }) => hashes.has(hashOf(path));
+  const packedHashes = new Set(packed.match(new RegExp(`.{${HASH_LENGTH}}`, "g")));
+  return ({ path }) => packedHashes.has(hashOf(path));
 }
 
 /** The members of `value`, by step. Undefined if `field` is only ever replaced whole. */

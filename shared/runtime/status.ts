@@ -95,7 +95,7 @@ export async function writeStatus(session: Session, report: StatusReport): Promi
           ? apply(session, current, plan.forApply, guarded, options)
           : patch(session, current, plan.forPatch, options));
         if (given) applied = appliedFields(current, options.manager);
-        if (applied !== ownedBefore || plan.dropped.length > 0)
+        if ((ownedBefore && applied !== ownedBefore) || plan.dropped.length > 0)
           current = await removeDropped(session, current, plan, ownedBefore, options);
         share = shareOf(statusOf(current), managersOf(current), options.manager, plan.own);
       }
