@@ -35,6 +35,7 @@ export async function forward(flags: ForwardFlags): Promise<void> {
   connectionOptions(nats);
   const kube = await connectKube(flags);
   const log = await createLogger(logOf(flags));
+  kube.onWarning((text) => log.warn(text));
   const vitals = new Vitals(systemClock);
   (await startMonitor(flags, vitals))?.follow(kube, signal);
   await untilReachable(kube, log, signal);

@@ -61,6 +61,7 @@ export async function work(
     );
   const api = await connectKube(flags);
   const log = await createLogger(logOf(flags));
+  api.onWarning((text) => log.warn(text));
   // One function's forgotten `await` must not take the other keys down.
   process.on("unhandledRejection", (error) =>
     log.error({ err: error }, `a promise that nothing awaits failed: ${messageOf(error)}`),

@@ -57,8 +57,27 @@ export class UsageError extends Error {
   override readonly name: string = "UsageError";
 }
 
+/** Anything can be thrown, even what cannot be made into text. */
 export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message || error.name : String(error);
+  try {
+    return String(error instanceof Error ? error.message || error.name : error);
+  } catch {
+    return "a value that is not an Error, and has no text";
+  }
+}
+
+const MAX_CAUSES = 4;
+
+/** The message, followed by each cause that it does not already quote: "fetch failed" alone says nothing. */
+export function messageWithCauses(error: unknown): string {
+  let text = messageOf(error);
+  for (let depth = 0; depth < MAX_CAUSES && error instanceof Error; depth++) {
+    // Node reports one failure for each address of a host, under an error with no message.
+    const cause: unknown = error.cause instanceof AggregateError ? error.cause.errors[0] : error.cause;
+    if (cause instanceof Error && !text.includes(messageOf(cause))) text += `: ${messageOf(cause)}`;
+    error = cause;
+  }
+  return text;
 }
 
 /** The words given for a system error's code, such as ENOENT, or else its message. */

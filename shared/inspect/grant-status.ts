@@ -1,6 +1,6 @@
 // What a subscription is granted, and what it asked for that no running forwarder has answered.
 import { kindId } from "../api/objects.js";
-import type { Grant, GrantState } from "../protocol/grants.js";
+import { type Grant, type GrantState, unservedNamespaces } from "../protocol/grants.js";
 import type { MergedSubscription } from "../protocol/subscription.js";
 
 export interface GrantStatus {
@@ -16,13 +16,10 @@ export function grantStatus({ kinds, scope }: MergedSubscription, grants: Grant[
   const rows: GrantStatus[] = grants
     .filter(({ namespaces }) => namespaces.length > 0)
     .map(({ kind, ...rest }) => ({ kinds: [kindId(kind)], ...rest }));
-  for (const kind of kinds.map(kindId)) {
-    const served = new Set(rows.flatMap((row) => (row.kinds[0] === kind ? row.namespaces : [])));
-    // Only a forwarder knows which namespaces a selector matches.
-    if (served.has("*") || served.has("") || (scope.selector && served.size > 0)) continue;
-    const namespaces = (scope.namespaces ?? ["*"]).filter((name) => !served.has(name));
+  for (const kind of kinds) {
+    const namespaces = unservedNamespaces(kind, scope, grants);
     const reason = `served by no forwarder${scope.selector ? ", or the selector matches nothing" : ""}`;
-    if (namespaces.length > 0) rows.push({ kinds: [kind], namespaces, state: "unserved", reason });
+    if (namespaces.length > 0) rows.push({ kinds: [kindId(kind)], namespaces, state: "unserved", reason });
   }
 
   const merged = new Map<string, GrantStatus>();

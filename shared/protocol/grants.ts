@@ -1,6 +1,7 @@
 // A grant is a forwarder's answer to a subscription, for one kind in some namespaces. The answer may be a refusal.
 import { z } from "zod";
 import { kindId, type KindRef, sameKind } from "../api/objects.js";
+import type { Scope } from "./scope.js";
 import { KindName } from "./subscription.js";
 
 export const Grant = z.object({
@@ -29,6 +30,14 @@ export function isOnlyTheRemainder({ kind, namespaces, state }: Grant, all: read
   const isServed = (other: Grant): boolean =>
     sameKind(other.kind, kind) && isGranted(other.state) && other.namespaces.length > 0;
   return state === "forbidden" && namespaces.join() === "*" && all.some(isServed);
+}
+
+/** The namespaces of `scope`, or "*", for which no forwarder has answered about `kind`. */
+export function unservedNamespaces(kind: KindRef, scope: Scope, grants: readonly Grant[]): string[] {
+  const served = new Set(grants.flatMap((grant) => (sameKind(grant.kind, kind) ? grant.namespaces : [])));
+  // Only a forwarder knows which namespaces a selector matches.
+  if (served.has("*") || served.has("") || (scope.selector && served.size > 0)) return [];
+  return (scope.namespaces ?? ["*"]).filter((name) => !served.has(name));
 }
 
 const NAMESPACES_SHOWN = 5;

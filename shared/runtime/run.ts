@@ -1,5 +1,5 @@
 // One run of one key: load the primary, call the function, write the status, and say what comes next.
-import { messageOf, TerminalError } from "../api/errors.js";
+import { messageOf, messageWithCauses, TerminalError } from "../api/errors.js";
 import type { SluiceFunction } from "../api/function.js";
 import { objectId } from "../api/objects.js";
 import type { Cached } from "../ports/cache.js";
@@ -73,14 +73,14 @@ export async function runKey(request: RunRequest, env: Environment): Promise<Run
     failures: (sameObject && memo?.failures) || 0,
     requeueAfterMs: progress.requeueAfterMs,
   };
-  const { failures, againAfterMs } = nextRun(ending, env.clock.random());
+  const { failures, againAfterMs } = nextRun(ending, env.clock.random(), env.retryDelay);
   const last: Memo["last"] = {
     at,
     why: describe(triggers),
     outcome,
     error:
       outcome === "failed" || outcome === "terminal"
-        ? messageOf(error).slice(0, MAX_ERROR_LENGTH)
+        ? messageWithCauses(error).slice(0, MAX_ERROR_LENGTH)
         : undefined,
     againAfterMs,
   };

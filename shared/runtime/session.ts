@@ -23,6 +23,8 @@ export interface Environment {
   signal: AbortSignal;
   /** Throws if the lease no longer holds. */
   assertHeld: () => void;
+  /** From `retryLimiter`. Without it, a retry waits only for its own backoff. */
+  retryDelay?: () => number;
   /** Records each Event that is new to the key as it is given, with no counting and no limit. */
   plainEvents?: boolean;
   /** Makes the function's own copy of an object. Defaults to a plain one. */

@@ -1,5 +1,6 @@
 // The logger of every command: JSON for machines, and one line an entry for people.
-import { type Logger, type LoggerOptions, pino, stdSerializers, stdTimeFunctions } from "pino";
+import { type Logger, type LoggerOptions, pino, stdTimeFunctions } from "pino";
+import { messageWithCauses } from "../api/errors.js";
 
 export const LOG_LEVELS = ["trace", "debug", "info", "warn", "error", "fatal", "silent"] as const;
 export const LOG_FORMATS = ["json", "pretty"] as const;
@@ -20,8 +21,9 @@ function defuse(line: string): string {
 /** Leaves out an error's other properties: libraries hang whole requests there, with Secrets and tokens. */
 function describeError(error: unknown): unknown {
   if (!(error instanceof Error)) return typeof error === "object" ? "not an Error" : error;
-  const { type, message, stack } = stdSerializers.err(error);
-  return { type, message, stack, code: (error as NodeJS.ErrnoException).code };
+  // Pino's own serializer writes to the error, which fails on a frozen one.
+  const { stack, code } = error as NodeJS.ErrnoException;
+  return { type: error.constructor.name, message: messageWithCauses(error), stack, code };
 }
 
 export async function createLogger({ level, format }: LogSettings): Promise<Logger> {

@@ -27,9 +27,10 @@ export function stateMetrics(
     "Pairs of a kind and a namespace that a function asks for.",
     ["team", "controller", "state"],
     () => [
-      ...[...functions].flatMap((served) =>
-        byState({ team: "", controller: served.name }, served.grants() ?? []),
-      ),
+      ...[...functions].flatMap((served): Sample[] => [
+        ...byState({ team: "", controller: served.name }, served.grants() ?? []),
+        [{ team: "", controller: served.name, state: "unserved" }, served.unserved()],
+      ]),
       ...[...accounts].flatMap(({ team, leading }) =>
         (leading?.() ?? []).flatMap(({ subscription, grants }) =>
           byState({ team, controller: functionOf(subscription) }, grants),

@@ -8,11 +8,13 @@ import { Wakeup } from "../loops/wakeup.js";
 import type { Bus } from "../ports/bus.js";
 import type { AccountObserver, Observer, ServedFunction } from "../ports/observer.js";
 import { consumersOf } from "../protocol/consumers.js";
+import { unservedNamespaces } from "../protocol/grants.js";
 import { describeScope } from "../protocol/scope.js";
 import { type Subscription, subscriptionId } from "../protocol/subscription.js";
 import { HEARTBEAT_MS } from "../protocol/timings.js";
-import { StreamKeeper, withBus } from "../records/connection.js";
 import { eventCache } from "../records/cache.js";
+import { StreamKeeper, withBus } from "../records/connection.js";
+import { retryLimiter } from "../runtime/next-run.js";
 import { Router } from "../runtime/router.js";
 import { scoped } from "../util/signals.js";
 import type { WorkerContext } from "./context.js";
@@ -75,6 +77,13 @@ async function serve(
     name: fn.name,
     concurrency,
     grants: () => (grants.table.lists.length > 0 ? grants.table.lists.flat() : undefined),
+    // Only a forwarder knows whether a selector matches any namespace.
+    unserved: () =>
+      subscription.scope.selector && grants.table.lists.length > 0
+        ? 0
+        : subscription.kinds.flatMap((kind) =>
+            unservedNamespaces(kind, subscription.scope, grants.table.lists.flat()),
+          ).length,
     serverTime: () => bus.serverTime(),
     async backlog(stream) {
       const consumers = consumersOf(subscription).filter((consumer) => consumer.stream === stream);
@@ -92,6 +101,7 @@ async function serve(
       self,
       router,
       grants,
+      retryDelay: retryLimiter(clock),
       api,
       bus,
       cache: eventCache(bus),

@@ -16,6 +16,9 @@ export interface Question {
   namespace: string;
 }
 
+/** An authorization webhook has failed, so the "no" of a review is no answer. */
+export class UndecidedError extends Error {}
+
 export class Reviewer {
   #clusterReviewsRefused: { at: number; error: NotAuthorizedError } | undefined;
   #routineFullAt = 0;
@@ -50,7 +53,14 @@ export class Reviewer {
         spec,
       };
       const { status } = await this.api.create(manifest, { manager: "sluice", signal });
-      return (status as { allowed?: boolean } | undefined)?.allowed === true;
+      const { allowed, denied, evaluationError } = (status ?? {}) as {
+        allowed?: boolean;
+        denied?: boolean;
+        evaluationError?: string;
+      };
+      if (!allowed && !denied && evaluationError)
+        throw new UndecidedError(`an authorizer of the API server is failing: ${evaluationError}`);
+      return allowed === true;
     };
 
     let refused = this.#clusterReviewsRefused;

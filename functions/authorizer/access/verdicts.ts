@@ -5,7 +5,7 @@ import { Wakeup } from "../../../shared/loops/wakeup.js";
 import type { ServiceAccount } from "../../../shared/protocol/identity.js";
 import { TokenBucket } from "../../../shared/util/token-bucket.js";
 import type { Rbac } from "./rbac.js";
-import type { Question, Reviewer } from "./reviewer.js";
+import { type Question, type Reviewer, UndecidedError } from "./reviewer.js";
 
 const IN_FLIGHT = 4;
 /** How long a verdict stands when changes of RBAC are seen, and when they are not. */
@@ -13,9 +13,12 @@ const PERIOD_MS = { watched: 600_000, polled: 20_000 };
 /** The API server's authorizer can lag behind the watch, so a review that follows a change of RBAC is repeated: soon, then ever less often. */
 const FIRST_RECHECK_MS = 700;
 const RECHECK_GROWTH = 4;
+const UNANSWERED_RECHECK_MS = 10_000;
 const OVERDUE_MS = 10_000;
 /** An API server that is starting refuses reviews that it will soon answer. */
 const REFUSAL_GRACE_MS = 5000;
+/** How long a grant outlasts a failing authorizer. */
+const UNDECIDED_GRACE_MS = 300_000;
 const FIRST_REVIEWS = new TokenBucket(2000, 1000 / 100);
 
 export type Verdict = { allowed: true } | { allowed: false; reason: string };
@@ -32,7 +35,7 @@ interface Review {
   busy: boolean;
   /** The plan has needed it since the last round. */
   asked: boolean;
-  /** Since when the forwarder has been refused this review. */
+  /** Since when this review has been refused, or undecided. */
   refusedAt?: number;
 }
 
@@ -151,11 +154,15 @@ export class Verdicts {
       const isSure =
         !before &&
         (verdict.allowed || (namespace !== "" && !this.rbac.boundIn(this.account)?.has(namespace)));
-      const holdsMs = isSure
-        ? Infinity
-        : hurried || flipped
-          ? FIRST_RECHECK_MS
-          : item.holdsMs * RECHECK_GROWTH;
+      // A review that was refused or undecided is tried again soon, for as long as that lasts.
+      const holdsMs =
+        item.refusedAt !== undefined && (!before || before.allowed === verdict.allowed)
+          ? UNANSWERED_RECHECK_MS
+          : isSure
+            ? Infinity
+            : hurried || flipped
+              ? FIRST_RECHECK_MS
+              : item.holdsMs * RECHECK_GROWTH;
       Object.assign(item, { verdict, at: this.context.clock.elapsed(), holdsMs });
       this.#failureLog.clear();
       // One binding mostly covers several kinds, so a change that polling finds is looked for in the others.
@@ -190,8 +197,13 @@ export class Verdicts {
       }
       return { allowed: true };
     } catch (error) {
-      if (!(error instanceof NotAuthorizedError)) throw error;
+      if (!(error instanceof NotAuthorizedError || error instanceof UndecidedError)) throw error;
       item.refusedAt = refusedAt;
+      if (error instanceof UndecidedError) {
+        if (item.verdict?.allowed && this.context.clock.elapsed() - refusedAt < UNDECIDED_GRACE_MS)
+          throw error;
+        return { allowed: false, reason: error.message };
+      }
       if (item.verdict?.allowed && this.context.clock.elapsed() - refusedAt < REFUSAL_GRACE_MS) throw error;
       const rule =
         'apiGroups: ["authorization.k8s.io"], resources: ["subjectaccessreviews"], verbs: ["create"]';

@@ -1,5 +1,4 @@
 // The API server in raw JSON: what is sent is the caller's object, and what comes back is the server's.
-import pLimit from "p-limit";
 import type { Patch } from "../../api/context.js";
 import { ApiError, hasCode, KindMissingError } from "../../api/errors.js";
 import {
@@ -28,6 +27,7 @@ import { withoutEmptied, yamlSafe } from "./apply-body.js";
 import { Discovery } from "./discovery.js";
 import { abortable } from "./exchange.js";
 import { type KubeSettings, loadTarget } from "./kubeconfig.js";
+import { ListSlots } from "./list-slots.js";
 import { collectionPath, objectPath, query } from "./paths.js";
 import { StatusSchemas } from "./schemas.js";
 import { type Request, Transport } from "./transport.js";
@@ -38,12 +38,10 @@ interface List {
   metadata: { resourceVersion: string; continue?: string };
 }
 
+const MAX_WARNINGS = 1000;
 const WATCH_GRACE_S = 3;
 const JSON_TYPE = "application/json";
 const metadataAs = (kind: string): string => `${JSON_TYPE};as=${kind};g=meta.k8s.io;v=v1`;
-
-/** Many watches relist at once after an outage, just when the API server can least afford it. */
-const pageSlots = pLimit(4);
 
 /** Contacts no server. Throws UsageError if the kubeconfig or the context is missing or unusable. */
 export async function connectKube(settings: KubeSettings): Promise<KubeClient> {
@@ -55,6 +53,7 @@ export class KubeClient implements Kube {
   readonly server: string;
   readonly #discovery: Discovery;
   readonly #schemas: StatusSchemas;
+  readonly #slots = new ListSlots();
 
   constructor(private readonly transport: Transport) {
     this.server = transport.server;
@@ -68,6 +67,16 @@ export class KubeClient implements Kube {
 
   statusSchema(kind: KindRef, refetch: boolean, signal?: AbortSignal): Promise<FieldSchema | undefined> {
     return this.#schemas.get(kind, refetch, signal);
+  }
+
+  /** Passes on each different warning of the API server once, such as that of a deprecated version or an unknown field. */
+  onWarning(listener: (text: string) => void): void {
+    const seen = new Set<string>();
+    this.transport.onWarning = (text, action) => {
+      if (seen.size >= MAX_WARNINGS) seen.clear();
+      if (!seen.has(text)) listener(oneLine(`the API server warns, on ${action}: ${text}`));
+      seen.add(text);
+    };
   }
 
   /** Resolves if the API server answers, and accepts the credentials. */
@@ -103,11 +112,16 @@ export class KubeClient implements Kube {
 
   async list(kind: KindRef, options: Omit<PageOptions, "metadataOnly" | "limit">): Promise<KubeObject[]> {
     const objects: KubeObject[] = [];
-    for await (const { items } of this.pages(kind, options)) for (const item of items) objects.push(item);
+    for await (const { items } of this.#pages(kind, options)) for (const item of items) objects.push(item);
     return objects;
   }
 
-  async *pages(kind: KindRef, options: PageOptions): AsyncGenerator<Page> {
+  pages(kind: KindRef, options: PageOptions): AsyncGenerator<Page> {
+    return this.#pages(kind, options, this.#slots);
+  }
+
+  /** A function's own lists take no slot, since its runs are limited already. */
+  async *#pages(kind: KindRef, options: PageOptions, slots?: ListSlots): AsyncGenerator<Page> {
     const { namespace, selector, limit = 500, signal } = options;
     const action = `list ${collectionId(kind, namespace)}`;
     const collection = collectionPath(action, kind, await this.resource(kind, signal), namespace);
@@ -115,7 +129,8 @@ export class KubeClient implements Kube {
     let next: string | undefined;
     do {
       const path = collection + query({ limit, labelSelector: selector, continue: next });
-      const page = pageSlots(() => this.#json<List>(kind, { action, path, accept, signal }));
+      const request = (): Promise<List> => this.#json<List>(kind, { action, path, accept, signal });
+      const page = slots ? slots.run(kind, request) : request();
       const { items, metadata } = await abortable(page, signal);
       next = metadata.continue;
       yield {

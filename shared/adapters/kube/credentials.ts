@@ -85,6 +85,8 @@ export class Credentials {
     auth.execFn = (command: string, args: string[] | null, options: SpawnOptions) => {
       const limits = { timeout: PLUGIN_DEADLINE_MS, killSignal: "SIGKILL", signal: this.closed } as const;
       const child = spawn(command, args ?? [], { ...options, ...limits, stdio: ["ignore", "pipe", "pipe"] });
+      // A plugin may ask for a login there, as with a device code.
+      child.stderr.on("data", (chunk: Buffer) => process.stderr.write(chunk));
       return child.on("exit", () => {
         killed = child.killed;
         // A process that the plugin started may still hold the pipes.

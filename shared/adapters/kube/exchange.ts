@@ -6,6 +6,8 @@ import type { Dispatcher } from "undici";
 export interface Answer {
   code: number;
   retryAfter: string | undefined;
+  /** The `Warning` headers. */
+  warnings?: string | string[] | undefined;
   /** Empty if there is a stream. */
   body: string;
   /** The text of a streamed 200. The socket is read no faster than this is; destroying it ends the request. */
@@ -39,6 +41,7 @@ export function exchange(
       onResponseStart(controller, code, headers) {
         answer.code = code;
         answer.retryAfter = headers["retry-after"]?.toString();
+        answer.warnings = headers.warning;
         if (!streamed || code !== 200) return;
         answer.stream = new Readable({
           encoding: "utf8",

@@ -12,6 +12,10 @@ export interface Status {
 
 const FROM_AUTHORIZER = /forbidden: User ".*" cannot \S+ (resource|path) "/;
 
+/** The API server's own refusals for a quota, and for a namespace that is being deleted. A webhook's start otherwise. */
+const QUOTES_NO_VALUE =
+  /^secrets "[^"]*" is forbidden: (exceeded quota|failed quota|status unknown for quota|unable to create new content)/;
+
 /** Throttling, unknown paths and proxies answer with plain text instead of a Status. */
 export function statusOf(code: number, body: string): Status {
   try {
@@ -33,7 +37,7 @@ export function refusal(action: string, status: Status, confidential = false): E
   let text = message;
   if (code === 401) text = "the API server does not accept the credentials";
   else if (code === 404 && confidential) text = `"${details?.name}" not found`;
-  else if (confidential) {
+  else if (confidential && !(code === 403 && QUOTES_NO_VALUE.test(message))) {
     const causes = (details?.causes ?? []).map(({ field, reason }) => `${field ?? ""} ${reason ?? ""}; `);
     text = `${causes.join("")}the API server's message is withheld, as it may quote the Secret`;
   }

@@ -1,6 +1,7 @@
 // The sockets to one API server, which are replaced together when they can no longer be trusted.
 import { createRequire } from "node:module";
-import { createSecureContext } from "node:tls";
+import { isIP } from "node:net";
+import { checkServerIdentity, createSecureContext, type PeerCertificate } from "node:tls";
 import type * as undici from "undici";
 import type { Credential } from "./credentials.js";
 import type { Target } from "./kubeconfig.js";
@@ -44,9 +45,14 @@ export class Pools {
   }
 
   #create(tls: Credential["tls"], connections: number | null): undici.Dispatcher {
+    const name = this.cluster["tls-server-name"] || undefined;
     const connect = {
-      secureContext: createSecureContext(tls),
-      servername: this.cluster["tls-server-name"] || undefined,
+      // As in Go, the cluster's CA may be an intermediate.
+      secureContext: createSecureContext({ ...tls, allowPartialTrustChain: true }),
+      // An address is not sent as a server name, but is still what the certificate is checked against.
+      ...(name && isIP(name)
+        ? { checkServerIdentity: (_: string, peer: PeerCertificate) => checkServerIdentity(name, peer) }
+        : { servername: name }),
       rejectUnauthorized: !this.cluster["insecure-skip-tls-verify"],
     };
     const options = { connections, keepAliveTimeout: IDLE_MS };

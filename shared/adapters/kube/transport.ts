@@ -37,6 +37,7 @@ export interface Request {
 export class Transport {
   /** Without any user name or password that the URL had. */
   readonly server: string;
+  onWarning: ((text: string, action: string) => void) | undefined;
   readonly #origin: string;
   readonly #prefix: string;
   readonly #closed = new AbortController();
@@ -109,7 +110,10 @@ export class Transport {
         continue;
       }
 
-      const { code, stream } = answer;
+      const { code, stream, warnings } = answer;
+      // A webhook's warning about a Secret may quote it.
+      for (const header of warnings && !request.confidential ? [warnings].flat() : [])
+        this.onWarning?.(header.replace(/^299 \S+ "(.*)"$/, "$1").replace(/\\(.)/g, "$1"), request.action);
       if (stream && streamMs) {
         const overdue = new Error(`still open after ${streamMs / 1000} s`);
         const timer = setTimeout(() => stream.destroy(overdue), streamMs);

@@ -64,7 +64,8 @@ export function connectionOptions(settings: NatsSettings): ConnectionOptions {
   if (!certFile !== !keyFile)
     throw new UsageError("a NATS client certificate needs both its cert and its key file");
 
-  const options: ConnectionOptions = { servers: urls.map(({ url }) => url.host) };
+  // The client's own resolver knows no search domains, and waits long for a silent server.
+  const options: ConnectionOptions = { servers: urls.map(({ url }) => url.host), resolve: false };
   const login = urls.find(({ user }) => user);
   if (urls.some(({ user, pass }) => user && (user !== login?.user || pass !== login.pass)))
     throw new UsageError("the NATS URLs have different credentials, and all servers must take the same");
@@ -82,19 +83,23 @@ export function connectionOptions(settings: NatsSettings): ConnectionOptions {
   }
   const addresses = urls.map(({ url }) => url.hostname.replace(/^\[|\]$/g, ""));
   if (caFile || certFile || urls.some(({ url }) => url.protocol === "tls:")) {
+    for (const [what, file] of Object.entries({ CA: caFile, cert: certFile, key: keyFile }))
+      if (file) read(what, file);
+    // Given their paths, the client reads the files again for each reconnect.
     options.tls = {
       ...(addresses.every(isIP) && { checkServerIdentity: identityAmong(addresses) }),
-      ...(caFile && { ca: read("CA", caFile) }),
-      ...(certFile && keyFile && { cert: read("cert", certFile), key: read("key", keyFile) }),
+      caFile,
+      certFile,
+      keyFile,
     };
   }
   return options;
 }
 
+/** A refused login does end the connection. The next one reads its key again, and says so if it is refused too. */
 const RESILIENCE: ConnectionOptions = {
   maxReconnectAttempts: -1,
   reconnectTimeWait: 250,
-  ignoreAuthErrorAbort: true,
   timeout: 3000,
   pingInterval: 2000,
   maxPingOut: 3,

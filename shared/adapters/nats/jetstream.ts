@@ -38,6 +38,8 @@ export const CODES = {
   streamExists: 10058,
   streamMissing: 10059,
   wrongSequence: 10071,
+  /** A cluster of NATS 2.11 or later says this if another write to the subject is under way. */
+  writeUnderWay: 10164,
   jetStreamOff: 10076,
   accountWithoutJetStream: 10039,
 };
@@ -137,7 +139,7 @@ export class JetStream extends EventEmitter<{ reconnect: []; disconnect: [] }> {
     try {
       return this.#answer<{ seq: number }>(await this.#request(subject, text, options)).seq;
     } catch (error) {
-      if (isRefusal(error, CODES.wrongSequence)) return undefined;
+      if (isRefusal(error, CODES.wrongSequence, CODES.writeUnderWay)) return undefined;
       throw error;
     }
   }
