@@ -2,6 +2,9 @@ import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 import { SlowFirst } from "./test/support/sequencer.js";
 
+/** These run other programs or read large files, so `npm run test:fast` leaves them out. */
+const HEAVY = "test/unit/{capture,dev-input,external,install,released,replay-command,types}.test.ts";
+
 export default defineConfig({
   resolve: {
     alias: {
@@ -12,13 +15,17 @@ export default defineConfig({
   test: {
     // Most tests spend half their time waiting, so three of them fit two cores.
     maxWorkers: 3,
+    // Files share a process, to load the dependencies once. file-setup.ts resets the rest.
+    isolate: false,
     sequence: { sequencer: SlowFirst },
     setupFiles: ["test/support/file-setup.ts"],
     // Time-outs only end a test that hangs. They are far above what a busy machine needs.
     testTimeout: 120_000,
     hookTimeout: 120_000,
     projects: [
-      { extends: true, test: { name: "unit", include: ["test/unit/**/*.test.ts"] } },
+      { extends: true, test: { name: "unit", include: ["test/unit/**/*.test.ts"], exclude: [HEAVY] } },
+      { extends: true, test: { name: "heavy", include: [HEAVY] } },
+      { extends: true, test: { name: "timing", include: ["test/timing/**/*.test.ts"] } },
       {
         extends: true,
         test: {

@@ -128,7 +128,7 @@ it("does not bring back the children of a deleted primary, from a stale cache or
   await admin.delete(stale);
   await gone({ ...ConfigMap, name: "stale", namespace: sys.ns });
   await eventually(() => proxy.requests("GET", "/widgets/stale").length > 0);
-  await sys.idle();
+  await sys.drained();
   lag.resume();
 
   await worker.stop();

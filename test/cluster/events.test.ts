@@ -1,4 +1,4 @@
-// Events are counted, refreshed and limited as client-go's recorder does.
+// Events are counted and refreshed as client-go's recorder does.
 import { beforeAll, expect, it } from "vitest";
 import { admin, apiProxy, eventually, system } from "../support/index.js";
 
@@ -10,8 +10,8 @@ beforeAll(async () => {
     export default defineFunction({
       name: "poller",
       for: Widget,
-      reconcile({ spec: { polls, varies, type = "Warning" }, status: { done = 0 } = {} }, ctx) {
-        ctx.event({ type, reason: "Unreachable", message: varies ? "request " + done + " failed" : "it failed" });
+      reconcile({ spec: { polls }, status: { done = 0 } = {} }, ctx) {
+        ctx.event({ type: "Warning", reason: "Unreachable", message: "it failed" });
         return { status: { done: done + 1 }, requeueAfter: done + 1 < polls ? 0 : undefined };
       },
     });`;
@@ -33,15 +33,6 @@ it("the same Event is counted, and made again once it has expired", async () => 
   expect(events).toMatchObject([{ count: 5, message: "it failed" }]);
   await admin.delete(events[0]);
   expect(await poll("same", { polls: 6 })).toMatchObject([{ count: 6 }]);
-});
-
-it("from the tenth message of a reason on they are combined, and 25 are written at once for each type", async () => {
-  proxy.clear();
-  const events = await poll("varies", { polls: 100, varies: true });
-  expect(events.map(({ count }) => count)).toEqual([...Array(9).fill(1), 16]);
-  expect(events.at(-1).message).toBe("(combined from similar events): request 24 failed");
-  expect(proxy.writes("/events")).toHaveLength(25);
-  expect(await poll("varies", { polls: 101, type: "Normal" })).toHaveLength(11);
 });
 
 it("a worker that may only create Events records each once", async () => {

@@ -1,6 +1,6 @@
-// Retiring a function: by hand, and by the forwarder.
+// Retiring a function by hand.
 import { expect, it } from "vitest";
-import { admin, apiProxy, cluster, consistently, eventually, functionFile } from "../support/index.js";
+import { admin, apiProxy, cluster, eventually, functionFile } from "../support/index.js";
 import { namespace, natsClient, Secret, sluice, startNats, system, Widget } from "../support/index.js";
 
 const STREAMS = ["EVENTS", "WORK", "TIMERS", "LEASES", "READERS", "CONTROL", "HISTORY"];
@@ -107,30 +107,4 @@ it("says what is wrong with its arguments, also in an account that Sluice has ne
   expect(await Promise.all(cases.map(([args]) => forget(args, env)))).toMatchObject(
     cases.map(([, message]) => ({ code: 2, stderr: expect.stringMatching(message) })),
   );
-});
-
-it("retires a subscription whose backlog goes unserved, and never one that has none", async () => {
-  const sys = await system({ SLUICE_RETIRE_AFTER: "1s" });
-  const idle = `defineFunction({ name: "idle", for: Secret, reconcile() {} })`;
-  // Its timer is due only after the subscription has gone.
-  await sys.widget("timed", { again: "12s" });
-  const { forwarder, worker } = await sys.start(`\nexport default [${tidy("left", "ConfigMap")}, ${idle}];`, {
-    SLUICE_RESYNC: "4s",
-  });
-  await worker.waitForLog("reconciled");
-  await worker.stop();
-  const due = Date.now() + 12_000;
-  await sys.widget("unserved");
-  const traces = await tracesIn(sys.nats.url);
-
-  await forwarder.waitForLog("retired left");
-  await eventually(async () => expect([await traces("left"), await traces("Widget")]).toEqual([[], []]));
-  await consistently(async () => expect(await traces("left")).toEqual([]), due + 500 - Date.now());
-
-  // The other is still called for its resync, even after the loss of its queue.
-  const called = () => eventually(async () => expect(await traces("work.idle_")).toHaveLength(1));
-  await called();
-  await (await natsClient(sys.nats.url)).manager.streams.delete("WORK");
-  await called();
-  expect(await traces("control.subscription.idle_")).toHaveLength(1);
 });

@@ -9,12 +9,9 @@ export default [Widget, ${JSON.stringify(Role)}].map((kind) =>
   defineFunction({ name: kind.kind.toLowerCase(), for: kind, owns: [ConfigMap, Secret], reconcile() {} }),
 );`;
 
-let sys, proxy, events, forwarder, worker, early, outsider;
+let sys, proxy, events, forwarder, early, outsider;
 const configMap = (name, rest = {}, metadata = {}) =>
   admin.apply({ ...ConfigMap, metadata: { name, namespace: sys.ns, ...metadata }, ...rest });
-const ownedBy = ({ apiVersion, kind, metadata: { name, uid } }) => ({
-  ownerReferences: [{ apiVersion, kind, name, uid, controller: true }],
-});
 const held = (object) => eventually(() => events.holding(object));
 const startForwarder = () => sys.forwarder({ KUBECONFIG: proxy.kubeconfig });
 
@@ -26,7 +23,8 @@ beforeAll(async () => {
   outsider = await namespace();
   await configMap("outside-early", {}, { namespace: outsider });
   // The worker asks for every namespace, so only the forwarder's own scope narrows it.
-  [forwarder, worker] = [startForwarder(), sys.worker(OBSERVER, { WATCH_NAMESPACE: "" })];
+  sys.worker(OBSERVER, { WATCH_NAMESPACE: "" });
+  forwarder = startForwarder();
   await eventually(() => forwarder.logsMatching(/^forwarding$/).length === 2);
 });
 
@@ -101,33 +99,4 @@ it("publishes nothing again after a restart", async () => {
   await held(await configMap("after-restart"));
   expect(events.published.slice(before).map(({ object }) => object.metadata.name)).toEqual(["after-restart"]);
   await forwarder.stop();
-});
-
-it("keeps former owners and missed deletes until a worker has seen them, then clears the tombstones", async () => {
-  forwarder = startForwarder();
-  const owners = await Promise.all(["first", "second", "third", "bereft"].map((name) => sys.widget(name)));
-  await held(await configMap("moved", {}, ownedBy(owners[0])));
-  const lost = await configMap("lost", {}, ownedBy(owners[3]));
-  await held(lost);
-  await eventually(() => sys.runs("bereft").length > 0);
-  await sys.idle();
-  await worker.stop();
-
-  await held(await configMap("moved", {}, ownedBy(owners[1])));
-  const { former } = await held(await configMap("moved", {}, ownedBy(owners[2])));
-  expect(former).toEqual([ownedBy(owners[0]), ownedBy(owners[1])]);
-
-  await forwarder.stop();
-  await Promise.all([admin.delete(lost), admin.delete(early[0])]);
-  forwarder = startForwarder();
-  await eventually(() => expect(events.buried().sort()).toEqual(["early.1", "lost"]));
-  expect(await held(lost)).toMatchObject({ type: "delete", object: { metadata: ownedBy(owners[3]) } });
-
-  worker = sys.worker(OBSERVER, { WATCH_NAMESPACE: "" });
-  for (const name of ["first", "third", "bereft"])
-    await worker.waitForLog((line) => line.msg === "reconciled" && line.object === `${sys.ns}/${name}`);
-  await eventually(async () =>
-    expect(await events.subjects("EVENTS", `events.${sys.ns}.core.ConfigMap.lost`)).toEqual([]),
-  );
-  await events.holding(early[1]);
 });

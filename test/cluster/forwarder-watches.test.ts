@@ -24,7 +24,7 @@ function blind() {
 }
 
 /** Acts on the open watch, in the same turn that finds it. */
-const onWatch = (act) => eventually(() => proxy.watches().length > 0 && void act(proxy.watches()[0]));
+const onWatch = (act) => eventually(() => proxy.watches().length > 0 && (act(proxy.watches()[0]), true));
 const bookmark = (resourceVersion) => ({ type: "BOOKMARK", object: { metadata: { resourceVersion } } });
 
 beforeAll(async () => {

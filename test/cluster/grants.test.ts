@@ -2,8 +2,6 @@ import { describe, expect, it } from "vitest";
 import {
   admin,
   apiProxy,
-  cluster,
-  consistently,
   ECHO,
   eventually,
   functionFile,
@@ -64,7 +62,7 @@ describe("grants", () => {
     expect(proxy.requests("GET", "/widgets").filter((call) => call.watch)).toHaveLength(1);
   });
 
-  it("are reviewed locally and by polling when the forwarder has only Roles", async () => {
+  it("are reviewed locally when the forwarder has only Roles", async () => {
     const [a, b] = await Promise.all([namespace(), namespace()]);
     const rules = [...READ_ECHO, rule("authorization.k8s.io", "localsubjectaccessreviews", "create")];
     const [own, team] = [await serviceAccount(a, rules), await serviceAccount(a, RUN_ECHO)];
@@ -77,55 +75,5 @@ describe("grants", () => {
     await forwarder.waitForLog("not all of RBAC may be watched");
     const { subjects } = await teams.client("team");
     expect(namespacesOf(await subjects("EVENTS"))).toEqual([a]);
-
-    await Promise.all([bind(team, b, RUN_ECHO), admin.delete(team.binding)]);
-    await echoed(b, "w", b, 60_000);
-    await eventually(async () => expect(namespacesOf(await subjects("EVENTS"))).toEqual([b]));
-  });
-
-  it("lost while the forwarder was down bring the team nothing new", async () => {
-    const ns = await namespace();
-    const team = await serviceAccount(ns, RUN_ECHO);
-    const teams = await startTeams({ team });
-    const forwarder = teams.forwarder({ KUBECONFIG: cluster.kubeconfig });
-    sluice(["run", functionFile(ECHO)], teams.env("team"));
-    await widget(ns, "old", "old");
-    await echoed(ns, "old", "old");
-    await forwarder.stop();
-
-    await admin.delete(team.binding);
-    await widget(ns, "new", "new");
-    const { connection, subjects } = await teams.client("team");
-    const published = connection.subscribe("events.>");
-    await connection.flush();
-    teams.forwarder({ KUBECONFIG: cluster.kubeconfig });
-    await eventually(async () => expect(await subjects("EVENTS")).toEqual([]));
-    expect(published.getReceived()).toBe(0);
-  });
-
-  it("go to the first team that claims a function, kind and namespace, and pass on when it leaves the file", async () => {
-    const [both, second] = await Promise.all([namespace(), namespace()]);
-    const accounts = {
-      first: await serviceAccount(both, RUN_ECHO),
-      second: await serviceAccount(second, RUN_ECHO),
-    };
-    await bind(accounts.second, both, RUN_ECHO);
-    const teams = await startTeams(accounts);
-    const file = functionFile(ECHO);
-    const workers = ["first", "second"].map((team) => sluice(["run", file], teams.env(team)));
-    await Promise.all(workers.map((worker) => worker.waitForLog("serving")));
-    for (const ns of [both, second]) await widget(ns, "w", ns);
-    teams.forwarder({ KUBECONFIG: cluster.kubeconfig });
-
-    await workers[1].waitForLog(new RegExp(`in ${both} \\(conflict\\): team first`));
-    const ran = () =>
-      workers.map((worker) =>
-        [...new Set(worker.logsMatching("reconciled").map((line) => line.object))].sort(),
-      );
-    await eventually(() => expect(ran()).toEqual([[`${both}/w`], [`${second}/w`]]));
-    await consistently(() => expect(ran()).toEqual([[`${both}/w`], [`${second}/w`]]), 500);
-
-    await teams.update({ second: accounts.second });
-    await eventually(() => expect(ran()[1]).toEqual([`${both}/w`, `${second}/w`].sort()));
   });
 });

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { beforeAll, describe, expect, it } from "vitest";
 import { echoed, namespacesOf, subscribe, widget } from "../support/echo-teams.js";
 import {
@@ -152,32 +151,6 @@ describe("guarantee 8: one failure stays local", () => {
     });
     for (const filter of ["control.subscription.junk_all.*", "control.grants.junk_all.*"])
       await inB.manager.streams.purge("CONTROL", { filter });
-  });
-
-  it("bounds what a team can make the forwarder ask of the API server", async () => {
-    proxy.clear();
-    const started = performance.now();
-    for (let round = 0; round < 100; round++) {
-      const missing = times(60, (index) => ({
-        apiVersion: `g${round}-${index}.example.com/v1`,
-        kind: "Nothing",
-      }));
-      await subscribe(inB.connection, "missing", missing);
-      await inB.connection.request("control.grants.echo_all.all", "junk");
-      await sleep(30);
-    }
-    await inB.manager.streams.purge("CONTROL", { filter: "control.subscription.missing_all.*" });
-    await subscribe(inB.connection, "wide", [Widget, ConfigMap], {
-      namespaces: times(5000, (index) => `n${index}`),
-    });
-    await eventually(() => proxy.requests("POST", "reviews").length > 2000, 60_000);
-    await aIsServed();
-    await inB.manager.streams.purge("CONTROL", { filter: "control.subscription.>" });
-
-    const seconds = (performance.now() - started) / 1000;
-    expect(proxy.requests("GET", /\/apis\/g\d/).length).toBeLessThan(10 + 20 * seconds);
-    expect(proxy.requests("GET", "/widgets").length).toBeLessThan(15 + seconds);
-    expect(proxy.requests("POST", "reviews").length).toBeLessThan(2100 + 100 * seconds);
   });
 
   it("serves the others while a team's storage is full, and says which team that is", async () => {

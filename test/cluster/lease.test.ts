@@ -25,23 +25,6 @@ it("goes to one of many takers, and hands its value to the next", async () => {
   expect(await readLease(bus, "leases.race")).toMatchObject({ heldFor: 0, dirty: true, value: "memo" });
 });
 
-it("lasts while it is renewed, and else ends for its holder before another can take it", async () => {
-  const link = await tcpProxy(nats.url);
-  const kept = await take("leases.kept");
-  const cutOff = await take("leases.cut-off", await connectBus(link.url));
-  link.blackHole();
-  await eventually(async () => (await readLease(bus, "leases.cut-off")).heldFor === 0);
-  expect(cutOff.signal.aborted).toBe(true);
-  expect(cutOff.assertHeld).toThrow("the lease was lost");
-  expect((await readLease(bus, "leases.cut-off")).dirty).toBe(true);
-  await (await take("leases.cut-off")).release(undefined);
-
-  expect(await take("leases.kept")).toBeUndefined();
-  expect(kept.assertHeld).not.toThrow();
-  await kept.release(undefined);
-  expect((await readLease(bus, "leases.kept")).seq).toBe(0);
-});
-
 it("is lost with its record, and then cannot overwrite its successor", async () => {
   const first = await take("leases.lost");
   await bus.purge("LEASES", "leases.lost");

@@ -10,7 +10,6 @@ import {
   eventually,
   Gadget,
   namespace,
-  privateControlPlane,
   serviceAccount,
   startNats,
   tcpProxy,
@@ -39,15 +38,6 @@ it("holds a service account to its rules", async () => {
   const client = new Client({ ...cluster, token });
   expect(await client.list(ConfigMap, ns)).toEqual([]);
   await expect(client.list(Widget, ns)).rejects.toMatchObject({ code: 403 });
-});
-
-it("keeps a control plane's address and data over a restart", async () => {
-  const plane = await privateControlPlane();
-  const stored = await plane.admin.create({ ...ConfigMap, metadata: { name: "a", namespace: "default" } });
-  await plane.apiServer.stop();
-  await plane.etcd.restart();
-  await plane.apiServer.start();
-  expect(await plane.admin.get(stored)).toEqual(stored);
 });
 
 it("restarts a frozen nats-server on the same ports", async () => {

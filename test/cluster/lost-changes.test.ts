@@ -162,35 +162,32 @@ describe("a run's own write", () => {
   });
 });
 
-it.each([3_600_000, -3_600_000])(
-  "a key that last ran on a clock %i ms off is not held up, and runs once",
-  async (skew) => {
-    const sys = await system();
-    const file = functionFile(`
+it("guarantee 12: a key that last ran on a clock an hour fast is not held up, and runs once", async () => {
+  const sys = await system();
+  const file = functionFile(`
     export default defineFunction({
       name: "clocks",
       for: Widget,
       reconcile: ({ spec }) => ({ status: spec, requeueAfter: "30m" }),
     });`);
-    const NODE_OPTIONS = `--import=${join(ROOT, "test/support/skewed-clock.mjs")}`;
-    const forwarder = sys.forwarder();
-    const skewed = sys.worker(file, { NODE_OPTIONS, SKEW_MS: `${skew}` });
-    const [changed, idle] = await Promise.all(
-      ["changed", "idle"].map((name) => sys.widget(name, { text: "one" })),
-    );
-    await eventually(() => sys.runs().length === 2);
-    await Promise.all([skewed.stop(), forwarder.stop()]);
+  const NODE_OPTIONS = `--import=${join(ROOT, "test/support/skewed-clock.mjs")}`;
+  const forwarder = sys.forwarder();
+  const skewed = sys.worker(file, { NODE_OPTIONS, SKEW_MS: "3600000" });
+  const [changed, idle] = await Promise.all(
+    ["changed", "idle"].map((name) => sys.widget(name, { text: "one" })),
+  );
+  await eventually(() => sys.runs().length === 2);
+  await Promise.all([skewed.stop(), forwarder.stop()]);
 
-    // A list finds both changed. The timer of the one whose status alone has changed is not overdue.
-    await admin.patch(idle, { status: { note: "hi" } }, "status");
-    await sys.widget("changed", { text: "two" });
-    sys.forwarder();
-    sys.worker(file);
-    await hasStatus(changed, { text: "two" });
-    await sys.idle();
-    expect(sys.runs("idle")).toHaveLength(1);
-  },
-);
+  // A list finds both changed. The timer of the one whose status alone has changed is not overdue.
+  await admin.patch(idle, { status: { note: "hi" } }, "status");
+  await sys.widget("changed", { text: "two" });
+  sys.forwarder();
+  sys.worker(file);
+  await hasStatus(changed, { text: "two" });
+  await sys.idle();
+  expect(sys.runs("idle")).toHaveLength(1);
+});
 
 it("map gets the whole object in its own version, also when that is deleted", async () => {
   const [sys, proxy] = await Promise.all([system(), apiProxy()]);

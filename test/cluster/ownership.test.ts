@@ -9,6 +9,7 @@ import {
   eventually,
   functionFile,
   gates,
+  natsClient,
   namespace,
   Secret,
   system,
@@ -112,7 +113,11 @@ describe("a restore from backup loses nothing", () => {
         await sys.worker().waitForLog(`kept Secret ${sys.ns}/early-${kept}-admin`);
         // A start also searches for orphans.
         await sys.stop();
+        const { last } = await natsClient(sys.nats.url);
+        const searchedAt = async () => (await last("LEASES", "leases.orphans.*")).value?.at ?? 0;
+        const before = await searchedAt().catch(() => 0);
         await sys.start();
+        await eventually(async () => (await searchedAt()) > before);
         await sys.idle();
         await restore(backupOf(vault.widget));
         await sys.expectAdopted(vault);

@@ -23,6 +23,12 @@ async function run(cwd: string, command: string, ...args: string[]) {
   const env = Object.fromEntries(
     Object.entries(process.env).filter(([name]) => !/^npm_(?!config_(registry|cache)$)/.test(name)),
   );
+  // As variables, these also reach the npm that prepares a package from git.
+  Object.assign(env, {
+    npm_config_prefer_offline: "true",
+    npm_config_audit: "false",
+    npm_config_fund: "false",
+  });
   const { stdout } = await promisify(execFile)(command, args, { cwd, env }).catch((error) => {
     throw new Error(`${error.message}\n${error.stdout}`);
   });
@@ -31,11 +37,27 @@ async function run(cwd: string, command: string, ...args: string[]) {
 
 // The working tree as a repository, whatever is committed.
 let repo: string;
+function edit(name: string, change: (json: any) => unknown) {
+  const json = JSON.parse(readFileSync(join(repo, name), "utf8"));
+  change(json);
+  writeFileSync(join(repo, name), JSON.stringify(json));
+}
+
 beforeAll(async () => {
   repo = tempDir();
   for (const name of readdirSync(ROOT).filter((name) => !/^(\.git|node_modules|dist|test)$/.test(name))) {
     cpSync(join(ROOT, name), join(repo, name), { recursive: true });
   }
+  // Installing from git installs the development tools and builds. The checkout's own build has checked the types, and
+  // no linter or test runner takes part.
+  edit("tsconfig.json", ({ compilerOptions }) => (compilerOptions.noCheck = true));
+  const builds = (path: string) => /(^|node_modules\/)(typescript|@types\/node|undici-types)$/.test(path);
+  edit("package.json", ({ devDependencies }) => {
+    for (const name of Object.keys(devDependencies)) if (!builds(name)) delete devDependencies[name];
+  });
+  edit("package-lock.json", ({ packages }) => {
+    for (const path of Object.keys(packages)) if (packages[path].dev && !builds(path)) delete packages[path];
+  });
   await run(repo, "git", "init");
   await run(repo, "git", "add", ".");
   await run(
@@ -60,7 +82,7 @@ async function install(start: (app: string) => Promise<string[]>) {
     "wrong.ts": 'import { z } from "kube-sluice"; export default z.string();',
   });
   cpSync(join(ROOT, "functions/website/index.ts"), join(app, "website.ts"));
-  await run(app, "npm", "install", "--prefer-offline", "--no-audit", "--no-fund", ...(await start(app)));
+  await run(app, "npm", "install", ...(await start(app)));
   expect(existsSync(join(app, "node_modules/kube-sluice/dist/.tsbuildinfo"))).toBe(false);
 
   const sluice = join(app, "node_modules/.bin/sluice");
@@ -85,6 +107,7 @@ it(
     const tsc = [
       join(ROOT, "node_modules/typescript/bin/tsc"),
       "--strict",
+      "--skipDefaultLibCheck",
       "--declaration",
       "--module",
       "nodenext",

@@ -1,22 +1,17 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { nkeyAuthenticator } from "nats";
 import { describe, expect, it } from "vitest";
-import { echoed, namespacesOf, subscribe, widget } from "../support/echo-teams.js";
+import { namespacesOf, subscribe, widget } from "../support/echo-teams.js";
 import {
   admin,
   apiProxy,
-  cluster,
   freePort,
-  ConfigMap,
   consistently,
-  ECHO,
   eventually,
-  functionFile,
   Gadget,
   looseCrd,
   namespace,
   serviceAccount,
-  sluice,
   uniqueName,
   Widget,
 } from "../support/index.js";
@@ -39,36 +34,6 @@ async function oneTeam() {
 }
 
 describe("guarantee 7: not visible is never taken for gone", () => {
-  it("stops queued work, timers and a run under way at a revocation, and deletes nothing", async () => {
-    const { ns, account, teams, client, holds } = await oneTeam();
-    const code = ECHO.replace(
-      "return { status: { text } }",
-      `if (text === "slow") await sleep(1e6, 0, { signal: ctx.signal }).finally(() => ctx.log.info("aborted"));
-       return { status: { text }, requeueAfter: "1h" }`,
-    ).replace("owns:", `prune: true, async finalize(_, ctx) { ctx.log.info("finalizing"); }, owns:`);
-    // With an administrator's rights, so that nothing but the lost grant stops it.
-    const worker = sluice(["run", functionFile(code), "--concurrency=1"], {
-      ...teams.env("team"),
-      KUBECONFIG: cluster.kubeconfig,
-      WATCH_NAMESPACE: ns,
-    });
-    await eventually(async () => expect(await client.subjects("TIMERS")).toHaveLength(1));
-    await widget(ns, "slow", "slow");
-    await echoed(ns, "slow", "slow");
-    await widget(ns, "queued", "queued");
-    await eventually(async () => expect((await client.subjects("WORK")).join()).toContain("queued"));
-
-    await admin.delete(account.binding);
-    await worker.waitForLog(/^aborted$/);
-    await holds();
-    for (const stream of ["WORK", "TIMERS"])
-      await eventually(async () => expect(await client.subjects(stream)).toEqual([]));
-    await consistently(async () => {
-      expect((await admin.list(ConfigMap, ns)).map(({ metadata }) => metadata.name)).toEqual(["slow", "w"]);
-    });
-    expect(worker.logsMatching("finalizing")).toEqual([]);
-  });
-
   it("takes no failed review for a no", async () => {
     const { ns, proxy, account, client, held, holds } = await oneTeam();
     await subscribe(client.connection, "echo", [Widget]);

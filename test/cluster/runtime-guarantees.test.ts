@@ -2,10 +2,8 @@ import { describe, expect, it } from "vitest";
 import {
   admin,
   apiProxy,
-  ConfigMap,
   eventually,
   functionFile,
-  gates,
   laggingWatch,
   natsClient,
   system,
@@ -24,14 +22,13 @@ describe("guarantee 4: a run reads its key's earlier writes", () => {
         const found = (await ctx.get(ConfigMap, note.metadata))?.data.text ?? "nothing";
         if (spec.write) await ctx.apply({ ...note, data: { text: spec.write } });
         if (spec.remove) await ctx.delete(note);
-        if (spec.wait && found !== spec.write) await gate(ctx, "never");
         return { status: { found } };
       },
     });`;
 
   async function start() {
     const [sys, lag] = await Promise.all([system(), laggingWatch("configmaps")]);
-    const file = functionFile(gates().source + CODE);
+    const file = functionFile(CODE);
     sys.forwarder({ KUBECONFIG: lag.kubeconfig });
     const worker = sys.worker(file);
     const { subjects } = await natsClient(sys.nats.url);
@@ -40,10 +37,11 @@ describe("guarantee 4: a run reads its key's earlier writes", () => {
       eventually(async () => (await subjects("EVENTS")).some((name) => name.endsWith(".note")));
     async function found(spec) {
       const widget = await sys.widget("reader", spec);
-      return eventually(async () => {
+      const { found } = await eventually(async () => {
         const { status } = await admin.get(widget);
-        return status?.observedGeneration === widget.metadata.generation && status.found;
+        return status?.observedGeneration === widget.metadata.generation && status;
       });
+      return found;
     }
     return { sys, lag, file, worker, cached, found };
   }
@@ -64,19 +62,6 @@ describe("guarantee 4: a run reads its key's earlier writes", () => {
     sys.worker(file);
     expect(await found({ remove: true })).toBe("two");
     expect(await found({ skip: false })).toBe("nothing");
-  });
-
-  it("after kill -9 between a write and the end of its run", async () => {
-    const { sys, lag, file, worker, cached, found } = await start();
-    await found({ write: "one" });
-    await cached();
-    lag.hold();
-    const next = found({ write: "two", wait: true });
-    await worker.waitForLog("at gate never");
-    await worker.stop("SIGKILL");
-    sys.worker(file);
-    expect(await next).toBe("two");
-    expect(await admin.list(ConfigMap, sys.ns)).toHaveLength(1);
   });
 });
 

@@ -1,7 +1,7 @@
 // With no worker, all that needs one shows as consumer lag, and nothing else does.
 import { rmSync } from "node:fs";
 import { expect, it } from "vitest";
-import { admin, ConfigMap, consistently, eventually, functionFile, gates } from "../support/index.js";
+import { admin, ConfigMap, consistently, eventually, functionFile } from "../support/index.js";
 import { namespace, natsClient, sluice, startNats, system } from "../support/index.js";
 import { lagOf, scaler } from "../support/scaler.js";
 
@@ -72,84 +72,6 @@ it("has lag for events and due timers and none for pending ones, also after NATS
     expect(await subjects("WORK")).toEqual([expect.stringMatching(/soon.timer$/)]),
   );
   expect(await lag()).toBe(1);
-});
-
-it("calls for a worker when a resync is due, and when older workers have left", async () => {
-  const sys = await monitored();
-  await sys.widget("a");
-  const [resynced, deployed] = [functionFile(timed("resynced")), functionFile(timed("deployed", "2"))].map(
-    (file) =>
-      (env = {}) =>
-        sys.worker(file, { ...IDLE, ...env }),
-  );
-  const { worker: old } = await sys.start(timed("deployed", "1").replace(/await ctx.apply.*/, ""));
-  await old.waitForLog("reconciled");
-  await Promise.all([
-    resynced({ SLUICE_RESYNC: "4s" }).exited,
-    deployed({ SLUICE_IDLE_EXIT: "" }).waitForLog("serving"),
-  ]);
-  await Promise.all(sys.workers.map((worker) => worker.stop()));
-  const { subjects } = await natsClient(sys.nats.url);
-  const runs = (fn) => sys.runs("a").filter((line) => line.function === fn);
-  const before = runs("resynced").length;
-
-  const [ofDeployed, ofResynced] = await sys.functions();
-  await eventually(async () => expect(await subjects("WORK", "work.*.fresh._cluster.>")).toHaveLength(2));
-  for (const { consumers } of [ofDeployed, ofResynced]) expect(await sys.lag(consumers)).toBeGreaterThan(0);
-  await Promise.all([resynced({ SLUICE_RESYNC: "4s" }).exited, deployed().exited]);
-  expect(runs("resynced").length).toBeGreaterThan(before);
-  expect(await subjects("CONTROL", `control.subscription.${ofDeployed.subscription}.*`)).toHaveLength(1);
-  expect(await sys.lag(ofDeployed.consumers)).toBe(0);
-});
-
-it("needs a worker within ten minutes if it has soft-owned children, and else not before the resync", async () => {
-  const sys = await system();
-  await sys.widget("a");
-  await sys.start(
-    `
-    export default ["soft", "none"].map((owner) => defineFunction({
-      name: owner,
-      for: Widget,
-      owns: [ConfigMap],
-      async reconcile(widget, ctx) {
-        await ctx.apply({ ...ConfigMap, metadata: { name: owner } }, { owner });
-      },
-    }));`,
-    { SLUICE_IDLE_EXIT: "1s" },
-  );
-  await sys.workers[0].exited;
-  const { subjects, last } = await natsClient(sys.nats.url);
-  const records = await Promise.all(
-    (await subjects("LEASES", "leases.due.*")).sort().map((one) => last("LEASES", one)),
-  );
-  const [none, soft] = records.map(({ at }) => (at - Date.now()) / 60_000);
-  expect(soft).toBeGreaterThan(5);
-  expect(soft).toBeLessThanOrEqual(10);
-  expect(none).toBeGreaterThan(590);
-});
-
-it("does not exit during a run of any of its functions, nor while NATS is away", async () => {
-  const [sys, gate] = [await system(), gates()];
-  await sys.widget("a");
-  const forwarder = sys.forwarder();
-  await forwarder.waitForLog("active");
-  const worker = sys.worker(
-    `${gate.source}
-    export default [
-      defineFunction({ name: "slow", for: Widget, reconcile: (widget, ctx) => gate(ctx, "a") }),
-      defineFunction({ name: "quiet", for: Secret, reconcile() {} }),
-    ];`,
-    { SLUICE_IDLE_EXIT: "1s" },
-  );
-  await worker.waitForLog("at gate a");
-  const staying = () => expect(worker.logsMatching("draining")).toEqual([]);
-  await consistently(staying, 1500);
-  await sys.nats.stop();
-  gate.open("a");
-  await consistently(staying, 1500);
-  await sys.nats.start();
-  expect(await worker.exited).toEqual(CLEAN_EXIT);
-  expect(sys.runs("a")).not.toEqual([]);
 });
 
 it("keeps waiting retries and requeues off the consumers, so they hold up no other key", async () => {

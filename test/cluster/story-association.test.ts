@@ -1,12 +1,10 @@
 import { pbkdf2Sync, X509Certificate } from "node:crypto";
 import { join } from "node:path";
 import { replay } from "kube-sluice/testing";
-import { beforeAll, expect, it } from "vitest";
-import { Deployment, installKinds, Service, StatefulSet, threeTeams } from "../support/eck.js";
+import { expect, it } from "vitest";
+import { Deployment, Service, StatefulSet, threeTeams } from "../support/eck.js";
 import { liveWrites, replayedWrites } from "../support/fidelity.js";
 import { admin, consistently, eventually, node, Secret, sluice, tempDir } from "../support/index.js";
-
-beforeAll(() => installKinds(admin));
 
 const uids = (objects: any[]) => objects.map(({ metadata }) => metadata.uid);
 

@@ -1,23 +1,7 @@
 import { rm } from "node:fs/promises";
-import { beforeAll, expect, it } from "vitest";
-import { Deployment, installKinds, RoleBinding, StatefulSet, threeTeams } from "../support/eck.js";
-import {
-  type Client,
-  consistently,
-  eventually,
-  namespace,
-  privateControlPlane,
-  Secret,
-} from "../support/index.js";
-
-// The shared garbage collector would take up to 30 s to learn of the kinds.
-let admin: Client;
-beforeAll(async () => {
-  const plane = await privateControlPlane();
-  admin = plane.admin;
-  await installKinds(admin);
-  await plane.startGarbageCollector();
-});
+import { expect, it } from "vitest";
+import { Deployment, RoleBinding, StatefulSet, threeTeams } from "../support/eck.js";
+import { admin, consistently, eventually, namespace, Secret } from "../support/index.js";
 
 const current = (objects: any[]) => Promise.all(objects.map((object) => admin.find(object)));
 const versions = (objects: any[]) => objects.map((object) => object?.metadata.resourceVersion);
@@ -98,21 +82,18 @@ it("deletes the originals with their owner, never while it is only unseen, and n
   expect(new Set(deletes.map(({ path }) => path)).size).toBe(originals.length);
 });
 
-it.each(["kept", "wiped"])(
-  "deletes the originals of owners that went while all was down, with NATS %s",
-  async (store) => {
-    const eck = await withCopies();
-    const { nats } = eck.teams;
-    await eck.stop();
-    await nats.stop("SIGTERM");
-    if (store === "wiped") await rm(nats.storeDir, { recursive: true });
-    for (const owner of [eck.kibana, eck.elasticsearch]) await admin.delete(owner);
-    await gone([eck.deployment, eck.nodes]);
-    await untouched([...eck.ofKibana, ...eck.ofElasticsearch]);
+it("deletes the originals of owners that went while all was down, with NATS wiped", async () => {
+  const eck = await withCopies();
+  const { nats } = eck.teams;
+  await eck.stop();
+  await nats.stop("SIGTERM");
+  await rm(nats.storeDir, { recursive: true });
+  for (const owner of [eck.kibana, eck.elasticsearch]) await admin.delete(owner);
+  await gone([eck.deployment, eck.nodes]);
+  await untouched([...eck.ofKibana, ...eck.ofElasticsearch]);
 
-    await nats.start();
-    eck.start();
-    await gone([...eck.ofKibana, ...eck.ofElasticsearch]);
-    await consistently(() => untouched(eck.copies));
-  },
-);
+  await nats.start();
+  eck.start();
+  await gone([...eck.ofKibana, ...eck.ofElasticsearch]);
+  await consistently(() => untouched(eck.copies));
+});

@@ -5,7 +5,9 @@ import {
   apiProxy,
   ConfigMap,
   eventually,
+  ECHO,
   gates,
+  laggingWatch,
   namespace,
   natsClient,
   Secret,
@@ -205,5 +207,19 @@ it("refuses a child that is another primary's, and does not fight over it", asyn
   await own.widget("second");
   await eventually(() => expect(own.runs("second").at(-1).msg).toMatch(/already belongs to .*first/));
   expect((await admin.get(child)).data).toEqual({ by: "first" });
-  await eventually(() => expect(own.runs("first")).toHaveLength(1));
+  await own.idle();
+  expect(own.runs("first")).toHaveLength(1);
+});
+
+it("is idle only once a change has come through the watch, and has been run", async () => {
+  const [own, lag] = await Promise.all([system(), laggingWatch("widgets")]);
+  own.forwarder({ KUBECONFIG: lag.kubeconfig });
+  own.worker(ECHO);
+  await eventually(lag.watching);
+  lag.hold();
+  await own.widget("late", { text: "one" });
+  const runsAtIdle = own.idle().then(() => own.runs("late").length);
+  for (let look = 0; look < 10; look++) await own.drained();
+  lag.resume();
+  expect(await runsAtIdle).toBe(1);
 });

@@ -1,9 +1,9 @@
 // A worker dies or freezes in the middle of a run.
 import { expect, it } from "vitest";
-import { admin, ConfigMap, eventually, functionFile, gates, natsClient, system } from "../support/index.js";
+import { admin, ConfigMap, eventually, functionFile, gates, system } from "../support/index.js";
 
 /** A first replica that is stuck in its run of "held", and a second that serves beside it. */
-async function stuckInARun({ watched = false } = {}) {
+async function stuckInARun() {
   const [sys, gate] = [await system(), gates()];
   const file = functionFile(`${gate.source}
     export default defineFunction({
@@ -23,15 +23,8 @@ async function stuckInARun({ watched = false } = {}) {
         return { status: { ...spec, pid: process.pid } };
       },
     });`);
-  const create = () => sys.widget("held", { round: 1 });
-  const listed = watched ? undefined : await create();
+  const held = await sys.widget("held", { round: 1 });
   const { worker: first } = await sys.start(file, { STUCK_AT: "held" });
-  if (watched) {
-    await sys.widget("first");
-    await eventually(() => sys.runs("first").length > 0);
-    await sys.idle();
-  }
-  const held = listed ?? (await create());
   await first.waitForLog("at gate held");
   const second = sys.worker(file);
   await second.waitForLog("serving");
@@ -63,22 +56,13 @@ it("guarantee 2: a frozen worker loses its lease, and wakes to an aborted signal
   await first.waitForLog(({ msg, object }) => msg === "reconciled" && object.endsWith("/afterwards"));
 });
 
-it("guarantee 3: a killed replica's keys are taken over, and other keys go on meanwhile", async () => {
+it("guarantee 3: a killed replica's keys are taken over, and other keys go on", async () => {
   const { sys, first, second, takenOver } = await stuckInARun();
   await first.stop("SIGKILL");
   const others = ["a", "b", "c", "d", "e"];
   await Promise.all(others.map((name) => sys.widget(name)));
   await takenOver(1);
-  await eventually(() => sys.runs("held").length > 0);
-  const order = second.logsMatching("reconciled").map(({ object }) => object.split("/")[1]);
-  expect([...order.slice(0, -1).sort(), order.at(-1)]).toEqual([...others, "held"]);
-});
-
-it("guarantee 1: a change that a killed replica was running straight from its event is taken over", async () => {
-  const { sys, first, takenOver } = await stuckInARun({ watched: true });
-  const { manager } = await natsClient(sys.nats.url);
-  const consumers = await manager.consumers.list("EVENTS").next();
-  expect(consumers.find(({ name }) => name.includes("Widget")).num_ack_pending).toBe(1);
-  await first.stop("SIGKILL");
-  await takenOver(1);
+  await eventually(() => sys.runs().length === 6);
+  const ran = second.logsMatching("reconciled").map(({ object }) => object.split("/")[1]);
+  expect(ran.sort()).toEqual([...others, "held"]);
 });

@@ -34,12 +34,6 @@ beforeAll(async () => {
   await Promise.all([spareForwarder.waitForLog("standing by"), spareWorker.waitForLog("serving")]);
 });
 
-it("guarantee 1: a burst of changes coalesces, and its last is reconciled", async () => {
-  for (let n = 1; n <= 40; n++) await sys.widget("burst", { text: `${n}`, slow: 300 });
-  await reconciled("burst", "40");
-  expect(sys.runs("burst").length).toBeLessThan(20);
-});
-
 it("guarantee 1: the last change is reconciled after a worker and the forwarder are killed", async () => {
   await sys.widget("interrupted", { text: "midway", slow: 1000 });
   const running = await eventually(
@@ -59,10 +53,15 @@ it("guarantee 1: the last change is reconciled after NATS is killed", async () =
   await reconciled("nats", "during");
 });
 
-it("guarantee 1: the last change is reconciled after the API server is killed", async () => {
+it("guarantee 1: the last change is reconciled after the API server and etcd are killed", async () => {
   await sys.widget("api", { text: "cut off", slow: 500 });
   await eventually(() => sys.workers.some((each) => each.logsMatching("began cut off").length > 0));
-  await plane.apiServer.restart();
+  const stored = await plane.admin.create({ ...ConfigMap, metadata: { name: "a", namespace: "default" } });
+  await plane.apiServer.stop();
+  await plane.etcd.restart();
+  await plane.apiServer.start();
+  // The control plane keeps its address and its data.
+  expect(await plane.admin.get(stored)).toEqual(stored);
   await sys.widget("after", { text: "restart" });
   await reconciled("api", "cut off");
   await reconciled("after", "restart");

@@ -2,10 +2,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { parseAllDocuments } from "yaml";
-import { Elasticsearch as ElasticsearchKind } from "../../functions/elasticsearch/kind.js";
-import { Kibana as KibanaKind } from "../../functions/kibana/kind.js";
 import { demoRights } from "../../infra/demo/rights.js";
-import { crdOf } from "../../shared/api/crd.js";
 import { apiProxy } from "./api-proxy.js";
 import { uniqueName } from "./cleanup.js";
 import type { Client } from "./client.js";
@@ -19,10 +16,6 @@ export const Deployment = { apiVersion: "apps/v1", kind: "Deployment" };
 export const StatefulSet = { apiVersion: "apps/v1", kind: "StatefulSet" };
 export const Service = { apiVersion: "v1", kind: "Service" };
 export const RoleBinding = { apiVersion: "rbac.authorization.k8s.io/v1", kind: "RoleBinding" };
-
-export async function installKinds(admin: Client) {
-  for (const kind of [ElasticsearchKind, KibanaKind]) await admin.installCrd(crdOf(kind));
-}
 
 /** Each worker reaches the API server through a proxy of its own, which records what it asks. */
 export async function threeTeams(admin: Client) {

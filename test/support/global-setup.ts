@@ -2,8 +2,11 @@
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { TestProject } from "vitest/node";
+import { Elasticsearch } from "../../functions/elasticsearch/kind.js";
+import { Kibana } from "../../functions/kibana/kind.js";
 import { type Access, startControlPlane } from "../../infra/local/control-plane.js";
 import { findPrograms } from "../../infra/local/install/index.js";
+import { crdOf } from "../../shared/api/crd.js";
 import { scratchDir } from "../../shared/util/scratch.js";
 import { Client } from "./client.js";
 import { TEST_CRDS } from "./kinds.js";
@@ -20,7 +23,9 @@ export default async function setup(project: TestProject) {
   const dir = await scratchDir(join(tmpdir(), "sluice-test-"));
   const plane = await startControlPlane({ dir: dir.path });
   const { url, caFile, token, kubeconfig } = plane;
-  await Promise.all(TEST_CRDS.map((crd) => new Client(plane).installCrd(crd)));
+  // The garbage collector would take up to 30 s to learn of a kind that came after it.
+  const crds = [...TEST_CRDS, crdOf(Elasticsearch), crdOf(Kibana)];
+  await Promise.all(crds.map((crd) => new Client(plane).installCrd(crd)));
   await plane.startGarbageCollector();
   project.provide("cluster", { url, caFile, token, kubeconfig });
   return async () => {

@@ -3,6 +3,9 @@ export const Widget = { apiVersion: "test.example.com/v1", kind: "Widget" } as c
 /** Cluster-scoped. */
 export const Gadget = { apiVersion: "test.example.com/v1", kind: "Gadget" } as const;
 
+export const ConfigMap = { apiVersion: "v1", kind: "ConfigMap" };
+export const Secret = { apiVersion: "v1", kind: "Secret" };
+
 /** A CRD like Widget's, for any kind. Its plural is the kind in lower case, plus "s". */
 export function looseCrd({ apiVersion, kind }: { apiVersion: string; kind: string }, scope = "Namespaced") {
   const [group, version] = apiVersion.split("/");

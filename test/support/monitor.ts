@@ -20,6 +20,7 @@ export async function monitorOf(process: Process) {
         const got = await get(path);
         if (got.status !== status || !body.test(got.body))
           throw new Error(`${path}: ${got.status} ${got.body}`);
+        return got;
       }),
     /** Values by series, written as `name{a=x,b=y}` with its labels in order and without the empty ones. */
     async metrics(): Promise<Record<string, number>> {

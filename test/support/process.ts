@@ -13,9 +13,12 @@ type Env = Record<string, string | undefined>;
 /** Text in, or a pattern for, a line's `msg`; or a test of the whole line. */
 type LogMatch = string | RegExp | ((line: any) => unknown);
 
+/** Optimizing the HTTP parser's WebAssembly takes a sixth of the CPU of a process that lives for one test. */
+const QUICK_START = ["--liftoff-only", "--wasm-lazy-compilation"];
+
 /** Spawns `sluice`, as last built. It inherits no setting and has an empty home, so it finds no other cluster. */
 export function sluice(args: string[], env: Env = {}, options: { cwd?: string } = {}) {
-  return node([join(ROOT, "dist/infra/cli/main.js"), ...args], env, options);
+  return node([...QUICK_START, join(ROOT, "dist/infra/cli/main.js"), ...args], env, options);
 }
 
 export function node(args: string[], env: Env = {}, { cwd = ROOT } = {}) {
@@ -35,6 +38,7 @@ export function node(args: string[], env: Env = {}, { cwd = ROOT } = {}) {
   async function waitFor<T>(what: unknown, find: () => T | undefined, timeoutMs?: number): Promise<T> {
     await eventually(() => {
       if (find() === undefined && self.running) throw new Error(`the process never wrote ${what}`);
+      return true;
     }, timeoutMs);
     const found = find();
     if (found === undefined) throw new Error(`the process ended before it wrote ${what}`);

@@ -1,7 +1,8 @@
 // The slowest files go first, so that none of them runs alone at the end.
 import { BaseSequencer, type TestSpecification } from "vitest/node";
 
-const SLOW = /\/(soak|package|dev|nats-cluster|story-association|scale-to-zero|grants|forget)\.test\.ts$/;
+const SLOW =
+  /\/(soak|package|dev|nats-cluster|story-association|story-soft-ownership|admission|ownership|record)\.test\.ts$/;
 
 export class SlowFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {

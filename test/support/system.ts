@@ -1,15 +1,16 @@
 // A whole Sluice for one test: a NATS server, a namespace, and as many forwarders and workers as it starts.
 import { join } from "node:path";
 import { connect, type ConnectionOptions } from "nats";
+import { Modules } from "../../shared/loader/modules.js";
+import { assertDrained, assertIdle } from "./barrier.js";
 import { cleanup, tempDir } from "./cleanup.js";
 import { admin, cluster, namespace } from "./cluster.js";
-import { Gadget, Widget } from "./kinds.js";
+import { ConfigMap, Gadget, Secret, Widget } from "./kinds.js";
 import { type Process, sluice } from "./process.js";
 import { startNats } from "./servers.js";
 import { eventually } from "./wait.js";
 
-export const ConfigMap = { apiVersion: "v1", kind: "ConfigMap" };
-export const Secret = { apiVersion: "v1", kind: "Secret" };
+export { ConfigMap, Secret };
 
 type Env = Record<string, string | undefined>;
 
@@ -21,7 +22,10 @@ export function functionFile(source: string): string {
     `import { setTimeout as sleep } from "node:timers/promises";`,
     ...kinds.map(([name, kind]) => `const ${name} = ${JSON.stringify(kind)};`),
   ];
-  return join(tempDir({ "function.ts": [...prelude, source].join("\n") }), "function.ts");
+  const file = join(tempDir({ "function.ts": [...prelude, source].join("\n") }), "function.ts");
+  // This fills the loader's cache. A worker that had to compile the file would take twice the CPU to start.
+  new Modules().read(file);
+  return file;
 }
 
 /** Copies a Widget's `spec.text` into a ConfigMap of the same name, and into its status. */
@@ -41,6 +45,11 @@ export async function system(env: Env = {}, client = admin) {
   const [nats, ns] = await Promise.all([startNats(), namespace(client)]);
   const shared = { KUBECONFIG: cluster.kubeconfig, NATS_URL: nats.url, WATCH_NAMESPACE: ns, ...env };
   const workers: Process[] = [];
+  async function barrier(assert: (own: Awaited<ReturnType<typeof natsClient>>) => Promise<void>) {
+    const own = await natsClient(nats.url);
+    await eventually(() => assert(own).then(() => true));
+    await own.connection.close();
+  }
   const self = {
     nats,
     ns,
@@ -69,22 +78,13 @@ export async function system(env: Env = {}, client = admin) {
             (!name || line.object === name || line.object?.endsWith(`/${name}`)),
         ),
       ),
-    /** Resolves once no event and no work has been waiting for a few looks in a row. */
+    /** Resolves once every change so far, and all that it led to, has been forwarded and handled. Timers may be pending. */
     async idle() {
-      const { manager, connection } = await natsClient(nats.url);
-      let quiet = 0;
-      await eventually(async () => {
-        const lists = await Promise.all(
-          ["EVENTS", "WORK"].map((stream) => manager.consumers.list(stream).next()),
-        );
-        const busy = lists
-          .flat()
-          .some((info) => info.config.durable_name && info.num_pending + info.num_ack_pending > 0);
-        quiet = busy ? 0 : quiet + 1;
-        return quiet >= 7;
-      });
-      await connection.close();
+      for (const worker of workers) if (worker.running) await worker.waitForLog(/^serving$/);
+      await barrier((own) => assertIdle(own, client, ns));
     },
+    /** As `idle`, for only what has reached NATS: for when no forwarder runs, or its watch is held back. */
+    drained: () => barrier(assertDrained),
   };
   return self;
 }

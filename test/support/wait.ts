@@ -1,10 +1,21 @@
-// Waiting for conditions. A check fails by throwing, or by returning `false` or `null`.
-// `undefined` passes, since a check made of `expect` calls returns nothing.
+// Waiting for conditions. A check fails by throwing, or by returning `false` or `null`. It also fails by returning
+// `undefined`, as a missing field or a `find` does, unless it has called `expect`.
 import { setTimeout as sleep } from "node:timers/promises";
 
-async function check<T>(condition: () => T | Promise<T>): Promise<T> {
+let countAssertions: (() => number) | undefined;
+
+/** Scripts that run without Vitest never call this. Their assertions cannot be counted, so `undefined` passes. */
+export function countAssertionsWith(count: () => number): void {
+  countAssertions = count;
+}
+
+/** Tries `condition` once, and throws if it fails. */
+export async function check<T>(condition: () => T | Promise<T>): Promise<T> {
+  const before = countAssertions?.();
   const value = await condition();
-  if (value === false || value === null) throw new Error(`${condition} gave ${value}`);
+  const assertedNothing = before !== undefined && before === countAssertions!();
+  if (value === false || value === null || (value === undefined && assertedNothing))
+    throw new Error(`${condition} gave ${value}`);
   return value;
 }
 

@@ -5,7 +5,7 @@ import { followTeamsFile, readTeamsFile } from "../../functions/authorizer/teams
 import { systemClock } from "../../shared/adapters/clock.js";
 import { newSeed } from "../../shared/adapters/nats/nkeys.js";
 import { UsageError } from "../../shared/api/errors.js";
-import { cleanup, consistently, eventually, tempDir } from "../support/index.js";
+import { cleanup, eventually, tempDir } from "../support/index.js";
 
 const DEFAULTS = { url: "nats://me:hunter2@127.0.0.1:1" };
 const SEED = newSeed();
@@ -100,11 +100,17 @@ describe("reading a teams file", () => {
 });
 
 describe("following a teams file", () => {
+  let polls = 0;
+  /** Cuts each wait between two looks at the file short, and counts it. */
+  const hurried = Object.create(systemClock, {
+    sleep: { value: (_, signal) => (polls++, systemClock.sleep(5, signal)) },
+  });
+
   function follow(file: string) {
     const [seen, errors] = [[] as string[], [] as string[]];
     const stop = new AbortController();
     const log: any = { error: (line: string) => errors.push(line), info() {} };
-    const done = followTeamsFile(file, DEFAULTS, { clock: systemClock, log, signal: stop.signal }, (teams) =>
+    const done = followTeamsFile(file, DEFAULTS, { clock: hurried, log, signal: stop.signal }, (teams) =>
       seen.push(teams.map(({ name }) => name).join()),
     );
     cleanup(() => (stop.abort(), done));
@@ -124,7 +130,9 @@ describe("following a teams file", () => {
       fault();
       await eventually(() => errors.length > index);
     }
-    await consistently(() => errors.length === 3, 1100);
+    const seenAt = polls;
+    await eventually(() => polls > seenAt + 10);
+    expect(errors).toHaveLength(3);
     writeFileSync(`${file}.new`, "teams: []");
     renameSync(`${file}.new`, file);
     await sees("");

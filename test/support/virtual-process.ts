@@ -1,0 +1,123 @@
+// A worker or a forwarder on virtual time. All that reaches it goes through its own clock, which can freeze or stop.
+import { pino } from "pino";
+import type { VirtualClock } from "../../shared/adapters/memory/clock.js";
+import type { MemoryCluster } from "../../shared/adapters/memory/kube/cluster.js";
+import { MemoryBus } from "../../shared/adapters/memory/nats/bus.js";
+import type { MemoryNats } from "../../shared/adapters/memory/nats/server.js";
+import { messageOf } from "../../shared/api/errors.js";
+import { Vitals } from "../../shared/telemetry/vitals.js";
+
+/** Each way, to either server. */
+const LATENCY_MS = 1;
+const REQUESTS = ["resource", "statusSchema", "get", "getPast", "list", "create", "apply", "patch", "delete"];
+
+/** A call to the API server. */
+export interface Request {
+  verb: string;
+  kind: string;
+  /** The kind, reference or manifest that was sent. */
+  target: any;
+}
+
+export class VirtualProcess {
+  running = true;
+  /** Its log lines, each with the virtual time as `at`. */
+  readonly logs: any[] = [];
+  readonly requests: Request[] = [];
+  /** Sees each request as it arrives, and refuses it by throwing. */
+  intercept: (request: Request) => void = () => {};
+  /** While this is set, watches of the kind deliver nothing. */
+  laggingKind: string | undefined;
+  readonly drain = new AbortController();
+  readonly halt = new AbortController();
+  readonly #buses: MemoryBus[] = [];
+
+  constructor(
+    readonly name: string,
+    readonly clock: VirtualClock,
+    private readonly servers: { clock: VirtualClock; cluster: MemoryCluster },
+  ) {}
+
+  /** The lines whose `msg` has this text, or matches this pattern. */
+  logsMatching(match: string | RegExp): any[] {
+    return this.logs.filter(({ msg }) => (typeof match === "string" ? msg.includes(match) : match.test(msg)));
+  }
+
+  /** SIGTERM: it drains, and cuts short the runs that outlast `drainMs`. */
+  terminate(drainMs = 25_000): void {
+    this.clock.after(0, () => this.drain.abort(new Error("SIGTERM")));
+    this.clock.after(drainMs, () => this.halt.abort(new Error("SIGTERM")));
+  }
+
+  /** SIGKILL. A request that it has already sent still lands. */
+  kill(): void {
+    this.running = false;
+    this.clock.stop();
+    this.disconnect();
+  }
+
+  /** Breaks its connections to NATS. */
+  disconnect(): void {
+    for (const bus of this.#buses) bus.disconnect();
+  }
+
+  reconnect(): void {
+    for (const bus of this.#buses) bus.reconnect();
+  }
+
+  /** What both `runWorker` and `runForwarder` take. */
+  ports() {
+    const { clock, logs, servers } = this;
+    const write = (line: string) => logs.push({ ...JSON.parse(line), at: servers.clock.elapsed() });
+    const log = pino({ base: null, timestamp: false, serializers: { err: messageOf } }, { write });
+    return { clock, log, observer: new Vitals(clock) };
+  }
+
+  async connect(account: MemoryNats): Promise<MemoryBus> {
+    const bus = new MemoryBus(account, this.clock, {
+      toServer: (_, arrive) => void this.servers.clock.after(LATENCY_MS, arrive),
+      toClient: (_, arrive) => void this.clock.after(LATENCY_MS, arrive),
+    });
+    this.#buses.push(bus);
+    return bus;
+  }
+
+  /** Its client of the API server. */
+  kube(): any {
+    const { cluster } = this.servers;
+    const calls = REQUESTS.map((verb) => [
+      verb,
+      (target, ...rest) => this.#request(verb, target, () => cluster[verb](target, ...rest)),
+    ]);
+    return {
+      ...Object.fromEntries(calls),
+      pages: (kind, options) => this.#stream("list", kind, cluster.pages(kind, options)),
+      watch: (kind, options) => this.#stream("watch", kind, cluster.watch(kind, options)),
+    };
+  }
+
+  async #request(verb: string, target: any, serve: () => unknown) {
+    await this.servers.clock.sleep(LATENCY_MS);
+    try {
+      const request = { verb, kind: target.kind, target };
+      this.requests.push(request);
+      this.intercept(request);
+      return await serve();
+    } finally {
+      await this.clock.sleep(LATENCY_MS);
+    }
+  }
+
+  async *#stream<T>(verb: string, kind: any, batches: AsyncIterable<T>): AsyncGenerator<T> {
+    await this.#request(verb, kind, () => {});
+    try {
+      for await (const batch of batches) {
+        do await this.clock.sleep(LATENCY_MS);
+        while (verb === "watch" && this.laggingKind === kind.kind);
+        yield batch;
+      }
+    } finally {
+      await this.clock.sleep(LATENCY_MS);
+    }
+  }
+}
