@@ -74,7 +74,7 @@ async function unservedFor(
 async function needsWorker(bus: Bus, { id, revisions }: MergedSubscription, store: string): Promise<boolean> {
   const due = await readDue(bus, id);
   // A stream that was made anew has no consumers, and without them there is no backlog to see.
-  if (due && due.store !== store)
+  if (due?.store !== store)
     for (const revision of revisions) await bus.ensureConsumers(consumersOf(revision));
   const isCurrent = due?.store === store && revisions.every(({ revision }) => revision === due.revision);
   if (isCurrent && due.at > (await bus.serverTime())) return false;

@@ -1,5 +1,6 @@
 // A whole Sluice for one test of timing: the real `runWorker` and `runForwarder`, in this process, on virtual time and
 // the memory adapters. A test goes the same way every time, so its bounds and its negatives are exact.
+import { setMaxListeners } from "node:events";
 import { runForwarder, type ForwardOptions } from "../../functions/forward.js";
 import { VirtualClock, VirtualTime } from "../../shared/adapters/memory/clock.js";
 import { MemoryCluster } from "../../shared/adapters/memory/kube/cluster.js";
@@ -17,6 +18,9 @@ import { VirtualProcess } from "./virtual-process.js";
 import { check } from "./wait.js";
 
 export { ConfigMap, Gadget, Secret, Widget } from "./kinds.js";
+
+// As the command does, since many loops listen to one signal.
+setMaxListeners(0);
 
 export const [SECOND, MINUTE, HOUR] = [1000, 60_000, 3_600_000];
 /** Where objects go, unless a test says otherwise. */
