@@ -72,8 +72,9 @@ export class Server {
     this.#state = "starting";
     this.output = "";
     const keep = (text: string): void => void (this.output = (this.output + text).slice(-KEPT_OUTPUT));
-    // No environment: etcd reads ETCD_*, and a proxy variable would divert calls between the servers.
-    const child = spawnTied(this.path, this.args, { stdio: ["ignore", "pipe", "pipe"], env: {} });
+    // No other variable: etcd reads ETCD_*, and a proxy variable would divert calls between the servers.
+    const env = { GOGC: process.env.GOGC };
+    const child = spawnTied(this.path, this.args, { stdio: ["ignore", "pipe", "pipe"], env });
     for (const stream of [child.stdout, child.stderr]) stream?.setEncoding("utf8").on("data", keep);
     child.on("error", (error) => keep(error.message));
     this.#child = child;

@@ -128,3 +128,15 @@ it(
     expect(traces("control.subscription.idle_")).toHaveLength(1);
   }),
 );
+
+it(
+  "makes lost consumers again for a worker that left before it had recorded what is due",
+  onVirtualTime(async (sys) => {
+    sys.forwarder();
+    const worker = sys.worker(ECHO);
+    await sys.until(() => sys.subjects("control.grants.>").length > 0);
+    await sys.stop(worker);
+    for (const stream of ["LEASES", "WORK"] as const) sys.account().wipe(stream);
+    await sys.until(() => calls(sys).length === 1);
+  }),
+);
