@@ -44,7 +44,7 @@ export function followUnserved(
             `retired ${subscription.function}: no worker came to serve its backlog. ` +
               "Its finalizers stay until a worker runs, or `sluice forget --release-finalizers`",
           );
-        } else if (await needsWorker(bus, subscription, identity)) {
+        } else if (await needsWorker(bus, subscription, identity, heartbeat > 0)) {
           await callForWorker(bus, subscription.id);
         }
       }
@@ -71,10 +71,15 @@ async function unservedFor(
 }
 
 /** It is asked again for as long as it holds, so a worker that takes the call and dies is replaced. */
-async function needsWorker(bus: Bus, { id, revisions }: MergedSubscription, store: string): Promise<boolean> {
+async function needsWorker(
+  bus: Bus,
+  { id, revisions }: MergedSubscription,
+  store: string,
+  hasHadWorker: boolean,
+): Promise<boolean> {
   const due = await readDue(bus, id);
   // A stream that was made anew has no consumers, and without them there is no backlog to see.
-  if (due?.store !== store)
+  if (due ? due.store !== store : hasHadWorker)
     for (const revision of revisions) await bus.ensureConsumers(consumersOf(revision));
   const isCurrent = due?.store === store && revisions.every(({ revision }) => revision === due.revision);
   if (isCurrent && due.at > (await bus.serverTime())) return false;

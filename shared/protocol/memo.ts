@@ -50,6 +50,8 @@ export type EventLog = z.infer<typeof EventLog>;
 
 /** Who holds which part of the primary's status. */
 export const StatusShare = z.object({
+  /** The top-level fields that the function holds. */
+  fields: z.array(z.string()).optional(),
   /** The function's own conditions. */
   conditions: z.array(z.string()),
   /** How the API server merges the list: by item; whole, and this function wrote it last; or whole, and another did. */

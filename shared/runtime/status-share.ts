@@ -38,6 +38,7 @@ export function shareOf(
     field !== list && isHeld(field, false) ? [step.slice(2)] : [],
   );
   return {
+    fields: [...fields].flatMap(([step, field]) => (field !== list && isOwn(field) ? [step.slice(2)] : [])),
     conditions,
     list: items ? "by item" : !list || isOwn(list) ? "own" : "other's",
     generation:
@@ -50,11 +51,11 @@ export function shareOf(
   };
 }
 
-/** A hash of `status` without what `share` says is other controllers'. */
+/** A hash of `status` cut down to what `share` says is the function's. */
 export function hashOwnStatus(status: unknown, share: StatusShare): string {
   const { conditions, ...fields } = isRecord(status) ? status : {};
   return digestJson([
-    Object.entries(fields).filter(([name]) => !share.others.includes(name)),
+    share.fields?.map((name) => fields[name]),
     conditionsIn(conditions)?.filter((one) => share.conditions.includes(idOf(one))) ?? [],
   ]);
 }

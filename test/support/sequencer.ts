@@ -2,7 +2,7 @@
 import { BaseSequencer, type TestSpecification } from "vitest/node";
 
 const SLOW =
-  /\/(soak|package|dev|nats-cluster|story-association|story-soft-ownership|admission|ownership|record)\.test\.ts$/;
+  /\/(dev|nats-cluster|story-association|story-soft-ownership|admission|ownership|record)\.test\.ts$/;
 
 export class SlowFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {

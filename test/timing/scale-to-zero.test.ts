@@ -136,7 +136,9 @@ it(
     const worker = sys.worker(ECHO);
     await sys.until(() => sys.subjects("control.grants.>").length > 0);
     await sys.stop(worker);
-    for (const stream of ["LEASES", "WORK"] as const) sys.account().wipe(stream);
+    const leases = sys.account().stream("LEASES");
+    for (const { seq } of leases.matching("leases.due.*")) leases.remove(seq);
+    sys.account().wipe("WORK");
     await sys.until(() => calls(sys).length === 1);
   }),
 );

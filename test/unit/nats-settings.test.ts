@@ -8,7 +8,7 @@ it.each([
   [" nats://u:p%2C%40@a:1, nats://b:2,", { servers: ["a:1", "b:2"], user: "u", pass: "p,@" }],
   ["nats://u:p@a:1,u:p@[::1]:2", { servers: ["a:1", "[::1]:2"], user: "u", pass: "p" }],
 ])("reads the NATS URL %j", (url, options) => {
-  expect(connectionOptions({ url })).toEqual(options);
+  expect(connectionOptions({ url })).toEqual({ ...options, resolve: false });
 });
 
 it.each([
