@@ -5,6 +5,7 @@ import { ApiError, hasCode } from "../api/errors.js";
 import { managersOf } from "../api/managed-fields.js";
 import { kindId, type KubeObject, type Resource } from "../api/objects.js";
 import type { FieldSchema, WriteOptions } from "../ports/kube.js";
+import { fingerprints } from "../protocol/fingerprint.js";
 import type { Memo } from "../protocol/memo.js";
 import { digestJson } from "../util/hash.js";
 import { mergePatchBetween } from "../util/json.js";
@@ -141,15 +142,12 @@ async function apply(
   guarded: boolean,
   options: WriteOptions,
 ): Promise<KubeObject> {
-  const { env, view, ref } = session;
+  const { env, ref } = session;
   const { uid, resourceVersion, name, namespace } = current.metadata;
   const metadata = { uid, ...(guarded && { resourceVersion }), name, namespace };
   const manifest = { apiVersion: ref.apiVersion, kind: ref.kind, metadata, status };
   const written = await session.write(env.signal, () => env.api.apply(manifest, options));
-  // An unguarded answer may carry someone's edit of the spec, so it is noted as a read first.
-  if (!guarded) view.note(ref, written);
-  view.noteWrite(ref, written, true);
-  return written;
+  return noted(session, current, written);
 }
 
 async function patch(
@@ -158,11 +156,16 @@ async function patch(
   status: unknown,
   options: WriteOptions,
 ): Promise<KubeObject> {
-  const { env, view, ref } = session;
+  const { env, ref } = session;
   const { uid, resourceVersion } = current.metadata;
   const sent = { metadata: { uid, resourceVersion }, status };
   const written = await session.write(env.signal, () => env.api.patch(ref, sent, options));
-  view.noteWrite(ref, written, true);
+  return noted(session, current, written);
+}
+
+/** A write of the status explains no change to the rest of the object. */
+function noted({ view, ref }: Session, before: KubeObject, written: KubeObject): KubeObject {
+  view.noteWrite(ref, written, fingerprints(before).shape === fingerprints(written).shape);
   return written;
 }
 

@@ -124,7 +124,7 @@ export class RunView {
   note(ref: ObjectRef, object: KubeObject | undefined): Tracked {
     const tracked = this.#find(ref);
     if (!tracked) return this.#open(ref, object, this.#wasMissed(object));
-    if (!isSameVersion(tracked.object, object)) {
+    if (!isSameState(tracked.object, object)) {
       const [was, is] = [tracked.object, object].map((state) => state && fingerprints(state));
       if (was?.shape !== is?.shape) Object.assign(tracked, { overtaken: true, applied: undefined });
       else if (was?.whole !== is?.whole)
@@ -146,8 +146,10 @@ export class RunView {
     let tracked = this.#find(ref);
     if (!tracked) {
       tracked = this.#open(ref, object, !explained && this.#wasMissed(object));
-    } else if (!isSameVersion(tracked.object, object)) {
-      tracked.overtaken ||= !explained;
+    } else if (!isSameState(tracked.object, object)) {
+      // A write that kept the version wrote nothing, and so explains no difference.
+      const isNoOp = tracked.object?.metadata.resourceVersion === object?.metadata.resourceVersion;
+      tracked.overtaken ||= !explained || isNoOp;
       if (shapeOf(tracked.object) !== shapeOf(object)) tracked.applied = undefined;
     }
     tracked.written = this.ports.clock.now();
@@ -165,7 +167,7 @@ export class RunView {
       ids.add(id);
       const isChild =
         this.isDeclared(ref) && object.metadata.ownerReferences?.some(({ uid }) => uid === owner);
-      const isListedAgain = isSameVersion(this.#listed.get(id), object);
+      const isListedAgain = isSameState(this.#listed.get(id), object);
       if (isChild || isKept || this.#before.has(id) || (this.hasRead(ref) && !isListedAgain))
         this.note(ref, object);
       else if (!isListedAgain && this.#wasMissed(object)) this.note(ref, object);
@@ -273,9 +275,13 @@ function scopeTest(scope: ListScope): (object: KubeObject) => boolean {
   return (object) => reaches(scope, refOf(object)) && selects(object.metadata.labels);
 }
 
-/** Two absences count as the same. */
-function isSameVersion(a: KubeObject | undefined, b: KubeObject | undefined): boolean {
-  return a?.metadata.uid === b?.metadata.uid && a?.metadata.resourceVersion === b?.metadata.resourceVersion;
+/** Two absences count as the same. The version is not enough, since it can come round again after etcd is restored. */
+function isSameState(a: KubeObject | undefined, b: KubeObject | undefined): boolean {
+  if (!a || !b || a === b) return a === b;
+  return (
+    a.metadata.resourceVersion === b.metadata.resourceVersion &&
+    fingerprints(a).whole === fingerprints(b).whole
+  );
 }
 
 function shapeOf(object: KubeObject | undefined): string | undefined {

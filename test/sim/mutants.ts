@@ -84,6 +84,11 @@ export const MUTANTS: Record<string, { file: string; from: string; to: string }>
     from: "session.missed.has(objectId(ref))",
     to: "false",
   },
+  "trusts-reused-version": {
+    file: "shared/runtime/view",
+    from: "fingerprints(a).whole === fingerprints(b).whole",
+    to: "true",
+  },
   "keeps-lost-readers": { file: "shared/runtime/context", from: "isResync ||", to: "" },
 
   "ignores-leases": {
