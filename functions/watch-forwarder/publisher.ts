@@ -19,6 +19,11 @@ import { Backpressure } from "./publish/backpressure.js";
 
 const CLEAR_EVERY_MS = 3000;
 const HISTORY_RETRY_MS = 15_000;
+/**
+ * A publish of the previous leader can be held up in the network, and land on a subject that this leader had no need to
+ * write. These are the times after a takeover to look for one. The last outlasts NATS's patience with a silent client.
+ */
+const LATE_WRITE_CHECKS_MS = [15_000, 60_000, 600_000];
 
 interface PublisherSettings extends Pick<FeedSettings, "bus" | "watches" | "assertLeader" | "changed"> {
   history: HistoryBounds;
@@ -35,6 +40,7 @@ export class Publisher {
   #hasListed = false;
   #boundedAt = 0;
   #clearedAt: number;
+  #lateWriteChecks: number[];
 
   constructor(private readonly settings: PublisherSettings) {
     const { clock } = settings.bus;
@@ -45,6 +51,7 @@ export class Publisher {
     });
     this.#historyFailures = new FailureLog({ clock, log: settings.log });
     this.#clearedAt = clock.elapsed();
+    this.#lateWriteChecks = LATE_WRITE_CHECKS_MS.map((after) => clock.elapsed() + after);
   }
 
   /** Call it before any feed opens. */
@@ -64,6 +71,10 @@ export class Publisher {
       throw new Error("NATS has lost what was published");
     if (history.ageMs > 0 && !bus.history?.exists && bus.clock.elapsed() - this.#boundedAt > HISTORY_RETRY_MS)
       await this.#boundHistory();
+    if (bus.clock.elapsed() > (this.#lateWriteChecks[0] ?? Infinity)) {
+      this.#lateWriteChecks.shift();
+      this.feeds.checkForOtherWriters();
+    }
     if (this.#hasListed) {
       this.#hasListed = false;
       await bus.publish(subjects.listed, EMPTY);

@@ -89,6 +89,11 @@ export const MUTANTS: Record<string, { file: string; from: string; to: string }>
     from: "fingerprints(a).whole === fingerprints(b).whole",
     to: "true",
   },
+  "misses-late-publish": {
+    file: "functions/watch-forwarder/publisher",
+    from: "this.feeds.checkForOtherWriters();",
+    to: "",
+  },
   "keeps-lost-readers": { file: "shared/runtime/context", from: "isResync ||", to: "" },
 
   "ignores-leases": {

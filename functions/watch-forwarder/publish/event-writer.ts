@@ -1,6 +1,6 @@
 // Writes one feed's changes to EVENTS, and remembers a hash of each message there. Every write is a compare-and-set,
 // so a forwarder that has lost its lease cannot lay an old state over a new one.
-import { isOlder, type KindRef } from "../../../shared/api/objects.js";
+import { isOlder } from "../../../shared/api/objects.js";
 import type { Bus } from "../../../shared/ports/bus.js";
 import {
   encodeEnvelope,
@@ -8,7 +8,7 @@ import {
   type Relations,
   relationsOf,
 } from "../../../shared/protocol/envelope.js";
-import { isOverlong, subjects } from "../../../shared/protocol/subjects.js";
+import { isOverlong } from "../../../shared/protocol/subjects.js";
 import { lastEnvelope } from "../../../shared/records/cache.js";
 import { digestJson } from "../../../shared/util/hash.js";
 import { type Change, changeOf } from "../watch/change.js";
@@ -39,6 +39,7 @@ export class EventWriter {
   /** Subjects whose message is a tombstone or has former relations, and so waits on the consumers. */
   readonly #unconsumed = new Set<string>();
   #consumed = 0;
+  #loaded = 0;
   #newest = 0;
   #live = 0;
 
@@ -48,12 +49,23 @@ export class EventWriter {
     private readonly assertActive: () => void,
   ) {}
 
-  async load(kind: KindRef, namespace: string, signal: AbortSignal): Promise<void> {
-    for await (const batch of this.bus.scan("EVENTS", subjects.events(kind, namespace), {
-      signal,
-      headersOnly: true,
-    })) {
+  /**
+   * Reads what EVENTS has gained since the last call, except on subjects that are being written.
+   * Resolves to whether any of it is news to this writer.
+   */
+  async load(
+    filter: string,
+    isBeingWritten: (subject: string) => boolean,
+    signal: AbortSignal,
+  ): Promise<boolean> {
+    let hasNews = false;
+    const from = this.#loaded + 1;
+    for await (const batch of this.bus.scan("EVENTS", filter, { signal, headersOnly: true, from })) {
       for (const message of batch) {
+        this.#loaded = message.seq;
+        const known = this.#entries.get(message.subject)?.seq ?? 0;
+        if (message.seq <= known || isBeingWritten(message.subject)) continue;
+        hasNews = true;
         const [content = "", relations = "", flags = ""] = message.header(STATE_HEADER).split(" ");
         this.#set(message.subject, {
           seq: message.seq,
@@ -64,6 +76,7 @@ export class EventWriter {
         });
       }
     }
+    return hasNews;
   }
 
   #set(subject: string, entry: Entry | undefined): void {

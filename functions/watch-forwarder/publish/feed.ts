@@ -3,6 +3,7 @@
 import type { KindRef } from "../../../shared/api/objects.js";
 import type { Bus } from "../../../shared/ports/bus.js";
 import { relationsOf } from "../../../shared/protocol/envelope.js";
+import { subjects } from "../../../shared/protocol/subjects.js";
 import type { Change } from "../watch/change.js";
 import type { ListPass, Refusal, Sink } from "../watch/sink.js";
 import type { Attachment, Watches } from "../watch/watches.js";
@@ -60,10 +61,23 @@ export class Feed implements Sink {
     });
     // EVENTS is read before the list is made, so all that it holds is older than the list.
     void this.#send(async () => {
-      await this.writer.load(kind, namespace, signal);
+      await this.#load();
       signal.throwIfAborted();
       this.#attachment = settings.watches.attach(kind, this, signal);
       if (this.refusal) this.refusalChanged();
+    });
+  }
+
+  #load(): Promise<boolean> {
+    const filter = subjects.events(this.kind, this.namespace);
+    return this.writer.load(filter, (subject) => this.#sending.has(subject), this.#stop.signal);
+  }
+
+  /** Lists again if someone else has written to the feed's subjects. */
+  checkForOtherWriters(): void {
+    if (!this.#attachment || this.#isSilent) return;
+    void this.#send(async () => {
+      if ((await this.#load()) && !this.#isSilent) this.#attachment?.watcher.requestList(this);
     });
   }
 

@@ -77,6 +77,10 @@ export class Feeds {
     return this.#feeds.size > before;
   }
 
+  checkForOtherWriters(): void {
+    for (const feed of this.#feeds.values()) feed.checkForOtherWriters();
+  }
+
   /** Tells each feed how far all the subscriptions of its kind have read. */
   async clearTombstones(subscriptions: MergedSubscription[]): Promise<void> {
     const waiting = [...this.#feeds.values()].flatMap((feed) => {
