@@ -9,7 +9,7 @@ const LAYERS = [
   ["infra"],
   ["functions/authorizer"],
   ["functions/watch-forwarder", "functions/timers"],
-  ["shared/inspect", "shared/loader", "shared/testing"],
+  ["shared/inspect", "shared/loader", "shared/testing", "shared/watchdog"],
   ["shared/replay", "shared/admission", "shared/external"],
   ["shared/telemetry"],
   ["shared/worker"],

@@ -38,7 +38,8 @@ const [settings] = (await once(process, "message")) as [WorkerSettings];
 // For functions that bring a Kubernetes client of their own.
 process.env.KUBECONFIG = settings.kubeconfig;
 if (loaded) {
-  const flags = { ...WORKER_DEFAULTS, ...settings, drainTimeout: DRAIN_MS };
+  // A run may stand at a breakpoint for any time.
+  const flags = { ...WORKER_DEFAULTS, ...settings, drainTimeout: DRAIN_MS, blockTimeout: Infinity };
   await work(loaded, flags, { onAdmitting: () => process.send?.("admitting") }).catch((error: unknown) => {
     if (!(error instanceof UsageError)) throw error;
     process.stderr.write(`sluice: ${error.message}\n`);

@@ -4,13 +4,14 @@ import { connectKube } from "../../shared/adapters/kube/client.js";
 import { connectionOptions, connectNats } from "../../shared/adapters/nats/connect.js";
 import type { WebhookSettings } from "../../shared/admission/place.js";
 import { hasAdmission } from "../../shared/api/admission.js";
-import { messageOf, UsageError } from "../../shared/api/errors.js";
+import { UsageError } from "../../shared/api/errors.js";
 import { type LoadedFunction, loadFunctions } from "../../shared/loader/load.js";
 import { subscriptionOf } from "../../shared/protocol/subscription.js";
-import { createLogger } from "../../shared/telemetry/log.js";
+import { createLogger, formatOf } from "../../shared/telemetry/log.js";
 import type { Monitor } from "../../shared/telemetry/server.js";
 import { Vitals } from "../../shared/telemetry/vitals.js";
 import { aborted } from "../../shared/util/signals.js";
+import { ThreadWatchdog } from "../../shared/watchdog/watchdog.js";
 import { runWorker } from "../../shared/worker/worker.js";
 import { startMonitor } from "./monitor.js";
 import { untilReachable } from "./reachable.js";
@@ -30,14 +31,23 @@ export interface RunFlags extends KubeFlags, ScopeFlags, NatsFlags, WebhookSetti
   concurrency: number;
   resync: number;
   drainTimeout: number;
+  blockTimeout: number;
   idleExit?: number;
 }
 
 export async function run(files: string[], flags: RunFlags): Promise<void> {
   connectionOptions(natsOf(flags));
   const vitals = new Vitals(systemClock);
-  const monitor = await startMonitor(flags, vitals);
-  await work((await loadFunctions(files)).functions, flags, { vitals, monitor });
+  const watchdog = watchdogFor(flags);
+  const monitor = await startMonitor(flags, vitals, watchdog.listen);
+  await work((await loadFunctions(files)).functions, flags, { vitals, watchdog, monitor });
+}
+
+function watchdogFor(flags: RunFlags): ThreadWatchdog {
+  return new ThreadWatchdog({
+    nats: natsOf(flags),
+    log: { ...logOf(flags), format: formatOf(logOf(flags)) },
+  });
 }
 
 /** Runs functions that are already loaded, until a signal ends it. */
@@ -46,9 +56,10 @@ export async function work(
   flags: RunFlags,
   {
     vitals = new Vitals(systemClock),
+    watchdog = watchdogFor(flags),
     monitor,
     onAdmitting,
-  }: { vitals?: Vitals; monitor?: Monitor | undefined; onAdmitting?: () => void },
+  }: { vitals?: Vitals; watchdog?: ThreadWatchdog; monitor?: Monitor | undefined; onAdmitting?: () => void },
 ): Promise<void> {
   const functions = loaded.map(({ fn, revision }) => ({
     fn,
@@ -62,10 +73,7 @@ export async function work(
   const api = await connectKube(flags);
   const log = await createLogger(logOf(flags));
   api.onWarning((text) => log.warn(text));
-  // One function's forgotten `await` must not take the other keys down.
-  process.on("unhandledRejection", (error) =>
-    log.error({ err: error }, `a promise that nothing awaits failed: ${messageOf(error)}`),
-  );
+  watchdog.start(flags.blockTimeout, log);
 
   const { first, second } = onTermination();
   const idle = new AbortController();
@@ -101,6 +109,7 @@ export async function work(
     connect: () => connectNats(natsOf(flags), "sluice worker"),
     clock: systemClock,
     observer: vitals,
+    watchdog,
     concurrency: flags.concurrency,
     resyncMs: flags.resync,
     idleExit: flags.idleExit

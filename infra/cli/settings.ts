@@ -7,7 +7,7 @@ import { selectorText } from "../../shared/api/selector.js";
 import type { NatsSettings } from "../../shared/ports/bus.js";
 import { parseNamespaces, type Scope } from "../../shared/protocol/scope.js";
 import { LOG_FORMATS, LOG_LEVELS, type LogSettings } from "../../shared/telemetry/log.js";
-import type { Address } from "../../shared/telemetry/server.js";
+import type { Address } from "../../shared/telemetry/http.js";
 
 /** Whatever `parse` throws becomes a UsageError that names the flag. */
 export function parseFlag<T>(

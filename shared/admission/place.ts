@@ -2,7 +2,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { UsageError } from "../api/errors.js";
 import type { KubeSettings } from "../adapters/kube/kubeconfig.js";
-import type { Address } from "../telemetry/server.js";
+import type { Address } from "../telemetry/http.js";
 import { POD_PORT, type Route, serviceName } from "./webhooks.js";
 
 const ACCOUNT_NAMESPACE = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";

@@ -2,6 +2,7 @@
 import { kindId, type KindRef, objectId, type ObjectRef, sameKind } from "../api/objects.js";
 import type { Bus } from "../ports/bus.js";
 import { eventConsumer } from "../protocol/consumers.js";
+import { describeCrashes, isBlamed } from "../protocol/crashes.js";
 import { type Grant, isGranted } from "../protocol/grants.js";
 import { asMemo, type Outcome } from "../protocol/memo.js";
 import { decodeTimer } from "../protocol/messages.js";
@@ -28,6 +29,7 @@ export interface Obstacle {
     | "not-seen"
     | "deleting"
     | "not-selected"
+    | "crashing"
     | "terminal";
   message: string;
 }
@@ -124,15 +126,18 @@ export async function explainKey(bus: Bus, served: Served, object: ObjectRef): P
   const isVisible = forwarderAlive && !faults[0];
   if (envelope?.type !== "upsert") {
     if (isVisible) obstacles.push(await notSeen(bus, object));
-  } else if (state === "idle") {
+  } else {
     const { deletionTimestamp, finalizers = [] } = envelope.object.metadata;
+    const isIdle = state === "idle";
     const selectors = [...new Set(revisions.flatMap(({ selector }) => selector || []))];
-    if (memo?.last.outcome === "terminal")
+    if (isBlamed(lease.crashes) && state !== "running")
+      add("crashing", `it is backed off: ${describeCrashes(lease.crashes)}`);
+    else if (isIdle && memo?.last.outcome === "terminal")
       add("terminal", "the last error is terminal, so it is not retried until something changes");
     else if (deletionTimestamp)
       add("deleting", `it is being deleted, and waits for ${finalizers.join(", ") || "its grace period"}`);
     // Nothing but the selector makes a worker pass over a primary.
-    else if (isVisible && selectors.length > 0 && (!memo || memo.last.outcome === "ignored"))
+    else if (isIdle && isVisible && selectors.length > 0 && (!memo || memo.last.outcome === "ignored"))
       add("not-selected", `its labels do not match the function's selector, ${selectors.join(" or ")}`);
   }
 
@@ -143,7 +148,9 @@ export async function explainKey(bus: Bus, served: Served, object: ObjectRef): P
     failures: memo.failures,
   };
   const next =
-    due === undefined ? undefined : ({ at: iso(due), why: memo?.failures ? "retry" : "requeue" } as const);
+    due === undefined
+      ? undefined
+      : ({ at: iso(due), why: memo?.failures || lease.crashes ? "retry" : "requeue" } as const);
   return {
     object,
     now: iso(now),

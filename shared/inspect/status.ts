@@ -2,10 +2,12 @@
 import { messageOf } from "../api/errors.js";
 import type { Bus } from "../ports/bus.js";
 import { consumersOfAll } from "../protocol/consumers.js";
+import { describeCrashes, isBlamed } from "../protocol/crashes.js";
+import type { Key } from "../protocol/keys.js";
 import { asMemo } from "../protocol/memo.js";
-import { decodeLease } from "../protocol/messages.js";
 import type { Scope } from "../protocol/scope.js";
 import { parseSubject, subjects } from "../protocol/subjects.js";
+import { type LeaseRecord, recordOf } from "../records/lease.js";
 import { hasWorkers } from "../records/presence.js";
 import { backlogOf } from "../records/work.js";
 import { oneLine } from "../util/terminal.js";
@@ -69,6 +71,20 @@ export async function readStatus(bus: Bus): Promise<AccountStatus> {
   return { forwarderAlive, functions, warnings };
 }
 
+function failureOf({
+  crashes,
+  value,
+}: LeaseRecord): (Omit<FailingKey, keyof Key> & { subscription: string }) | undefined {
+  if (isBlamed(crashes)) {
+    const { subscription = "", count } = crashes;
+    return { subscription, terminal: false, failures: count, error: oneLine(describeCrashes(crashes)) };
+  }
+  const memo = asMemo(value);
+  if (memo?.last.outcome !== "failed" && memo?.last.outcome !== "terminal") return undefined;
+  const { subscription, failures, last } = memo;
+  return { subscription, terminal: last.outcome === "terminal", failures, error: oneLine(last.error ?? "") };
+}
+
 /** By subscription. If they cannot all be read, the rest of the status is still worth having. */
 async function failingKeys(bus: Bus, warnings: string[]): Promise<Map<string, FunctionStatus["failing"]>> {
   const found = new Map<string, FunctionStatus["failing"]>();
@@ -77,20 +93,17 @@ async function failingKeys(bus: Bus, warnings: string[]): Promise<Map<string, Fu
   const signal = AbortSignal.timeout(10_000);
   try {
     for await (const batch of bus.scan("LEASES", subjects.keysIn("*"), { signal })) {
-      for (const { subject, text } of batch) {
+      for (const message of batch) {
+        const { subject } = message;
         if (seen.has(subject)) continue;
         if (seen.add(subject).size > MAX_KEYS_READ) throw new Error(`there are over ${MAX_KEYS_READ} keys`);
-        const memo = asMemo(decodeLease(text)?.value);
-        if (memo?.last.outcome !== "failed" && memo?.last.outcome !== "terminal") continue;
-        const failing = found.get(memo.subscription) ?? { count: 0, keys: [] };
-        found.set(memo.subscription, failing);
-        if (++failing.count > MAX_FAILING_KEYS) continue;
-        failing.keys.push({
-          ...parseSubject.key(subject),
-          terminal: memo.last.outcome === "terminal",
-          failures: memo.failures,
-          error: oneLine(memo.last.error ?? ""),
-        });
+        const failed = failureOf(await recordOf(bus, subject, message));
+        if (!failed) continue;
+        const { subscription, ...failure } = failed;
+        const failing = found.get(subscription) ?? { count: 0, keys: [] };
+        found.set(subscription, failing);
+        if (++failing.count <= MAX_FAILING_KEYS)
+          failing.keys.push({ ...parseSubject.key(subject), ...failure });
       }
     }
   } catch (error) {

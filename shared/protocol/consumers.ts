@@ -7,7 +7,7 @@ import { type Subscription, subscriptionId } from "./subscription.js";
 
 /**
  * Each lane is a queue of its own, and workers serve them evenly. "fresh" has changes in quiet namespaces, "busy"
- * those in namespaces that are changing fast, and "bulk" whatever a list or a resync found.
+ * those in namespaces that are changing fast, and "bulk" whatever a list, a resync or an event with very many keys found.
  */
 export const LANES = ["fresh", "busy", "bulk"] as const;
 export type Lane = (typeof LANES)[number];

@@ -2,6 +2,7 @@
 // all that a controller-runtime process would keep in memory. It is only ever a reason to do less: without a memo, a
 // run reads and writes everything.
 import { z } from "zod";
+import { objectId } from "../api/objects.js";
 import { Ref } from "./keys.js";
 
 /** What a run knew of one object. */
@@ -102,6 +103,8 @@ const Memo = z.object({
   /** Hashes of the Events recorded. */
   events: z.array(z.string()),
   eventLog: EventLog.optional(),
+  /** The timer and resync messages that the run served. If one is delivered again, it needs no second run. */
+  served: z.array(z.string()).optional(),
   /** Failures in a row. */
   failures: z.number(),
   /** When the key's token bucket of runs is full again. */
@@ -118,6 +121,13 @@ const Memo = z.object({
   ended: z.number().optional(),
 });
 export type Memo = z.infer<typeof Memo>;
+
+const indexes = new WeakMap<Entry[], Map<string, Entry>>();
+
+export function entryFor({ objects }: Memo, ref: Entry["ref"]): Entry | undefined {
+  if (!indexes.has(objects)) indexes.set(objects, new Map(objects.map((one) => [objectId(one.ref), one])));
+  return indexes.get(objects)!.get(objectId(ref));
+}
 
 /** Undefined if `value` is not a memo of this format. */
 export function asMemo(value: unknown): Memo | undefined {

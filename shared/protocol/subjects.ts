@@ -95,6 +95,8 @@ export const subjects = {
 
   /** A key's lease and memo. */
   key: (fn: string, key: Key): string => `leases.key.${fn}.${keyTokens(key)}`,
+  /** Where a long run keeps a large memo. It matches `keysIn`, and so is purged with its key. */
+  aside: (lease: string): string => `${lease}==aside`,
   keysIn: (fn: string, namespace = "*"): string => `leases.key.${fn}.${namespaceToken(namespace)}.*`,
   resync: (subscription: string): string => `leases.sweep.${subscription}`,
   orphans: (subscription: string): string => `leases.orphans.${subscription}`,

@@ -1,8 +1,14 @@
 // A lease gives one process at a time the right to run a key, or to lead. The lease and the value that it guards share
 // one record, which is changed only by compare-and-set. So a holder that has lost its lease cannot store its value.
 import type { Bus, StoredMessage } from "../ports/bus.js";
+import type { LeaseWatch, RunName, Watchdog } from "../ports/watchdog.js";
+import type { Crashes } from "../protocol/crashes.js";
 import { decodeLease, encodeMessage, type StoredLease } from "../protocol/messages.js";
+import { subjects } from "../protocol/subjects.js";
 import { LEASE_MS, LEASE_RENEW_MS, LEASE_VALID_MS } from "../protocol/timings.js";
+
+/** A larger value is set aside before the first renewal, so that renewing and polling a lease stay cheap. */
+const MAX_RENEWED_BYTES = 16 << 10;
 
 export interface LeaseRecord {
   subject: string;
@@ -12,10 +18,15 @@ export interface LeaseRecord {
   heldFor: number;
   /** The last holder did not finish, so `value` says nothing of what it did. */
   dirty: boolean;
+  /** While the lease is held, it may be only the holder's `summary`. */
   value: unknown;
   /** When it was stored, by the server's clock. */
   time: number;
   holder?: string | undefined;
+  /** A lease that has run out counts as one more. */
+  crashes?: Crashes | undefined;
+  /** The sequence of the value's copy, if the last holder left one. */
+  asideSeq?: number | undefined;
 }
 
 export async function readLease(bus: Bus, subject: string): Promise<LeaseRecord> {
@@ -32,22 +43,41 @@ export async function recordOf(
   // A record that cannot be read may be a later release's lease, so it is waited out like one.
   const taken = !stored || stored.holder !== undefined;
   const heldFor = taken ? Math.max(0, message.time + LEASE_MS - (await bus.serverTime())) : 0;
-  const dirty = taken || stored.dirty === true;
+  const { subscription, count = 0 } = stored?.crashes ?? {};
+  const copy =
+    stored?.isAside && heldFor === 0 ? await bus.last("LEASES", subjects.aside(subject)) : undefined;
   return {
     subject,
     seq: message.seq,
     heldFor,
-    dirty,
-    value: stored?.value,
+    dirty: taken || stored.dirty === true,
+    value: copy ? decodeLease(copy.text)?.aside : stored?.value,
     time: message.time,
     holder: stored?.holder,
+    crashes: taken && heldFor === 0 ? { count: count + 1, subscription } : stored?.crashes,
+    asideSeq: copy?.seq,
   };
 }
 
+interface LeaseOptions {
+  /** A holder may take its own lease again at once. Defaults to a new name. */
+  holder?: string;
+  watchdog?: Watchdog | undefined;
+  /** For a key's lease, which counts crashes. */
+  run?: RunName;
+  /** Gives what stays in the record while a large value is set aside. Without it, the value always stays. */
+  summary?: () => unknown;
+}
+
 export class Lease {
+  /** Undefined without a watchdog. */
+  readonly watch: LeaseWatch | undefined;
   readonly #lost = new AbortController();
-  readonly #held: string;
+  readonly #crashes: Crashes | undefined;
+  #held: string;
+  #summary: LeaseOptions["summary"];
   #seq: number;
+  #asideSeq: number | undefined;
   #validUntil = 0;
   #cancelExpiry: (() => void) | undefined;
   #cancelRenewal: (() => void) | undefined;
@@ -57,21 +87,33 @@ export class Lease {
   private constructor(
     private readonly bus: Bus,
     private readonly record: LeaseRecord,
-    holder: string,
+    private readonly holder: string,
+    { watchdog, run, summary }: LeaseOptions,
   ) {
     this.#seq = record.seq;
-    this.#held = encodeMessage({ holder, value: record.value });
+    this.#asideSeq = record.asideSeq;
+    this.#crashes = run && record.crashes && { ...record.crashes, subscription: run.subscription };
+    this.#held = encodeMessage({ holder, value: record.value, crashes: this.#crashes });
+    this.#summary = this.#held.length > MAX_RENEWED_BYTES ? summary : undefined;
+    this.watch = watchdog?.watch({ subject: record.subject, holder, run });
   }
 
-  /** Resolves to undefined if the record is held by another than `holder`, or has changed since it was read. */
-  static async take(
-    bus: Bus,
-    record: LeaseRecord,
-    holder: string = bus.clock.uniqueId(),
-  ): Promise<Lease | undefined> {
+  /** Resolves to undefined if the record is held by another holder, or has changed since it was read. */
+  static async take(bus: Bus, record: LeaseRecord, options: LeaseOptions = {}): Promise<Lease | undefined> {
+    const { holder = bus.clock.uniqueId() } = options;
     if (record.heldFor > 0 && record.holder !== holder) return undefined;
-    const lease = new Lease(bus, record, holder);
-    return (await lease.#extend()) ? lease : undefined;
+    const lease = new Lease(bus, record, holder, options);
+    let isTaken = false;
+    try {
+      isTaken = await lease.#extend();
+      // Another run's synchronous code may have held the request back for most of the lease's time.
+      if (isTaken && lease.#leftMs() < LEASE_VALID_MS / 2)
+        isTaken = (await lease.#extend()) || ((await lease.#stillOurs()) && (await lease.#extend()));
+    } finally {
+      if (isTaken) lease.#keepAlive();
+      else lease.watch?.end();
+    }
+    return isTaken ? lease : undefined;
   }
 
   /** Aborts once the lease is lost. */
@@ -81,16 +123,22 @@ export class Lease {
 
   /** Throws unless the lease holds. It reads the clock, since a process that was frozen has yet to run its timers. */
   readonly assertHeld = (): void => {
-    if (this.bus.clock.elapsed() > this.#validUntil) this.#lose();
+    if (this.#leftMs() < 0) this.#lose();
     this.signal.throwIfAborted();
   };
+
+  #leftMs(): number {
+    const now = this.bus.clock.elapsed();
+    if (this.watch && this.#validUntil - now < LEASE_VALID_MS / 2)
+      this.#validUntil = Math.max(this.#validUntil, this.watch.validUntil());
+    return this.#validUntil - now;
+  }
 
   #lose(): void {
     this.#cancelExpiry?.();
     this.#cancelRenewal?.();
-    this.#lost.abort(
-      new Error("the lease was lost: NATS was out of reach, or the process was frozen or blocked"),
-    );
+    this.watch?.end();
+    this.#lost.abort(new Error("the lease was lost: NATS was out of reach, or the process was frozen"));
   }
 
   async #extend(timeoutMs?: number): Promise<boolean> {
@@ -98,13 +146,18 @@ export class Lease {
     const seq = await this.bus.publish(this.record.subject, this.#held, { expect: this.#seq, timeoutMs });
     if (seq === undefined) return false;
     this.#seq = seq;
-    this.#validUntil = sent + LEASE_VALID_MS;
-    this.#cancelExpiry?.();
-    this.#cancelExpiry = this.bus.clock.after(this.#validUntil - this.bus.clock.elapsed(), () =>
-      this.#lose(),
-    );
-    this.#renewAfter(LEASE_RENEW_MS);
+    this.#validUntil = Math.max(this.#validUntil, sent + LEASE_VALID_MS);
     return true;
+  }
+
+  #keepAlive(): void {
+    const expire = (): void => {
+      const leftMs = this.#leftMs();
+      if (leftMs > 0) this.#cancelExpiry = this.bus.clock.after(Math.ceil(leftMs), expire);
+      else this.#lose();
+    };
+    expire();
+    this.#renewAfter(LEASE_RENEW_MS);
   }
 
   #renewAfter(millis: number): void {
@@ -114,7 +167,8 @@ export class Lease {
 
   async #renew(): Promise<void> {
     try {
-      if (await this.#extend(LEASE_RENEW_MS)) return;
+      if (this.#summary) await this.#setValueAside(this.#summary());
+      if (await this.#extend(LEASE_RENEW_MS)) return this.#renewAfter(LEASE_RENEW_MS);
       if (!(await this.#stillOurs())) return this.#lose();
     } catch {
       // Tried again until the expiry timer ends it.
@@ -122,27 +176,49 @@ export class Lease {
     this.#renewAfter(100);
   }
 
-  /** A renewal may have been stored although its answer never came. */
+  async #setValueAside(summary: unknown): Promise<void> {
+    const { subject, value } = this.record;
+    // It is only a saving, so it is tried once.
+    this.#summary = undefined;
+    const options = { timeoutMs: LEASE_RENEW_MS };
+    this.#asideSeq = await this.bus.publish(
+      subjects.aside(subject),
+      encodeMessage({ aside: value }),
+      options,
+    );
+    this.#held = encodeMessage({
+      holder: this.holder,
+      value: summary,
+      isAside: true,
+      crashes: this.#crashes,
+    });
+  }
+
+  /** The watchdog may have renewed the lease, or a renewal may have been stored although its answer never came. */
   async #stillOurs(): Promise<boolean> {
     const message = await this.bus.last("LEASES", this.record.subject);
-    if (message?.text !== this.#held) return false;
+    if (!message || decodeLease(message.text)?.holder !== this.holder) return false;
     this.#seq = message.seq;
     return true;
   }
 
-  async #stopRenewing(): Promise<void> {
-    this.#ending = true;
-    this.#cancelRenewal?.();
-    await this.#renewing;
-    this.#cancelExpiry?.();
-  }
-
   /** Resolves to the record's new sequence, or to undefined if the lease is someone else's. */
   async #leave(stored: Omit<StoredLease, "v">): Promise<number | undefined> {
-    await this.#stopRenewing();
-    const write = (): Promise<number | undefined> =>
-      this.bus.publish(this.record.subject, encodeMessage(stored), { expect: this.#seq });
-    return (await write()) ?? ((await this.#stillOurs()) ? write() : undefined);
+    this.#ending = true;
+    this.#cancelRenewal?.();
+    try {
+      await this.#renewing;
+      this.#cancelExpiry?.();
+      do {
+        const seq = await this.bus.publish(this.record.subject, encodeMessage(stored), { expect: this.#seq });
+        if (seq === undefined) continue;
+        if (this.#asideSeq) await this.bus.remove("LEASES", this.#asideSeq);
+        return seq;
+      } while (await this.#stillOurs());
+      return undefined;
+    } finally {
+      this.watch?.end();
+    }
   }
 
   /** Frees the lease and stores `value`; undefined deletes the record. Throws if someone else has taken it. */
@@ -167,8 +243,8 @@ export class Lease {
     }
   }
 
-  /** Frees the lease and leaves the record dirty. If that fails, the lease runs out to the same effect. */
+  /** Frees the lease and leaves the record dirty. If that fails, the lease runs out, and counts as a crash. */
   async abandon(): Promise<void> {
-    await this.#leave({ dirty: true, value: this.record.value }).catch(() => {});
+    await this.#leave({ dirty: true, value: this.record.value, crashes: this.#crashes }).catch(() => {});
   }
 }

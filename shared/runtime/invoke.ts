@@ -45,19 +45,20 @@ export async function invoke(
   env.assertHeld();
   env.signal.throwIfAborted();
   const run = new LazyAbort();
-  let stop: (reason: Error) => void;
-  const follow = (): void => stop(env.signal.reason as Error);
+  let stop: (reason: unknown) => void;
+  const follow = (): void => stop(env.signal.reason);
   const expire = (): void => stop(new Error(`the run timed out after ${fn.timeoutMs / 1000} s`));
   const cancelTimeout = env.clock.after(fn.timeoutMs, expire);
   env.signal.addEventListener("abort", follow);
   try {
     const result = await new Promise((resolve, reject) => {
       stop = (reason) => {
-        reject(reason);
+        reject(reason as Error);
         run.abort(reason);
       };
       const context = createContext(session, primary, reports, run);
-      Promise.resolve(handler(session.handOut(primary), context)).then(resolve, reject);
+      const call = (): Promise<unknown> => Promise.resolve(handler(session.handOut(primary), context));
+      (env.watch ? env.watch.call(call, stop) : call()).then(resolve, reject);
     });
     return checkResult(result);
   } catch (error) {

@@ -17,6 +17,7 @@ export interface Observation {
   forMaps?: Map<string, KubeObject | undefined>;
 }
 
+const MAX_MAPPED = 500_000;
 const Mapped = z.array(z.object({ name: z.string().min(1), namespace: z.string().optional() }));
 
 export class Router {
@@ -73,7 +74,10 @@ export class Router {
         : [];
       for (const state of forMaps?.has(kind.apiVersion) ? ownStates : states) {
         try {
-          const keys = Mapped.safeParse(map(structuredClone(state))).data;
+          const mapped = map(structuredClone(state));
+          if (mapped?.length > MAX_MAPPED)
+            throw new Error(`map may return ${MAX_MAPPED} keys, and returned ${mapped.length}`);
+          const keys = Mapped.safeParse(mapped).data;
           if (!keys) throw new Error("map must return an array of { name, namespace? }");
           if (primaryIsNamespaced && keys.some(({ namespace = source.namespace }) => !namespace)) {
             throw new Error("map of a cluster-scoped object must give each key a namespace");

@@ -6,6 +6,7 @@ import { type KindRef, type KubeObject, objectId, type ObjectRef } from "../api/
 import type { Cache, Readers } from "../ports/cache.js";
 import type { Clock } from "../ports/clock.js";
 import type { KubeApi } from "../ports/kube.js";
+import type { LeaseWatch } from "../ports/watchdog.js";
 import type { Key } from "../protocol/keys.js";
 import type { Memo } from "../protocol/memo.js";
 import { wireCopy } from "../util/json.js";
@@ -23,6 +24,8 @@ export interface Environment {
   signal: AbortSignal;
   /** Throws if the lease no longer holds. */
   assertHeld: () => void;
+  /** Traces the function's code and its callbacks to this run. */
+  watch?: Pick<LeaseWatch, "call"> | undefined;
   /** From `retryLimiter`. Without it, a retry waits only for its own backoff. */
   retryDelay?: () => number;
   /** Records each Event that is new to the key as it is given, with no counting and no limit. */

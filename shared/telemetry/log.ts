@@ -26,13 +26,17 @@ function describeError(error: unknown): unknown {
   return { type: error.constructor.name, message: messageWithCauses(error), stack, code };
 }
 
-export async function createLogger({ level, format }: LogSettings): Promise<Logger> {
+export function formatOf({ format }: LogSettings): LogSettings["format"] {
+  return format ?? (process.stdout.isTTY ? "pretty" : "json");
+}
+
+export async function createLogger(settings: LogSettings): Promise<Logger> {
   const options: LoggerOptions = {
-    level,
+    level: settings.level,
     timestamp: stdTimeFunctions.isoTime,
     serializers: { err: describeError },
   };
-  if ((format ?? (process.stdout.isTTY ? "pretty" : "json")) === "json") return pino(options);
+  if (formatOf(settings) === "json") return pino(options);
   const { build } = await import("pino-pretty");
   const pretty = build({
     sync: true,

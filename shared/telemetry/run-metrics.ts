@@ -13,7 +13,7 @@ const CONTROLLER = ["controller"];
 const QUEUE = ["name", "controller"];
 const queue = (name: string): Labels => ({ name, controller: name });
 
-export function runMetrics(registry: Registry, vitals: Vitals): Pick<Meter, "running"> {
+export function runMetrics(registry: Registry, vitals: Vitals): Pick<Meter, "running" | "backedOff"> {
   const { clock } = vitals;
   const histogram = (name: string, help: string, labelNames: string[]): Histogram =>
     new Histogram({ name, help, labelNames, buckets: BUCKETS, registers: [registry] });
@@ -30,7 +30,7 @@ export function runMetrics(registry: Registry, vitals: Vitals): Pick<Meter, "run
   gauge(registry, "controller_runtime_max_concurrent_reconciles", "Slots for runs.", CONTROLLER, () =>
     [...vitals.functions].map(({ name: controller, concurrency }) => {
       for (const result of RESULTS) total.inc({ controller, result }, 0);
-      for (const count of [errors, terminal, cutShort]) count.inc({ controller }, 0);
+      for (const count of [errors, terminal, cutShort, backOffs]) count.inc({ controller }, 0);
       retries.inc(queue(controller), 0);
       return [{ controller }, concurrency];
     }),
@@ -44,6 +44,10 @@ export function runMetrics(registry: Registry, vitals: Vitals): Pick<Meter, "run
   const cutShort = perController(
     "sluice_runs_cut_short_total",
     "Runs ended by a lost lease, a NATS failure or a shutdown.",
+  );
+  const backOffs = perController(
+    "sluice_crash_backoffs_total",
+    "Runs put off because the key's runs end their process.",
   );
   const retries = counter(registry, "workqueue_retries_total", "Retries and requeues that were set.", QUEUE);
   const time = histogram("controller_runtime_reconcile_time_seconds", "How long runs took.", CONTROLLER);
@@ -71,6 +75,7 @@ export function runMetrics(registry: Registry, vitals: Vitals): Pick<Meter, "run
   );
 
   return {
+    backedOff: ({ name }) => backOffs.inc({ controller: name }),
     running(fn, queuedAt) {
       const controller = fn.name;
       const run = { fn: controller, at: clock.elapsed() };

@@ -1,7 +1,4 @@
 // Serves /metrics, /healthz and /readyz. The probes answer from memory, so no server's trouble can make them hang.
-import { once } from "node:events";
-import { createServer, type ServerResponse } from "node:http";
-import type { AddressInfo } from "node:net";
 import { collectDefaultMetrics, Registry } from "prom-client";
 import type { Logger } from "pino";
 import { systemClock } from "../adapters/clock.js";
@@ -9,6 +6,7 @@ import type { KubeClient } from "../adapters/kube/client.js";
 import { messageOf, UsageError } from "../api/errors.js";
 import { oneLine } from "../util/terminal.js";
 import { examine, type Finding } from "./health.js";
+import { type Address, type Answer, listenHere } from "./http.js";
 import { runMetrics } from "./run-metrics.js";
 import { stateMetrics } from "./state-metrics.js";
 import { LastContact, type Vitals } from "./vitals.js";
@@ -20,19 +18,18 @@ const API_PATIENCE_MS = 8000;
 const MAX_FINDINGS = 50;
 const GRAVEST_FIRST: Finding["level"][] = ["stuck", "unready", "degraded"];
 
-export interface Address {
-  /** Undefined for every interface. */
-  host: string | undefined;
-  port: number;
-}
-
 export interface Monitor {
   /** Keeps asking whether the API server is there. The process is draining once `drain` aborts. */
   follow(kube: KubeClient, drain: AbortSignal): void;
 }
 
 /** Serves until the process ends. Throws UsageError if the address cannot be bound. */
-export async function serveTelemetry(address: Address, vitals: Vitals, log: Logger): Promise<Monitor> {
+export async function serveTelemetry(
+  address: Address,
+  vitals: Vitals,
+  log: Logger,
+  listen = listenHere,
+): Promise<Monitor> {
   const api = new LastContact(vitals.clock, API_PATIENCE_MS);
   let draining: AbortSignal | undefined;
   const registry = new Registry();
@@ -50,7 +47,7 @@ export async function serveTelemetry(address: Address, vitals: Vitals, log: Logg
     return { status: failed ? 503 : 200, body: `${body.join("\n")}\n` };
   }
 
-  async function answer(path: string | undefined): Promise<Answer> {
+  async function answer(path: string): Promise<Answer> {
     if (path === "/healthz") return probe(["stuck"]);
     if (path === "/readyz") return probe(["stuck", "unready"]);
     if (path === "/metrics")
@@ -58,22 +55,14 @@ export async function serveTelemetry(address: Address, vitals: Vitals, log: Logg
     return { status: 404, body: "try /metrics, /healthz or /readyz\n" };
   }
 
-  const server = createServer((request, response) => {
-    answer(request.url?.split("?")[0]).then(
-      (answered) => send(response, answered),
-      (error: unknown) => send(response, { status: 500, body: `${messageOf(error)}\n` }),
-    );
-  });
-  try {
-    await once(server.listen(address).unref(), "listening");
-  } catch (error) {
+  const orError = (path: string): Promise<Answer> =>
+    answer(path).catch((error: unknown) => ({ status: 500, body: `${messageOf(error)}\n` }));
+  const bound = await listen(address, orError).catch((error: unknown) => {
     throw new UsageError(`bad --metrics-address (SLUICE_METRICS_ADDRESS): ${messageOf(error)}`, {
       cause: error,
     });
-  }
-  server.on("error", (error) => log.warn(`cannot serve metrics and probes: ${messageOf(error)}`));
-  const { address: host, family, port } = server.address() as AddressInfo;
-  log.info({ address: `${family === "IPv6" ? `[${host}]` : host}:${port}` }, "metrics and probes are up");
+  });
+  log.info({ address: bound }, "metrics and probes are up");
 
   return {
     follow(kube, drain) {
@@ -81,16 +70,6 @@ export async function serveTelemetry(address: Address, vitals: Vitals, log: Logg
       void keepPinging(kube, api);
     },
   };
-}
-
-interface Answer {
-  status: number;
-  body: string;
-  type?: string;
-}
-
-function send(response: ServerResponse, { status, body, type = "text/plain; charset=utf-8" }: Answer): void {
-  response.writeHead(status, { "content-type": type }).end(body);
 }
 
 /** A converged worker and a standby forwarder make no requests of their own to judge by. */

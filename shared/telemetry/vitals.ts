@@ -137,6 +137,7 @@ export interface FunctionVitals extends ServedFunction {
 /** Counts what cannot be read from state later. */
 export interface Meter {
   running(fn: ServedFunction, queuedAt: number): (last?: Memo["last"]) => void;
+  backedOff(fn: ServedFunction): void;
   listed(kind: string): void;
   watchFailed(kind: string): void;
 }
@@ -171,6 +172,7 @@ export class Vitals implements Observer {
         );
         return {
           consumer: (name) => consumers.set(name, new LastContact(this.clock)).get(name)!,
+          backedOff: () => this.meter?.backedOff(fn),
           running: (queuedAt) => this.meter?.running(fn, queuedAt) ?? (() => {}),
         };
       },

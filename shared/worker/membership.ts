@@ -24,13 +24,15 @@ export interface Membership {
 
 /** Calls `report` after every heartbeat, until `signal` aborts. */
 export function keepMembership(
-  { bus, subscription, self, grants, clock, log }: WorkerContext,
+  { bus, subscription, self, grants, clock, log, watchdog }: WorkerContext,
   streams: StreamKeeper,
   nats: Contact,
   signal: AbortSignal,
   report: (membership: Membership) => void,
 ): Promise<void> {
   streams.checkOnChange(subjects.grants(self.subscription, "*"), signal);
+  const heartbeat = subjects.heartbeat(self.subscription, self.revision);
+  watchdog?.keepHeartbeat(heartbeat, signal);
   let warnAt = clock.elapsed() + FORWARDER_EXPECTED_MS;
 
   return supervise({ clock, log, signal, maxDelayMs: 1000, fault: nats }, async (healthy) => {
@@ -38,7 +40,7 @@ export function keepMembership(
     let revisions: Subscription[] = [];
     for await (const { identity, controlVersion } of streams.follow(signal)) {
       // The heartbeat comes first, or another revision could find this subscription and take it for departed.
-      await bus.publish(subjects.heartbeat(self.subscription, self.revision), EMPTY);
+      await bus.publish(heartbeat, EMPTY);
       await bus.ensureConsumers(consumersOf(subscription));
       if (controlVersion !== lastRead) {
         revisions = (await readSubscriptions(bus, self.subscription)).valid;

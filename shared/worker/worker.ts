@@ -27,7 +27,10 @@ import { collectOrphans } from "./periodic/orphans.js";
 import { resync } from "./periodic/resync.js";
 import { PeriodicRunner } from "./periodic/runner.js";
 
-export interface WorkerOptions extends Pick<WorkerContext, "api" | "clock" | "log" | "drain" | "halt"> {
+export interface WorkerOptions extends Pick<
+  WorkerContext,
+  "api" | "clock" | "log" | "watchdog" | "drain" | "halt"
+> {
   functions: { fn: SluiceFunction; subscription: Subscription }[];
   connect: () => Promise<Bus>;
   observer: Observer;
@@ -64,7 +67,7 @@ interface Shared {
 
 async function serve(
   { fn, subscription }: WorkerOptions["functions"][number],
-  { api, clock, drain, halt, concurrency, resyncMs, ...options }: WorkerOptions,
+  { api, clock, watchdog, drain, halt, concurrency, resyncMs, ...options }: WorkerOptions,
   { bus, streams, account, idleness }: Shared,
 ): Promise<void> {
   const log = options.log.child({ function: fn.name });
@@ -108,6 +111,7 @@ async function serve(
       clock,
       log,
       observer,
+      watchdog,
       drain,
       halt,
     };

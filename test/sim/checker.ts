@@ -8,6 +8,7 @@ import type { World } from "./world.js";
 
 /** As the docs promise it. It is not imported, so that a change to the code cannot change the check. */
 const LEASE_MS = 5000;
+const LATE_WRITE_MS = 65_000;
 const SHARED = /^(index|taken|shop\.)/;
 
 interface KeyState {
@@ -18,6 +19,8 @@ interface KeyState {
   /** By name, the versions that the run under way has written, and those that finished runs have. */
   writing: Map<string, string>;
   written: Map<string, string>;
+  /** By name, until when the cache may be wrong about an object. */
+  staleUntil: Map<string, number>;
 }
 
 export class Checker {
@@ -30,6 +33,7 @@ export class Checker {
   /** When Sluice last changed an object. */
   changedAt = 0;
   readonly #keys = new Map<string, KeyState>();
+  #leader: Process | undefined;
 
   constructor(private readonly world: World) {}
 
@@ -87,11 +91,11 @@ export class Checker {
 
   /** Guarantee 4: a run reads what the key's finished runs have written. */
   read(process: Process, key: string, { metadata: { name, resourceVersion } }): void {
-    const { lease, written, unfencedUntil } = this.#of(key);
+    const { lease, written, unfencedUntil, staleUntil } = this.#of(key);
     if (
       lease?.process === process &&
       isOlder(resourceVersion, written.get(name) ?? "") &&
-      this.world.time.now > unfencedUntil + LEASE_MS
+      this.world.time.now > Math.max(unfencedUntil + LEASE_MS, staleUntil.get(name) ?? 0)
     )
       this.#fail(
         4,
@@ -108,7 +112,13 @@ export class Checker {
   }
 
   /** Guarantees 6 and 9. */
-  published(subject: string, text: string): void {
+  published(sender: Process | undefined, subject: string, text: string): void {
+    if (subject.startsWith("leases.forwarder.")) this.#leader = sender;
+    // Guarantee 4 ends where a former leader's publish lands late, and brings a deleted object back for a while.
+    if (streamOf(subject) === "EVENTS" && sender !== this.#leader) {
+      const { name } = JSON.parse(text).object.metadata;
+      this.#of(keyOf(name)).staleUntil.set(name, this.world.time.now + LATE_WRITE_MS);
+    }
     if (text.includes(PASSWORD_PREFIX)) this.#fail(9, "", `a password was published on ${subject}`);
     if (streamOf(subject) === "EVENTS" && !NAMESPACES.includes(parseSubject.namespace(subject)))
       this.#fail(6, "", `${subject} was published, which the team may not read`);
@@ -134,7 +144,12 @@ export class Checker {
 
   #of(key: string): KeyState {
     if (!this.#keys.has(key))
-      this.#keys.set(key, { unfencedUntil: -Infinity, writing: new Map(), written: new Map() });
+      this.#keys.set(key, {
+        unfencedUntil: -Infinity,
+        writing: new Map(),
+        written: new Map(),
+        staleUntil: new Map(),
+      });
     return this.#keys.get(key)!;
   }
 

@@ -31,10 +31,16 @@ async function kill(world: World, process: Process) {
   world.start(process.role, process);
 }
 
-async function freeze(world: World, { clock }: Process) {
-  clock.freeze();
+async function freeze(world: World, { clock, watchdogClock }: Process) {
+  for (const thread of [clock, watchdogClock]) thread.freeze();
   await outage(world);
-  clock.thaw();
+  for (const thread of [clock, watchdogClock]) thread.thaw();
+}
+
+/** Synchronous code, in any run that is under way. */
+function block(world: World, { watchdog }: Process) {
+  const millis = world.random.chance(0.1) ? 30_000 : duration(world);
+  return watchdog!.block(world.random.pick(watchdog!.objects) ?? "", millis);
 }
 
 const onLink = (weight: number, link: "nats" | "kube", ...mishaps: Mishap[]): Fault => ({
@@ -84,6 +90,7 @@ export const FAULTS: Record<string, Fault> = {
   "kill a worker": { weight: 5, target: worker, strike: kill },
   "kill a forwarder": { weight: 3, target: forwarder, strike: kill },
   "freeze a worker": { weight: 4, target: worker, strike: freeze },
+  "block a worker": { weight: 3, target: worker, strike: block },
   "freeze a forwarder": { weight: 2, target: forwarder, strike: freeze },
   "partition from NATS": partition("nats"),
   "partition from the API server": partition("kube"),

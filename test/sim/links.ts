@@ -1,4 +1,5 @@
 // A process's network: to NATS, and to the API server. All that reaches the process goes through its clock.
+import type { VirtualClock } from "../../shared/adapters/memory/clock.js";
 import type { Network } from "../../shared/adapters/memory/nats/connection.js";
 import { NotAuthorizedError } from "../../shared/api/errors.js";
 import { refOf } from "../../shared/api/objects.js";
@@ -52,8 +53,16 @@ export class NatsLink extends Link implements Network {
     this.#carry("server", what, (millis) => this.world.time.after(millis, asSender));
   }
 
-  toClient(what, arrive): void {
-    this.#carry("client", what, (millis) => this.process.clock.after(millis, arrive));
+  toClient(what, arrive, clock = this.process.clock): void {
+    this.#carry("client", what, (millis) => clock.after(millis, arrive));
+  }
+
+  /** The same link, for a thread with another clock. */
+  to(clock: VirtualClock): Network {
+    return {
+      toServer: (what, arrive) => this.toServer(what, arrive),
+      toClient: (what, arrive) => this.toClient(what, arrive, clock),
+    };
   }
 
   #carry(to: "server" | "client", what, send: (millis: number) => void): void {

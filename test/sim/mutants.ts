@@ -44,7 +44,7 @@ export const MUTANTS: Record<string, { file: string; from: string; to: string }>
   },
   "compares-clocks": {
     file: "shared/worker/check",
-    from: "const delayMs = wasLimited ? 0 : rateLimitDelay(memo, now);",
+    from: 'const delayMs = before === "rate-limited" ? 0 : rateLimitDelay(memo, now);',
     to: "const delayMs = Math.max(0, (stored?.paced ?? 0) - now - 10_000);",
   },
 

@@ -8,20 +8,28 @@ import { defineFunction, type SluiceFunction } from "../../shared/api/function.j
 import { subscriptionOf } from "../../shared/protocol/subscription.js";
 import { Vitals } from "../../shared/telemetry/vitals.js";
 import { runWorker, type WorkerOptions } from "../../shared/worker/worker.js";
-import { shop } from "../workload/function.js";
+import { VirtualWatchdog } from "../support/virtual-watchdog.js";
+import { type Harm, shop } from "../workload/function.js";
 import { KubeLink, NatsLink } from "./links.js";
+import { ALL } from "./trace.js";
 import type { World } from "./world.js";
 
 const HOUR_MS = 3_600_000;
 const DRAIN_MS = 3000;
+const START_MS = 1000;
 const TEAM = { name: "team", serviceAccount: { namespace: "home", name: "shop" }, nats: { url: "" } };
 
 export class Process {
   readonly clock: VirtualClock;
+  /** The clock of a worker's second thread. */
+  readonly watchdogClock: VirtualClock;
+  watchdog: VirtualWatchdog | undefined;
+  isDead = false;
+  /** How often its predecessors have crashed. */
+  restarts = 0;
   readonly nats: NatsLink;
   readonly kube: KubeLink;
-  /** Its connection to NATS, once it has one. */
-  bus: MemoryBus | undefined;
+  readonly #buses: MemoryBus[] = [];
   /** How many faults keep it from connecting to NATS. */
   #cutOff = 0;
   readonly #drain = new AbortController();
@@ -34,6 +42,7 @@ export class Process {
     readonly name: string,
   ) {
     this.clock = new VirtualClock(world.time, world.random.next);
+    this.watchdogClock = new VirtualClock(world.time, world.random.next);
     this.clock.skewMs = world.random.pick([0, 0, 60_000, -HOUR_MS, HOUR_MS]);
     this.nats = new NatsLink(world, this);
     this.kube = new KubeLink(world, this);
@@ -47,9 +56,35 @@ export class Process {
       random: random.next,
       sleep: (millis, signal) => this.clock.sleep(millis, signal),
       begin: (handler, widget) => checker.runBegins(this, handler, widget),
+      harm: ({ metadata: { namespace, name }, spec }) => this.#harm(`${namespace}/${name}`, spec.harm),
       read: (widget, object) => checker.read(this, widget.metadata.name, object),
     });
-    return this.serve([defineFunction(definition as any)], revision);
+    this.watchdog = new VirtualWatchdog({
+      main: this.clock,
+      own: this.watchdogClock,
+      connect: () => this.#connect(this.watchdogClock),
+      log: this.#ports().log,
+      end: () => this.#crash(),
+    });
+    return this.serve([defineFunction(definition as any)], revision, { watchdog: this.watchdog });
+  }
+
+  #harm(object: string, harm: Harm): Promise<unknown> {
+    if (harm === "exit") return this.watchdog!.exit(object);
+    if (harm === "loop") return this.watchdog!.block(object, Infinity);
+    this.#crash();
+    return new Promise(() => {});
+  }
+
+  /** Ends the process, which then starts again as under a kubelet: at once, and after 10 s, 20 s and so on. */
+  #crash(): void {
+    const { world } = this;
+    world.trace.add(this.name, "ends", ALL);
+    this.kill();
+    const delayMs = START_MS + (this.restarts === 0 ? 0 : Math.min(300_000, 5000 * 2 ** this.restarts));
+    world.clock.after(delayMs, () => {
+      if (world.workers.includes(this)) world.start("worker", this).restarts = this.restarts + 1;
+    });
   }
 
   serve(functions: SluiceFunction[], revision: string, options: Partial<WorkerOptions> = {}): this {
@@ -86,8 +121,9 @@ export class Process {
 
   /** SIGKILL. What it has already sent to the API server may still land. */
   kill(): void {
-    this.clock.stop();
-    this.bus?.disconnect();
+    this.isDead = true;
+    for (const clock of [this.clock, this.watchdogClock]) clock.stop();
+    for (const bus of this.#buses) bus.disconnect();
   }
 
   /** SIGTERM, and SIGKILL after a grace period. */
@@ -101,9 +137,16 @@ export class Process {
   /** Breaks its connection to NATS until `healed` resolves. */
   async disconnectUntil(healed: Promise<unknown>): Promise<void> {
     this.#cutOff++;
-    this.bus?.disconnect();
+    for (const bus of this.#buses) bus.disconnect();
     await healed;
-    if (--this.#cutOff === 0) this.bus?.reconnect();
+    if (--this.#cutOff === 0) for (const bus of this.#buses) bus.reconnect();
+  }
+
+  async #connect(clock: VirtualClock): Promise<MemoryBus> {
+    if (this.#cutOff > 0) throw new Error("cannot connect to NATS");
+    const bus = new MemoryBus(this.world.nats, clock, this.nats.to(clock));
+    this.#buses.push(bus);
+    return bus;
   }
 
   #ports() {
@@ -113,10 +156,7 @@ export class Process {
       clock,
       observer: new Vitals(clock),
       log: pino(options, { write: (line) => world.logged(this, line) }),
-      connect: async () => {
-        if (this.#cutOff > 0) throw new Error("cannot connect to NATS");
-        return (this.bus = new MemoryBus(world.nats, clock, this.nats));
-      },
+      connect: () => this.#connect(clock),
     };
   }
 

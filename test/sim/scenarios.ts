@@ -4,9 +4,10 @@ import { parseSubject, STREAM_NAMES, subjects } from "../../shared/protocol/subj
 import { subscriptionId } from "../../shared/protocol/subscription.js";
 import { scoped } from "../../shared/util/signals.js";
 import { divergences, type Violation } from "../workload/converged.js";
-import { ConfigMap, FUNCTION, homeOf, NAMESPACES, POISON, Secret } from "../workload/objects.js";
+import { ConfigMap, FUNCTION, homeOf, NAMESPACES, PLAIN, POISON, Secret } from "../workload/objects.js";
 import { collectGarbage, keepDoing, setRivalCondition } from "../workload/rivals.js";
 import { dealRound } from "./faults.js";
+import { LOCAL_FAILURES } from "./local-failures.js";
 import { ALL } from "./trace.js";
 import type { World } from "./world.js";
 
@@ -15,8 +16,6 @@ const FAULTS_PER_ROUND = 25;
 const CONVERGE_MS = 120_000;
 /** Longer than any message is delayed, lease is held or election takes. */
 const CALM_MS = 8000;
-/** A spec that needs one short run. */
-const PLAIN = { parts: ["hard", "soft"], input: "", items: [], ticks: 0, failures: 0, take: false };
 const SUBSCRIPTION = subscriptionId({ function: FUNCTION, scope: {} });
 
 export async function live(world: World, faults: number, dealt: (kind: string) => void): Promise<void> {
@@ -98,6 +97,8 @@ async function staysQuiet(world: World, millis: number): Promise<void> {
 }
 
 const CALM_SCENARIOS = [
+  ...LOCAL_FAILURES,
+
   /** Guarantees 3 and 12: with clocks that disagree, a change waits no more than 6 s for a dead replica. */
   async function replicaDies(world: World) {
     const { users, clock, time, random, checker } = world;

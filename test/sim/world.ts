@@ -3,7 +3,7 @@ import { VirtualClock, VirtualTime } from "../../shared/adapters/memory/clock.js
 import { MemoryCluster, type StoredWrite } from "../../shared/adapters/memory/kube/cluster.js";
 import { MemoryNats } from "../../shared/adapters/memory/nats/server.js";
 import { refOf } from "../../shared/api/objects.js";
-import { parseSubject, streamOf } from "../../shared/protocol/subjects.js";
+import { parseSubject, streamOf, subjects } from "../../shared/protocol/subjects.js";
 import type { Violation } from "../workload/converged.js";
 import { ConfigMap, keyOf, NAMESPACES, Secret, Widget } from "../workload/objects.js";
 import { type Random, seeded } from "../workload/random.js";
@@ -161,9 +161,9 @@ export class World {
         trigger ? `queues ${key.name} for ${cause}` : `sets the timer of ${key.name} to ${afterMs}`,
         key.name,
       );
-    } else if (subject.startsWith("leases.key.")) {
+    } else if (subject.startsWith("leases.key.") && !subject.endsWith(subjects.aside(""))) {
       this.checker.leaseWritten(this.#sender!, parseSubject.key(subject).name, text, replaced);
     }
-    this.checker.published(subject, text);
+    this.checker.published(this.#sender, subject, text);
   }
 }

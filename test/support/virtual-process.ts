@@ -1,11 +1,12 @@
 // A worker or a forwarder on virtual time. All that reaches it goes through its own clock, which can freeze or stop.
 import { pino } from "pino";
-import type { VirtualClock } from "../../shared/adapters/memory/clock.js";
+import { VirtualClock, type VirtualTime } from "../../shared/adapters/memory/clock.js";
 import type { MemoryCluster } from "../../shared/adapters/memory/kube/cluster.js";
 import { MemoryBus } from "../../shared/adapters/memory/nats/bus.js";
 import type { MemoryNats } from "../../shared/adapters/memory/nats/server.js";
 import { messageOf } from "../../shared/api/errors.js";
 import { Vitals } from "../../shared/telemetry/vitals.js";
+import { VirtualWatchdog } from "./virtual-watchdog.js";
 
 /** Each way, to either server. */
 const LATENCY_MS = 1;
@@ -30,12 +31,20 @@ export class VirtualProcess {
   laggingKind: string | undefined;
   readonly drain = new AbortController();
   readonly halt = new AbortController();
+  natsLatencyMs = LATENCY_MS;
+  /** The bodies that it has published and read back, without those of scans and deliveries. */
+  natsBytes = 0;
+  #end!: () => void;
+  readonly ended = new Promise<void>((resolve) => (this.#end = resolve));
+  /** Set by `startWatchdog`. */
+  watchdog!: VirtualWatchdog;
   readonly #buses: MemoryBus[] = [];
+  #watchdogClock: VirtualClock | undefined;
 
   constructor(
     readonly name: string,
     readonly clock: VirtualClock,
-    private readonly servers: { clock: VirtualClock; cluster: MemoryCluster },
+    private readonly servers: { time: VirtualTime; clock: VirtualClock; cluster: MemoryCluster },
   ) {}
 
   /** The lines whose `msg` has this text, or matches this pattern. */
@@ -52,7 +61,9 @@ export class VirtualProcess {
   /** SIGKILL. A request that it has already sent still lands. */
   kill(): void {
     this.running = false;
+    this.#end();
     this.clock.stop();
+    this.#watchdogClock?.stop();
     this.disconnect();
   }
 
@@ -73,11 +84,29 @@ export class VirtualProcess {
     return { clock, log, observer: new Vitals(clock) };
   }
 
-  async connect(account: MemoryNats): Promise<MemoryBus> {
-    const bus = new MemoryBus(account, this.clock, {
-      toServer: (_, arrive) => void this.servers.clock.after(LATENCY_MS, arrive),
-      toClient: (_, arrive) => void this.clock.after(LATENCY_MS, arrive),
+  /** Without one, a frozen `clock` is a frozen process. With one, it is a blocked main thread. */
+  startWatchdog(account: MemoryNats): VirtualWatchdog {
+    const own = (this.#watchdogClock = new VirtualClock(this.servers.time, this.clock.random));
+    const threads = { main: this.clock, own, connect: () => this.connect(account, own) };
+    return (this.watchdog = new VirtualWatchdog({
+      ...threads,
+      log: this.ports().log,
+      end: () => this.kill(),
+    }));
+  }
+
+  async connect(account: MemoryNats, clock = this.clock): Promise<MemoryBus> {
+    const bus = new MemoryBus(account, clock, {
+      toServer: (_, arrive) => void this.servers.clock.after(this.natsLatencyMs, arrive),
+      toClient: (_, arrive) => void clock.after(this.natsLatencyMs, arrive),
     });
+    const [publish, last] = [bus.publish.bind(bus), bus.last.bind(bus)];
+    bus.publish = (subject, text, options) => ((this.natsBytes += text.length), publish(subject, text, options));
+    bus.last = async (stream, filter) => {
+      const message = await last(stream, filter);
+      this.natsBytes += message?.text.length ?? 0;
+      return message;
+    };
     this.#buses.push(bus);
     return bus;
   }

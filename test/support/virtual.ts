@@ -47,6 +47,7 @@ export interface WorkerSettings {
   resyncMs?: number;
   idleExitMs?: number;
   skewMs?: number;
+  hasWatchdog?: boolean;
 }
 
 /** Makes the body of a test. Inside it, await only what the system gives: real timers and I/O never end. */
@@ -90,6 +91,7 @@ export class VirtualSystem {
         ...self.ports(),
         ...{ functions, concurrency, resyncMs, drain: self.drain.signal, halt: self.halt.signal },
         api: self.kube(),
+        watchdog: settings.hasWatchdog ? self.startWatchdog(this.account(team)) : undefined,
         connect: () => self.connect(this.account(team)),
         idleExit: idleExitMs ? { afterMs: idleExitMs, exit: () => self.terminate() } : undefined,
       });

@@ -15,6 +15,9 @@ import {
   Widget,
 } from "./objects.js";
 
+/** What a bad object does to its worker. "die" gives no notice, as when the memory runs out. */
+export type Harm = "exit" | "die" | "loop";
+
 /** What differs between a simulated worker and a real one. */
 export interface Harness {
   revision: string;
@@ -22,6 +25,8 @@ export interface Harness {
   sleep(millis: number, signal: AbortSignal): Promise<void>;
   /** Is told that a run begins. The result is called when it ends. */
   begin(handler: "reconcile" | "finalize", widget: any, ctx: Context): (() => unknown) | void;
+  /** Does what `spec.harm` says. */
+  harm(widget: any): Promise<unknown>;
   /** Is told of each object that `ctx.get` finds. */
   read?(widget: any, object: any): void;
 }
@@ -31,6 +36,7 @@ export function shop(harness: Harness) {
   const watched = (handler, body) => async (widget, ctx) => {
     const end = harness.begin(handler, widget, ctx);
     try {
+      if (widget.spec.harm) await harness.harm(widget);
       await harness.sleep(widget.spec.busyMs, ctx.signal);
       return await body(widget, ctx);
     } finally {

@@ -48,3 +48,6 @@ export const summaryOf = (notes) =>
     .map(({ metadata, data }) => `${metadata.name}=${data.text}`)
     .sort()
     .join();
+
+/** A spec that needs one short run. */
+export const PLAIN = { parts: ["hard", "soft"], input: "", items: [], ticks: 0, failures: 0, take: false };

@@ -156,6 +156,15 @@ export function deployCommands(command: AddCommand): void {
     )
     .addOption(
       setting(
+        "--block-timeout <duration>",
+        "SLUICE_BLOCK_TIMEOUT",
+        "how long a run's synchronous code may hold the process before it is ended",
+        duration("1s", "24h"),
+        "45s",
+      ),
+    )
+    .addOption(
+      setting(
         "--idle-exit <duration>",
         "SLUICE_IDLE_EXIT",
         "exit once there has been nothing to do for this long",

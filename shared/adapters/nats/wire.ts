@@ -22,6 +22,7 @@ export class Wire {
   readonly #pending = new Map<string, { deadline: number; settle: (answer: Msg | Silence) => void }>();
   #queue: Outgoing[] = [];
   #requests = 0;
+  #checkedAt = 0;
   readonly #rate = new Rate();
   #checker: NodeJS.Timeout | undefined;
 
@@ -47,6 +48,7 @@ export class Wire {
   ): Promise<Msg | Silence> {
     const reply = `${this.#inbox}.${(++this.#requests).toString(36)}`;
     this.send({ subject, text, reply, headers });
+    if (!this.#checker) this.#checkedAt = performance.now();
     this.#checker ??= setInterval(this.#check, CHECK_EVERY_MS);
     return new Promise((settle) =>
       this.#pending.set(reply, { deadline: performance.now() + timeoutMs, settle }),
@@ -76,7 +78,11 @@ export class Wire {
 
   readonly #check = (): void => {
     const now = performance.now();
-    for (const [reply, { deadline }] of this.#pending) if (now > deadline) this.#settle(reply, "timeout");
+    // While this thread was blocked, it neither sent requests nor read answers. That time does not count.
+    const blockedMs = Math.max(0, now - this.#checkedAt - 2 * CHECK_EVERY_MS);
+    this.#checkedAt = now;
+    for (const [reply, request] of this.#pending)
+      if (now > (request.deadline += blockedMs)) this.#settle(reply, "timeout");
     if (this.#pending.size > 0) return;
     clearInterval(this.#checker);
     this.#checker = undefined;

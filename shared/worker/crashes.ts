@@ -1,0 +1,56 @@
+// What a worker does with a key whose earlier runs were never heard of again; see protocol/crashes.ts.
+import type { Clock } from "../ports/clock.js";
+import { type Crashes, crashBackoffMs, describeCrashes, isBlamed } from "../protocol/crashes.js";
+import { describeKey, type Key } from "../protocol/keys.js";
+import { type LeaseRecord, readLease } from "../records/lease.js";
+import { setTimer } from "../records/work.js";
+import { scoped } from "../util/signals.js";
+import type { WorkerContext } from "./context.js";
+import type { InboxItem } from "./inbox.js";
+
+/** A message that is this much later than the last sign of the run did not cause that run. */
+const CHANGED_AFTER_MS = 1500;
+/** All that a dead replica's keys can spare, if they are to run within 6 s. */
+const FIRST_RETRY_WAIT_MS = 600;
+
+/** If a blamed key may not run yet, sets its timer and resolves to true. */
+export async function backOff(
+  { fn, bus, cache, self, log, observer }: WorkerContext,
+  key: Key,
+  { subject, seq, time, crashes }: LeaseRecord,
+  items: InboxItem[],
+): Promise<boolean> {
+  if (!isBlamed(crashes)) return false;
+  const hasChanged = items.some(({ delivery }) => delivery.time > time + CHANGED_AFTER_MS);
+  const againAfterMs = Math.ceil(time + crashBackoffMs(crashes, hasChanged) - (await bus.serverTime()));
+  // The run for a deleted primary calls no code of the function.
+  const primary = await cache.get({ ...key, apiVersion: fn.for.apiVersion, kind: fn.for.kind });
+  if (againAfterMs <= 0 || primary?.deleted) return false;
+
+  await setTimer(bus, self.subscription, key, againAfterMs);
+  // No lease fences that timer, so it may have replaced the timer of a run that began meanwhile.
+  if ((await readLease(bus, subject)).seq !== seq) await setTimer(bus, self.subscription, key, 0);
+  log.error({ object: describeKey(key), againAfterMs }, `backed off: ${describeCrashes(crashes)}`);
+  observer.backedOff();
+  return true;
+}
+
+/** Retries crashed keys one after another, so that a second crash counts only against the key that causes it. */
+export class CrashRetries {
+  #earlier: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly drain: AbortSignal,
+  ) {}
+
+  inTurn<T>(crashes: Crashes | undefined, task: () => Promise<T>): Promise<T> {
+    if (!crashes) return task();
+    const [earlier, patienceMs] = [this.#earlier, isBlamed(crashes) ? Infinity : FIRST_RETRY_WAIT_MS];
+    const done = scoped([this.drain], ({ signal }) =>
+      Promise.race([earlier, this.clock.sleep(patienceMs, signal)]),
+    ).then(task);
+    this.#earlier = Promise.allSettled([earlier, done]).then(() => {});
+    return done;
+  }
+}

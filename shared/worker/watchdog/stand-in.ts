@@ -1,0 +1,75 @@
+// What the watchdog does in NATS in place of the main thread. It has a connection of its own, made when first needed.
+import type { Logger } from "pino";
+import { FailureLog } from "../../loops/supervise.js";
+import type { Bus } from "../../ports/bus.js";
+import type { Clock } from "../../ports/clock.js";
+import type { WatchedLease } from "../../ports/watchdog.js";
+import { decodeLease, EMPTY, encodeMessage, type StoredLease } from "../../protocol/messages.js";
+import { LEASE_RENEW_MS, LEASE_VALID_MS } from "../../protocol/timings.js";
+
+export class StandIn {
+  readonly #failures: FailureLog;
+  #bus: Promise<Bus> | undefined;
+
+  constructor(
+    private readonly connect: () => Promise<Bus>,
+    private readonly clock: Clock,
+    private readonly log: Logger,
+  ) {
+    this.#failures = new FailureLog({ clock, log });
+  }
+
+  async heartbeat(subject: string): Promise<void> {
+    await (await this.#connected()).publish(subject, EMPTY, { timeoutMs: LEASE_RENEW_MS });
+  }
+
+  /** Resolves to when the lease now ends; undefined if it is not this holder's. */
+  async renew(lease: WatchedLease): Promise<number | undefined> {
+    const sent = await this.#rewrite(lease, (stored) => stored);
+    return sent === undefined ? undefined : sent + LEASE_VALID_MS;
+  }
+
+  /** Frees every lease at once, so that other replicas need not wait. Only the key of `culprit` is backed off. */
+  async giveUp(leases: WatchedLease[], culprit: WatchedLease | undefined, deed: string): Promise<void> {
+    const run = culprit?.run;
+    const cause = `its run ${deed}`;
+    if (run) this.log.fatal({ function: run.function, object: run.object }, cause);
+    else this.log.fatal(`code outside any run ${deed}`);
+    const free = (lease: WatchedLease): Promise<unknown> =>
+      this.#rewrite(lease, ({ crashes, ...rest }) => ({
+        ...rest,
+        holder: undefined,
+        dirty: true,
+        crashes:
+          run && lease === culprit
+            ? { count: (crashes?.count ?? 0) + 1, subscription: run.subscription, cause }
+            : crashes,
+      }));
+    await Promise.allSettled(leases.map(free));
+  }
+
+  /** Changes the record if it is still the holder's. Resolves to when the write was sent. */
+  async #rewrite(
+    { subject, holder }: WatchedLease,
+    change: (stored: StoredLease) => StoredLease,
+  ): Promise<number | undefined> {
+    const bus = await this.#connected();
+    for (;;) {
+      const message = await bus.last("LEASES", subject);
+      const stored = message && decodeLease(message.text);
+      if (!message || stored?.holder !== holder) return undefined;
+      const sent = this.clock.elapsed();
+      if (await bus.publish(subject, encodeMessage(change(stored)), { expect: message.seq })) return sent;
+    }
+  }
+
+  #connected(): Promise<Bus> {
+    if (this.#bus) return this.#bus;
+    const bus = this.connect();
+    void bus
+      .then(({ closed }) => closed)
+      .catch((error: unknown) => this.#failures.raise(error))
+      .finally(() => (this.#bus = undefined));
+    return (this.#bus = bus);
+  }
+}
