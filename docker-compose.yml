@@ -126,7 +126,7 @@ services:
 
   nats:
     <<: *server
-    image: nats:2.10.27
+    image: docker.io/library/nats:2.15.1
     command: [--config=/etc/nats/nats.conf, --addr=0.0.0.0, --port=4222]
     environment: { STORE_DIR: /var/lib/nats }
     volumes: ["nats:/etc/nats:ro", "nats-data:/var/lib/nats"]

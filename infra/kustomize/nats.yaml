@@ -53,7 +53,7 @@ spec:
             matchLabels: { app.kubernetes.io/name: nats }
       containers:
         - name: nats
-          image: nats:2.10.27
+          image: docker.io/library/nats:2.15.1
           args: [--config, /etc/nats/nats.conf]
           env:
             - name: SERVER_NAME

@@ -80,7 +80,7 @@ describe("its services, as local processes", () => {
     const map = (text: string) => mapped(text, places);
     const env = Object.fromEntries(Object.entries<string>(environment).map(([key, is]) => [key, map(is)]));
     const [path, ...args] = [
-      ...(entrypoint ?? [build ? "sluice" : `${image.split(":")[0]}-server`]),
+      ...(entrypoint ?? [build ? "sluice" : `${image.split(/[/:]/).at(-2)}-server`]),
       ...command,
     ];
     if (!build) return program(programs[path]!, args.map(map), env).start();

@@ -181,10 +181,11 @@ spec: { commit: 8e47290, id: 1234567890123456789 }\n---\n`,
   const SLUICE_CACHE_DIR = tempDir();
   const bin = join(SLUICE_CACHE_DIR, `${process.platform}-${process.arch}`);
   mkdirSync(bin);
-  for (const [name, path] of Object.entries(await findPrograms(["kubectl", "nats-server"]))) {
-    symlinkSync(path, join(bin, name));
-  }
-  const env = { WATCH_NAMESPACE: ns, SLUICE_CACHE_DIR, PATH: tempDir(), KUBEBUILDER_ASSETS: undefined };
+  const PATH = tempDir();
+  const programs = await findPrograms(["kubectl", "nats-server"]);
+  symlinkSync(programs.kubectl, join(bin, "kubectl"));
+  symlinkSync(programs["nats-server"], join(PATH, "nats-server"));
+  const env = { WATCH_NAMESPACE: ns, SLUICE_CACHE_DIR, PATH, KUBEBUILDER_ASSETS: undefined };
   const session = dev(["index.ts", "--kubeconfig", cluster.kubeconfig, "--apply", "objects"], dir, env);
   const widget = { ...Widget, name: "a", namespace: ns };
   await eventually(async () =>

@@ -2,7 +2,7 @@
 import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { once } from "node:events";
-import { chmodSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
+import { chmodSync, cpSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { createServer } from "node:http";
 import { basename, dirname, join } from "node:path";
 import { expect, it } from "vitest";
@@ -14,6 +14,7 @@ import { releases } from "../../infra/local/install/releases.js";
 import { cleanup, eventually, tempDir } from "../support/index.js";
 
 const ALL = ["nats-server", "etcd", "kube-apiserver", "kube-controller-manager", "kubectl"] as const;
+const CACHED = ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "nats-server-2.15"];
 const script = (version) => `#!/bin/sh\necho "Version: v${version}"\n`;
 const sum = (algorithm, bytes) => createHash(algorithm).update(bytes).digest("hex");
 
@@ -27,9 +28,9 @@ const archive = (versions) => execFileSync("tar", ["-czf", "-", "."], { cwd: scr
 
 /** A machine with tar and no package manager, and the makers' sites. */
 async function machine(os = "linux", arch = "amd64") {
-  const natsName = `nats-server-v2.10.27-${os}-${arch}`;
-  const natsRelease = "/nats-io/nats-server/releases/download/v2.10.27";
-  const nats = archive({ [`${natsName}/nats-server`]: "2.10.27" });
+  const natsName = `nats-server-v2.15.1-${os}-${arch}`;
+  const natsRelease = "/nats-io/nats-server/releases/download/v2.15.1";
+  const nats = archive({ [`${natsName}/nats-server`]: "2.15.1" });
   const envtestUrl = `/kubernetes-sigs/controller-tools/releases/download/envtest-v1.34.1/envtest-v1.34.1-${os}-${arch}.tar.gz`;
   const envtest = archive({
     "controller-tools/envtest/etcd": "3.6.4",
@@ -88,13 +89,30 @@ it("takes a program from PATH, then KUBEBUILDER_ASSETS, passing over one that is
 it("downloads the makers' releases once, showing progress, where no package manager exists", async () => {
   const { options, requests, said, cached } = await machine("linux", "arm64");
   const paths = await findPrograms(ALL, options);
-  expect(cached()).toEqual([...ALL].sort());
+  expect(cached()).toEqual(CACHED);
   expect(readFileSync(paths.etcd, "utf8")).toBe(script("3.6.4"));
   expect(said.join("\n")).toContain("envtest-v1.34.1-linux-arm64.tar.gz: 100%");
 
   requests.length = said.length = 0;
   expect(await findPrograms(ALL, options)).toEqual(paths);
   expect([...requests, ...said]).toEqual([]);
+});
+
+it("installs the current nats-server into a cache that holds an earlier one", async () => {
+  const { options, env } = await machine();
+  const bin = join(cacheDir(env), `${process.platform}-${process.arch}`);
+  cpSync(scripts({ "nats-server": "2.10.27" }), bin, { recursive: true });
+  const paths = await findPrograms(["nats-server"], options);
+  expect(readFileSync(paths["nats-server"], "utf8")).toBe(script("2.15.1"));
+});
+
+it("takes only the version that a test run asks for", async () => {
+  const { options, env } = await machine();
+  env.PATH = scripts({ "nats-server": "2.15.1", "kube-apiserver": "1.34.1" });
+  env.KUBEBUILDER_ASSETS = scripts({ "nats-server": "2.10.27", "kube-apiserver": "1.25.3" });
+  Object.assign(env, { TEST_NATS_VERSION: "2.10", TEST_KUBERNETES_VERSION: "1.25" });
+  const paths = await findPrograms(["nats-server", "kube-apiserver"], options);
+  expect(Object.values(paths).map(dirname)).toEqual([env.KUBEBUILDER_ASSETS, env.KUBEBUILDER_ASSETS]);
 });
 
 it("prefers conda-forge to a download, and asks no other channel", async () => {
@@ -114,7 +132,7 @@ it("prefers conda-forge to a download, and asks no other channel", async () => {
 it("gets all but the garbage collector on macOS, and says so", async () => {
   const { options, cached } = await machine("darwin", "arm64");
   await expect(findPrograms(ALL, options)).rejects.toThrow(/^Install kube-controller-manager [^]*Linux only/);
-  expect(cached()).toEqual(["etcd", "kube-apiserver", "kubectl", "nats-server"]);
+  expect(cached()).toEqual(["etcd", "kube-apiserver", "kubectl", "nats-server-2.15"]);
 });
 
 it.each([
@@ -148,7 +166,7 @@ it("lets several installs share one cache at once", async () => {
   const { options, cached } = await machine();
   const [first, ...others] = await Promise.all([1, 2, 3].map(() => findPrograms(ALL, options)));
   expect(others).toEqual([first, first]);
-  expect(cached()).toEqual([...ALL].sort());
+  expect(cached()).toEqual(CACHED);
 });
 
 it("replaces a damaged program in the cache", async () => {

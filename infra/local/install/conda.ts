@@ -1,7 +1,7 @@
 // Kubernetes' programs from conda-forge, whose builds are static and so run outside their environment.
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { onPath, PROGRAMS, type Route, run } from "./programs.js";
+import { chosenVersion, onPath, PROGRAMS, type Route, run } from "./programs.js";
 
 const CLIENTS = ["micromamba", "mamba", "conda"];
 
@@ -12,7 +12,11 @@ export const conda: Route = {
     const client = CLIENTS.flatMap((name) => onPath(name, env)).find((path) => existsSync(path));
     if (!client) throw new Error(`none of ${CLIENTS.join(", ")} is installed`);
     const packages = new Set(
-      programs.map((name) => `kubernetes-${name === "kubectl" ? "client" : "server"}>=${PROGRAMS[name]}`),
+      programs.map((name) => {
+        const chosen = chosenVersion(name, env);
+        const versions = chosen ? `=${chosen}` : `>=${PROGRAMS[name]}`;
+        return `kubernetes-${name === "kubectl" ? "client" : "server"}${versions}`;
+      }),
     );
     const prefix = join(dir, "env");
     const channel = ["--override-channels", "--channel", "conda-forge"];

@@ -1,11 +1,9 @@
-// nats-server and etcd from Debian 13, whose builds also run on Debian 12. apt works on lists of its own and
-// checks the archive's signature, so this needs no root and changes nothing on the system.
+// nats-server and etcd from Debian 13 and 14, whose builds also run on Debian 12. apt works on lists of its own
+// and checks the archive's signature, so this needs no root and changes nothing on the system.
 import { mkdir, readdir, rename, writeFile } from "node:fs/promises";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { type Route, run } from "./programs.js";
-
-const SUITE = "trixie";
+import { natsVersion, type Route, run } from "./programs.js";
 
 export const debian: Route = {
   name: "Debian",
@@ -18,7 +16,13 @@ export const debian: Route = {
     const mirror = /^(\S+) (bookworm|trixie|forky|sid|(old|un)?stable|testing)$/m.exec(sources)?.[1];
     if (!mirror) throw new Error("apt has no source for Debian 12 or later");
 
-    await writeFile(join(dir, "sources.list"), `deb ${mirror} ${SUITE} main\n`);
+    const suiteOf = (name: string): string =>
+      name === "etcd" || natsVersion(env) === "2.10" ? "trixie" : "forky";
+    const suites = [...new Set(programs.map(suiteOf))];
+    await writeFile(
+      join(dir, "sources.list"),
+      suites.map((suite) => `deb ${mirror} ${suite} main\n`),
+    );
     await mkdir(join(dir, "lists", "partial"), { recursive: true });
     const own = [
       `Dir::Etc::sourcelist=${join(dir, "sources.list")}`,
@@ -27,7 +31,7 @@ export const debian: Route = {
       `Dir::Cache=${dir}`,
       "Acquire::Languages=none",
     ].flatMap((setting) => ["-o", setting]);
-    const packages = programs.map((name) => `${name === "etcd" ? "etcd-server" : name}/${SUITE}`);
+    const packages = programs.map((name) => `${name === "etcd" ? "etcd-server" : name}/${suiteOf(name)}`);
     await run("apt-get", [...own, "update", "--error-on=any"], options);
     await run("apt-get", [...own, "download", ...packages], options);
     for (const file of await readdir(dir)) {

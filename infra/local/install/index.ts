@@ -3,13 +3,22 @@
 // half of a file, and two installs at once need no lock.
 import { existsSync } from "node:fs";
 import { mkdir, realpath, rename } from "node:fs/promises";
-import { join, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { cacheDir } from "../../../shared/util/cache-dir.js";
 import { messageOf } from "../../../shared/api/errors.js";
 import { scratchDir } from "../../../shared/util/scratch.js";
 import { conda } from "./conda.js";
 import { debian } from "./debian.js";
-import { isUsable, type Job, onPath, type Program, PROGRAMS, type Route } from "./programs.js";
+import {
+  chosenVersion,
+  isUsable,
+  type Job,
+  natsVersion,
+  onPath,
+  type Program,
+  PROGRAMS,
+  type Route,
+} from "./programs.js";
 import { releases } from "./releases.js";
 
 export type { Program };
@@ -29,13 +38,18 @@ export async function findPrograms<P extends Program>(
   }: FindOptions = {},
 ): Promise<Record<P, string>> {
   const bin = join(cacheDir(env), `${process.platform}-${process.arch}`);
+  // Each version has a folder, so that a cache with an earlier default gets the current one.
+  const cached = (name: Program): string => {
+    const version = name === "nats-server" ? natsVersion(env) : chosenVersion(name, env);
+    return join(bin, version ? `${name}-${version}` : "", name);
+  };
   const found = {} as Record<P, string>;
   const missing = (): P[] => programs.filter((name) => !found[name]);
 
   await Promise.all(
     programs.map(async (name) => {
       const assets = env.KUBEBUILDER_ASSETS ? [resolve(env.KUBEBUILDER_ASSETS, name)] : [];
-      for (const path of [...onPath(name, env), ...assets, join(bin, name)]) {
+      for (const path of [...onPath(name, env), ...assets, cached(name)]) {
         if (existsSync(path) && (await isUsable(name, path, env))) return void (found[name] = path);
       }
     }),
@@ -53,10 +67,11 @@ export async function findPrograms<P extends Program>(
       const folder = await route.fetch(wanted, { dir: scratch.path, env, signal, progress });
       for (const name of wanted) {
         if (!(await isUsable(name, join(folder, name), env))) {
-          throw new Error(`its ${name} is too old or does not run here`);
+          throw new Error(`its ${name} is of the wrong version or does not run here`);
         }
-        await rename(await realpath(join(folder, name)), join(bin, name));
-        found[name] = join(bin, name);
+        await mkdir(dirname(cached(name)), { recursive: true });
+        await rename(await realpath(join(folder, name)), cached(name));
+        found[name] = cached(name);
       }
     } catch (error) {
       signal?.throwIfAborted();
@@ -67,7 +82,9 @@ export async function findPrograms<P extends Program>(
   }
 
   if (missing().length === 0) return found;
-  const needs = missing().map((name) => `${name} ${PROGRAMS[name]} or later`);
+  const needs = missing().map(
+    (name) => `${name} ${chosenVersion(name, env) ?? `${PROGRAMS[name]} or later`}`,
+  );
   throw new Error(
     `Install ${needs.join(", ")} on PATH or in KUBEBUILDER_ASSETS. No download worked:${failures.join("")}`,
   );

@@ -16,6 +16,17 @@ export const PROGRAMS = {
 
 export type Program = keyof typeof PROGRAMS;
 
+/** The version of `program` that a test run asks for, such as "2.10". No other version will do then. */
+export function chosenVersion(program: Program, env: NodeJS.ProcessEnv): string | undefined {
+  if (program === "nats-server") return env.TEST_NATS_VERSION || undefined;
+  return (program.startsWith("kube-") && env.TEST_KUBERNETES_VERSION) || undefined;
+}
+
+/** The version of nats-server to install. */
+export function natsVersion(env: NodeJS.ProcessEnv): string {
+  return chosenVersion("nats-server", env) ?? "2.15";
+}
+
 export interface Job {
   /** An empty folder for the route to work in. */
   dir: string;
@@ -56,7 +67,7 @@ export async function run(
   throw new Error(`${command} failed: ${stderr.trim().split("\n").at(-1) || "it gave no reason"}`);
 }
 
-/** Whether the file at `path` runs on this machine and is new enough. */
+/** Whether the file at `path` runs on this machine, and is new enough or of the chosen version. */
 export async function isUsable(program: Program, path: string, env: NodeJS.ProcessEnv): Promise<boolean> {
   // kubectl is never run: the one that comes with gcloud calls the user's cluster even to tell its version.
   if (program === "kubectl")
@@ -66,6 +77,8 @@ export async function isUsable(program: Program, path: string, env: NodeJS.Proce
     );
   const output = await run(path, ["--version"], { env, signal: AbortSignal.timeout(30_000) }).catch(() => "");
   const version = /\d+\.\d+/.exec(output)?.[0];
+  const chosen = chosenVersion(program, env);
+  if (chosen) return version === chosen;
   return version !== undefined && version.localeCompare(PROGRAMS[program], "en", { numeric: true }) >= 0;
 }
 

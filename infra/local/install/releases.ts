@@ -4,9 +4,9 @@ import { createWriteStream } from "node:fs";
 import { basename, join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { messageOf } from "../../../shared/api/errors.js";
-import { type Job, type Route, run } from "./programs.js";
+import { type Job, natsVersion, type Route, run } from "./programs.js";
 
-const NATS = "v2.10.27";
+const NATS: Record<string, string> = { "2.10": "v2.10.27", "2.15": "v2.15.1" };
 const KUBERNETES = "v1.34.1";
 
 export function releases({
@@ -20,8 +20,9 @@ export function releases({
       name: "the NATS release",
       offers: ["nats-server"],
       async fetch(_, job) {
-        const release = `${github}/nats-io/nats-server/releases/download/${NATS}`;
-        const name = `nats-server-${NATS}-${os}-${arch}`;
+        const tag = NATS[natsVersion(job.env)] ?? `v${natsVersion(job.env)}.0`;
+        const release = `${github}/nats-io/nats-server/releases/download/${tag}`;
+        const name = `nats-server-${tag}-${os}-${arch}`;
         await unpack(
           await download(`${release}/${name}.tar.gz`, `${release}/SHA256SUMS`, "sha256", job),
           job,
