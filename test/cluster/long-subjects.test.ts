@@ -6,7 +6,7 @@ import { withNatsOnce } from "../../shared/adapters/nats/connect.js";
 import { createLogger } from "../../shared/telemetry/log.js";
 import { scoped } from "../../shared/util/signals.js";
 import { connectBus } from "../support/bus.js";
-import { ConfigMap, eventually, natsClient, startNats } from "../support/index.js";
+import { eventually, natsClient, startNats } from "../support/index.js";
 
 let nats, team;
 
@@ -26,7 +26,7 @@ it("removes an event with an overlong subject, and keeps its connection", async 
   await withNatsOnce(nats, "test", async (bus) => {
     await bus.ensureStreams();
     const writer = new EventWriter(bus, () => {});
-    await writer.load(ConfigMap, "*", new AbortController().signal);
+    await writer.load("events.*.core.ConfigMap.*", () => false, new AbortController().signal);
     for (const subject of writer.liveSubjects()) await writer.writeTombstone(subject, "1");
     expect(await bus.subjects("EVENTS", ">")).toEqual([]);
   });
