@@ -9,7 +9,7 @@ const ELECTION_MS = 20_000;
 const JOIN_MS = 6000;
 
 /**
- * About one start in a hundred of nats-server 2.10.27 gives a node that follows the leaders and is never heard by them.
+ * Now and then a start of nats-server 2.10 gives a node that follows the leaders and is never heard by them.
  * Only another start helps. Call this after every start: it resolves once the leader hears all the others.
  */
 export async function form(nodes: Nats[]): Promise<void> {
@@ -38,18 +38,20 @@ export async function form(nodes: Nats[]): Promise<void> {
   throw new Error("the NATS nodes did not form a cluster");
 }
 
-/** Resolves once the nodes have a leader. */
-export async function natsCluster() {
+/** Resolves once the nodes have a leader. Each gets `moreConfig`, such as accounts. */
+export async function natsCluster(moreConfig = "") {
   const ports = [await freePort(), await freePort(), await freePort()];
   const routes = ports.map((port) => `"nats://127.0.0.1:${port}"`).join(", ");
   // Clients are not told of the other nodes, or they would find a way round a test's proxy.
   const config = (port: number, index: number) => `
     server_name: n${index}
-    cluster { name: c${ports[0]}, listen: "127.0.0.1:${port}", routes: [${routes}], no_advertise: true }`;
+    cluster { name: c${ports[0]}, listen: "127.0.0.1:${port}", routes: [${routes}], no_advertise: true }
+    ${moreConfig}`;
   const nodes = await Promise.all(
     ports.map(async (port, index) =>
       Object.assign(await startNats({ config: config(port, index), monitor: true }), {
         serverName: `n${index}`,
+        config: config(port, index),
       }),
     ),
   );

@@ -43,7 +43,7 @@ export default defineFunction({
 /** Processes watch only the test's namespace, with the shared administrator's rights, unless `env` says otherwise. */
 export async function system(env: Env = {}, client = admin) {
   const [nats, ns] = await Promise.all([startNats(), namespace(client)]);
-  const shared = { KUBECONFIG: cluster.kubeconfig, NATS_URL: nats.url, WATCH_NAMESPACE: ns, ...env };
+  const shared = { KUBECONFIG: cluster?.kubeconfig, NATS_URL: nats.url, WATCH_NAMESPACE: ns, ...env };
   const workers: Process[] = [];
   async function barrier(assert: (own: Awaited<ReturnType<typeof natsClient>>) => Promise<void>) {
     const own = await natsClient(nats.url);

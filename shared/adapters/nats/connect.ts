@@ -157,11 +157,7 @@ async function connectToAny(options: ConnectionOptions): Promise<NatsConnection>
 export async function connectNats(settings: NatsSettings, name: string, own = RESILIENCE): Promise<NatsBus> {
   const options = connectionOptions(settings);
   const connection = await connectToAny({ ...options, ...own, name });
-  return new NatsBus(
-    connection,
-    String(options.servers),
-    settings.replicas ?? (connection.info?.cluster ? 3 : 1),
-  );
+  return new NatsBus(connection, String(options.servers), settings.replicas);
 }
 
 const COMMAND_DEADLINE_S = 30;

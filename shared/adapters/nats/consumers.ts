@@ -1,8 +1,9 @@
 // Durable consumers, through the JetStream API.
+import { messageOf } from "../../api/errors.js";
 import type { ConsumerProgress } from "../../ports/bus.js";
 import type { ConsumerSpec } from "../../protocol/consumers.js";
 import { ACK_WAIT_MS } from "../../protocol/timings.js";
-import { CODES, type JetStream, tolerating } from "./jetstream.js";
+import { CODES, isRefusal, type JetStream, tolerating } from "./jetstream.js";
 
 const MAX_ACK_PENDING = 50_000;
 
@@ -20,18 +21,28 @@ export async function ensureConsumers(js: JetStream, consumers: ConsumerSpec[]):
   const names = async (stream: string): Promise<string[]> =>
     (await js.api<{ consumers: string[] | null }>(`CONSUMER.NAMES.${stream}`)).consumers ?? [];
   const existing = { EVENTS: await names("EVENTS"), WORK: await names("WORK") };
-  for (const { stream, name, filter } of consumers) {
-    if (existing[stream].includes(name)) continue;
-    await js.api(`CONSUMER.CREATE.${stream}.${name}.${filter}`, {
-      stream_name: stream,
-      config: {
-        durable_name: name,
-        filter_subject: filter,
-        ack_policy: "explicit",
-        ack_wait: ACK_WAIT_MS * 1e6,
-        max_ack_pending: MAX_ACK_PENDING,
-      },
-    });
+  for (const consumer of consumers) {
+    if (!existing[consumer.stream].includes(consumer.name)) await create(js, consumer, MAX_ACK_PENDING);
+  }
+}
+
+async function create(js: JetStream, consumer: ConsumerSpec, maxAckPending: number): Promise<void> {
+  const { stream, name, filter } = consumer;
+  const config = {
+    durable_name: name,
+    filter_subject: filter,
+    ack_policy: "explicit",
+    ack_wait: ACK_WAIT_MS * 1e6,
+    max_ack_pending: maxAckPending,
+  };
+  try {
+    await js.api(`CONSUMER.CREATE.${stream}.${name}.${filter}`, { stream_name: stream, config });
+  } catch (cause) {
+    // The server, the account and the stream may each have a limit. Only the refusal tells the server's.
+    const limit = Number(/limit of (\d+)/.exec(messageOf(cause))?.[1]);
+    if (isRefusal(cause, CODES.ackPendingTooHigh) && limit < maxAckPending)
+      return create(js, consumer, limit);
+    throw new Error(`cannot create the consumer ${name} of ${stream}: ${messageOf(cause)}`, { cause });
   }
 }
 

@@ -3,10 +3,8 @@ import { headers } from "nats";
 import type { EventHistory, Extent, HistoryBounds } from "../../ports/history.js";
 import { SEQUENCE_HEADER, subjects } from "../../protocol/subjects.js";
 import { CODES, type JetStream, tolerating } from "./jetstream.js";
+import { allowanceOf } from "./limits.js";
 import { hasOurFormat, newMetadata } from "./streams.js";
-
-/** The most of an account's storage that HISTORY takes, all its replicas together. */
-const SHARE_OF_QUOTA = 0.1;
 
 export class NatsHistory implements EventHistory {
   constructor(private readonly js: JetStream) {}
@@ -44,14 +42,8 @@ export class NatsHistory implements EventHistory {
       if (existing) await js.api("STREAM.DELETE.HISTORY");
       return;
     }
-    const replicas = existing?.num_replicas ?? js.replicas;
-    type Limited = { limits: { max_storage: number } };
-    const account = await js.api<Limited & { tiers?: Record<string, Limited> }>("INFO");
-    const quota = (account.tiers?.[`R${replicas}`] ?? account).limits.max_storage;
-    const bounds = {
-      max_age: Math.round(ageMs) * 1e6,
-      max_bytes: Math.min(bytes, quota > 0 ? Math.ceil((quota * SHARE_OF_QUOTA) / replicas) : Infinity),
-    };
+    const { replicas, maxBytes } = await allowanceOf(js, "HISTORY", existing?.num_replicas);
+    const bounds = { max_age: Math.round(ageMs) * 1e6, max_bytes: Math.min(bytes, maxBytes) };
     if (existing?.max_age === bounds.max_age && existing.max_bytes === bounds.max_bytes) return;
     await js
       .api(`STREAM.${existing ? "UPDATE" : "CREATE"}.HISTORY`, {

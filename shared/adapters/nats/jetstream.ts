@@ -19,7 +19,7 @@ export class JetStreamError extends Error {
   }
 }
 
-function isRefusal(error: unknown, ...codes: number[]): boolean {
+export function isRefusal(error: unknown, ...codes: number[]): boolean {
   return error instanceof JetStreamError && codes.includes(error.code);
 }
 
@@ -32,6 +32,9 @@ export function tolerating(...codes: number[]): (error: unknown) => undefined {
 
 export const CODES = {
   consumerMissing: 10014,
+  tooManyConsumers: 10026,
+  noSuchTier: 10120,
+  ackPendingTooHigh: 10121,
   messageMissing: 10037,
   sequenceMissing: 10043,
   deleteFailed: 10057,
@@ -65,7 +68,7 @@ export class JetStream extends EventEmitter<{ reconnect: []; disconnect: [] }> {
   constructor(
     readonly connection: NatsConnection,
     readonly address: string,
-    readonly replicas: number,
+    readonly replicas: number | undefined,
   ) {
     super();
     this.setMaxListeners(0);

@@ -1,4 +1,5 @@
 // Pull requests to a consumer. The client's own `consume` prefetches, so it is not used.
+import { isDeepStrictEqual } from "node:util";
 import { createInbox, type Msg, type Subscription } from "nats";
 import { Wakeup } from "../../loops/wakeup.js";
 import type { Delivery, Puller } from "../../ports/bus.js";
@@ -63,14 +64,34 @@ export class NatsDelivery implements Delivery {
   }
 }
 
+/** What a consumer allows one request. It takes these from the server's limits, or from an operator's edit. */
+interface RequestLimits {
+  max_batch?: number;
+  /** In nanoseconds. */
+  max_expires?: number;
+  max_bytes?: number;
+}
+
 /** How a request ended: with all it asked for, with no more to give, with no consumer to hear it, or with no word. */
 type Ending = "more" | "empty" | "unheard" | "lost";
+
+interface OpenRequest {
+  reply: string;
+  /** How many more messages it may get. */
+  left: number;
+  /** The server's word on why it gets no more. */
+  status?: { code?: number; description: string };
+  wakeup: Wakeup;
+}
 
 export class NatsPuller implements Puller {
   readonly #inbox = createInbox();
   readonly #subscription: Subscription;
   #requests = 0;
-  #open: { reply: string; left: number; ending: Ending; wakeup: Wakeup } | undefined;
+  #open: OpenRequest | undefined;
+  #limits: RequestLimits = {};
+  /** The next message alone is over the limit on bytes, so it must be asked for without one. */
+  #nextIsLarge = false;
 
   constructor(
     private readonly js: JetStream,
@@ -85,51 +106,67 @@ export class NatsPuller implements Puller {
         const open = this.#open;
         if (message.reply) {
           receive(new NatsDelivery(js, message));
-          if (open && --open.left === 0) this.#end("more");
+          if (open && --open.left === 0) this.#end();
         } else if (message.subject === open?.reply) {
           const { code, description = "" } = message.headers ?? {};
-          this.#end(
-            code === 404 || code === 408
-              ? "empty"
-              : /MaxBytes|Batch Completed/.test(description)
-                ? "more"
-                : code === 503
-                  ? "unheard"
-                  : "lost",
-          );
+          open.status = { code, description };
+          this.#end();
         }
       },
     });
   }
 
   /** A server forgets the requests of a connection that it has lost. */
-  readonly #giveUp = (): void => this.#end("lost");
+  readonly #giveUp = (): void => this.#end();
 
-  #end(ending: Ending): void {
-    if (!this.#open) return;
-    this.#open.ending = ending;
-    this.#open.wakeup.wake();
+  #end(): void {
+    this.#open?.wakeup.wake();
     this.#open = undefined;
   }
 
   /** Asks for up to `count` messages, which go to `receive` as they come. With `wait`, waits a while for new ones. */
   async request(count: number, wait: boolean, signal: AbortSignal): Promise<Ending> {
     if (!this.js.connected) return "lost";
-    const open = {
+    const { max_batch = Infinity, max_expires = Infinity, max_bytes = Infinity } = this.#limits;
+    const batch = this.#nextIsLarge ? 1 : Math.min(count, max_batch);
+    const open: OpenRequest = {
       reply: `${this.#inbox}.${++this.#requests}`,
-      left: count,
-      ending: "lost" as Ending,
+      left: batch,
       wakeup: new Wakeup(systemClock),
     };
     this.#open = open;
-    const limit = wait ? { expires: EXPIRES_MS * 1e6 } : { no_wait: true };
     this.js.wire.send({
       subject: `$JS.API.CONSUMER.MSG.NEXT.${this.stream}.${this.consumer}`,
-      text: JSON.stringify({ batch: count, max_bytes: MAX_BYTES, ...limit }),
+      text: JSON.stringify({
+        batch,
+        ...(!this.#nextIsLarge && { max_bytes: Math.min(MAX_BYTES, max_bytes) }),
+        ...(wait ? { expires: Math.min(EXPIRES_MS * 1e6, max_expires) } : { no_wait: true }),
+      }),
       reply: open.reply,
     });
     await open.wakeup.sleep(EXPIRES_MS + GRACE_MS, signal);
-    return open.ending;
+
+    const { code, description = "" } = open.status ?? {};
+    const outOfBytes = description.includes("Exceeds MaxBytes");
+    this.#nextIsLarge = outOfBytes && open.left === batch;
+    if (open.left === 0 || outOfBytes || description.includes("Batch Completed")) return "more";
+    if (code === 404 || code === 408) return "empty";
+    if (code === 503) return "unheard";
+    if (description.startsWith("Exceeded MaxRequest") && (await this.#learnLimits())) return "more";
+    if (code === 400 || /^Exceeded|push based/.test(description))
+      throw new Error(`NATS at ${this.js.address} refused a pull from ${this.stream}: ${description}`);
+    return "lost";
+  }
+
+  /** Resolves to whether the consumer's limits differ from those known so far. */
+  async #learnLimits(): Promise<boolean> {
+    const info = await this.js.api<{ config: RequestLimits }>(
+      `CONSUMER.INFO.${this.stream}.${this.consumer}`,
+    );
+    const { max_batch, max_expires, max_bytes } = info.config;
+    const before = this.#limits;
+    this.#limits = { max_batch, max_expires, max_bytes };
+    return !isDeepStrictEqual(before, this.#limits);
   }
 
   async pull(count: number, signal: AbortSignal): Promise<boolean> {

@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import type { ScanOptions } from "../../ports/bus.js";
 import type { StreamName } from "../../protocol/subjects.js";
 import { systemClock } from "../clock.js";
-import { type JetStream, JetStreamError } from "./jetstream.js";
+import { CODES, isRefusal, type JetStream, JetStreamError } from "./jetstream.js";
 import { type NatsDelivery, NatsPuller } from "./pull.js";
 
 const BATCH = 256;
@@ -13,13 +13,17 @@ const ABANDONED_NANOS = 60e9;
 /** A cluster goes on placing consumers on a node that has died, for minutes, and those never answer. */
 const PLACEMENT_TIMEOUTS_MS = [300, 300, 300, 500, 500, 500, 1000, 1000, 2000];
 
+/** In an account that allows few consumers, a scan waits this long for other scans to end. */
+const VACANCY = { waitMs: 5000, pollMs: 50 };
+
 async function createConsumer(
   js: JetStream,
   stream: StreamName,
   filter: string,
   { signal, headersOnly = false, from }: ScanOptions,
 ): Promise<string> {
-  for (let attempt = 0; ; attempt++) {
+  const patientUntil = systemClock.elapsed() + VACANCY.waitMs;
+  for (let attempt = 0, replicas = 1; ;) {
     const name = `scan-${randomUUID()}`;
     const timeoutMs = js.connection.info?.cluster ? PLACEMENT_TIMEOUTS_MS[attempt] : undefined;
     const config = {
@@ -29,17 +33,33 @@ async function createConsumer(
       headers_only: headersOnly,
       ...(from !== undefined && { deliver_policy: "by_start_sequence", opt_start_seq: from }),
       mem_storage: true,
-      num_replicas: 1,
+      num_replicas: replicas,
       inactive_threshold: ABANDONED_NANOS,
     };
     try {
       await js.api(`CONSUMER.CREATE.${stream}.${name}.${filter}`, { stream_name: stream, config }, timeoutMs);
       return name;
     } catch (error) {
-      discard(js, stream, name);
-      if (timeoutMs === undefined || error instanceof JetStreamError || signal.aborted) throw error;
+      const isUnanswered = !(error instanceof JetStreamError);
+      if (isUnanswered) discard(js, stream, name);
+      if (signal.aborted) throw error;
+      if (isUnanswered && timeoutMs !== undefined) {
+        attempt++;
+      } else if (isRefusal(error, CODES.tooManyConsumers) && systemClock.elapsed() < patientUntil) {
+        await systemClock.sleep(VACANCY.pollMs, signal);
+      } else if (isRefusal(error, CODES.noSuchTier) && replicas === 1) {
+        // The account has no tier for one copy, so the consumer takes its stream's.
+        replicas = await replicasOf(js, stream);
+        if (replicas === 1) throw error;
+      } else {
+        throw error;
+      }
     }
   }
+}
+
+async function replicasOf(js: JetStream, stream: StreamName): Promise<number> {
+  return (await js.api<{ config: { num_replicas: number } }>(`STREAM.INFO.${stream}`)).config.num_replicas;
 }
 
 /** If this fails, the server drops the consumer after a minute. */

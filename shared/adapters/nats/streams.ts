@@ -1,9 +1,11 @@
 // The streams of one account. Whoever arrives first creates them, so start order does not matter.
 import { randomUUID } from "node:crypto";
+import { messageOf } from "../../api/errors.js";
 import type { StreamsState } from "../../ports/bus.js";
 import { STREAM_ID, STREAM_NAMES, type StreamName, subjects } from "../../protocol/subjects.js";
 import { digestJson } from "../../util/hash.js";
 import { CODES, type JetStream, tolerating } from "./jetstream.js";
+import { allowanceOf } from "./limits.js";
 
 const FORMAT_KEY = "sluice.format";
 const FORMAT = "1";
@@ -45,12 +47,15 @@ function idOf(info: StreamInfo | undefined): string {
 }
 
 async function create(js: JetStream, name: StreamName, particulars: object): Promise<StreamInfo> {
+  const { replicas, needsSize, maxBytes } = await allowanceOf(js, name);
   const config = {
     name,
     subjects: [subjects.all(name)],
     max_msgs_per_subject: 1,
     storage: "file",
-    num_replicas: js.replicas,
+    num_replicas: replicas,
+    // By default a full stream would drop its oldest messages, which are as current as the others.
+    ...(needsSize && { max_bytes: maxBytes, discard: "new" }),
     allow_direct: true,
     metadata: newMetadata(),
     ...particulars,
@@ -58,7 +63,10 @@ async function create(js: JetStream, name: StreamName, particulars: object): Pro
   const timeoutMs = js.connection.info?.cluster ? CREATE_TIMEOUT_MS : undefined;
   const created = await js
     .api<StreamInfo>(`STREAM.CREATE.${name}`, config, timeoutMs)
-    .catch(tolerating(CODES.streamExists));
+    .catch(tolerating(CODES.streamExists))
+    .catch((cause: unknown) => {
+      throw new Error(`cannot create the stream ${name}: ${messageOf(cause)}`, { cause });
+    });
   return created ?? js.api(`STREAM.INFO.${name}`);
 }
 
