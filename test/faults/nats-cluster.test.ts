@@ -1,9 +1,12 @@
-import { join } from "node:path";
 // Sluice on three NATS nodes. The tests share one cluster, and run in order.
+import { join } from "node:path";
 import { beforeAll, expect, it } from "vitest";
+import { EventWriter } from "../../functions/watch-forwarder/publish/event-writer.js";
+import { changeOf } from "../../functions/watch-forwarder/watch/change.js";
 import { ensureStreams } from "../../shared/adapters/nats/streams.js";
+import { lastEnvelope } from "../../shared/records/cache.js";
 import { Lease, readLease } from "../../shared/records/lease.js";
-import { connectBus } from "../support/bus.js";
+import { connectBus, scanAll } from "../support/bus.js";
 import { readAll } from "../support/capture.js";
 import { admin, ConfigMap, eventually, natsClient, sluice, system, tempDir } from "../support/index.js";
 import { natsCluster } from "../support/nats-cluster.js";
@@ -83,6 +86,34 @@ it("gives a lease to one of many takers, also when its record is being removed",
   }
 });
 
+// From 2.11, a cluster has another refusal for a write that comes while the winner's is still being replicated.
+it("of racing compare-and-sets, stores one and tells the others that they lost", async () => {
+  for (let round = 0, seq = 0; round < 50; round++) {
+    const racers = [...buses, ...buses];
+    const answers = await Promise.all(
+      racers.map((bus, racer) => bus.publish("leases.contest", `${racer}`, { expect: seq })),
+    );
+    const winner = answers.findIndex(Boolean);
+    seq = answers[winner];
+    expect(answers.filter((answer) => answer !== undefined)).toEqual([seq]);
+    expect(await buses[0].last("LEASES", "leases.contest")).toMatchObject({ seq, text: `${winner}` });
+  }
+});
+
+it("keeps the newest state when forwarders race to write one object", async () => {
+  const writers = buses.map((bus) => new EventWriter(bus, () => {}));
+  for (let round = 0; round < 20; round++) {
+    const changes = writers.map((_, writer) => {
+      const resourceVersion = `${100 + round * 3 + ((round + writer) % 3)}`;
+      const metadata = { name: "raced", namespace: "elsewhere", uid: "raced", resourceVersion };
+      return changeOf({ ...ConfigMap, metadata, data: { resourceVersion } }, "watch");
+    });
+    await Promise.all(changes.map((change, n) => writers[n].write({ change, skipped: [], again: false })));
+    const { envelope } = await lastEnvelope(buses[0], changes[0].subject);
+    expect(envelope.object.metadata.resourceVersion).toBe(`${102 + round * 3}`);
+  }
+});
+
 it("survives the loss of each node in turn, with its timers, and takes none for a loss of data", async () => {
   const { identity } = await ensureStreams(buses[0]);
   await sys.widget("periodic", { text: "tick", again: "300ms" });
@@ -95,13 +126,8 @@ it("survives the loss of each node in turn, with its timers, and takes none for 
     expect((await eventually(() => bus.ensureStreams())).identity).toBe(identity);
 
     // NATS goes on placing new consumers on the dead node, one time in three.
-    const scans = Array.from({ length: 12 }, async () => {
-      const found = [];
-      const { signal } = new AbortController();
-      for await (const batch of bus.scan("EVENTS", "events.*.*.Widget.*", { signal })) found.push(...batch);
-      return found.length;
-    });
-    expect(await Promise.all(scans)).toEqual(Array(12).fill(2));
+    const scans = Array.from({ length: 12 }, () => scanAll(bus, "EVENTS", "events.*.*.Widget.*"));
+    expect((await Promise.all(scans)).map(({ length }) => length)).toEqual(Array(12).fill(2));
     await nats.start([node]);
     await eventually(async () => {
       const { streams } = await bus.api("STREAM.LIST");
