@@ -144,7 +144,8 @@ async function startCollector(kubeconfig: string, signal?: AbortSignal): Promise
     `--kubeconfig=${kubeconfig}`,
     "--secure-port=0",
     "--leader-elect=false",
-    "--controllers=garbage-collector-controller,namespace-controller",
+    // The older names, which every version knows.
+    "--controllers=garbagecollector,namespace",
     "--kube-api-qps=200",
     "--kube-api-burst=400",
   ];
