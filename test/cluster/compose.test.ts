@@ -7,6 +7,7 @@ import { parse } from "yaml";
 import { findPrograms } from "../../infra/local/install/index.js";
 import { IMAGE, mapped, program } from "../support/containers.js";
 import {
+  cluster,
   eventually,
   freePort,
   natsClient,
@@ -47,7 +48,7 @@ describe("docker-compose.yml", () => {
   });
 });
 
-describe("its services, as local processes", () => {
+describe.skipIf(!cluster.hasGarbageCollector)("its services, as local processes", () => {
   const replicas: Record<string, (Process & { check: () => Process })[]> = {};
   const network: Record<string, string | number> = { "0.0.0.0": "127.0.0.1" };
   let dir: string;

@@ -10,6 +10,7 @@ import {
   functionFile,
   gates,
   laggingWatch,
+  needsGarbageCollector,
   system,
 } from "../support/index.js";
 
@@ -112,7 +113,8 @@ describe("a finalizer", () => {
   });
 });
 
-it("does not bring back the children of a deleted primary, from a stale cache or from queued work", async () => {
+it("does not bring back the children of a deleted primary, from a stale cache or from queued work", async (test) => {
+  needsGarbageCollector(test);
   const [sys, lag, proxy] = await Promise.all([system(), laggingWatch("widgets"), apiProxy()]);
   const file = functionFile(ECHO);
   sys.forwarder({ KUBECONFIG: lag.kubeconfig });

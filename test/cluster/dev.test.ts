@@ -17,6 +17,7 @@ import {
   cluster,
   eventually,
   namespace,
+  needsGarbageCollector,
   type Process,
   ROOT,
   sluice,
@@ -75,7 +76,8 @@ function processes() {
 const childrenOf = ({ pid }: Process) => processes().filter(({ parent }) => parent === pid);
 const survivors = (children) => processes().filter(({ pid }) => children.some((child) => child.pid === pid));
 
-it("reconciles the sample Website on a cluster of its own, and Ctrl-C leaves nothing", async () => {
+it("reconciles the sample Website on a cluster of its own, and Ctrl-C leaves nothing", async (test) => {
+  needsGarbageCollector(test);
   const usersCluster = await apiProxy();
   const HOME = tempDir({ ".kube/config": readFileSync(usersCluster.kubeconfig) });
   const { start } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8")).scripts;

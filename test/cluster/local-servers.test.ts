@@ -10,6 +10,7 @@ import {
   eventually,
   Gadget,
   namespace,
+  needsGarbageCollector,
   serviceAccount,
   startNats,
   tcpProxy,
@@ -19,7 +20,8 @@ import {
 
 const ConfigMap = { apiVersion: "v1", kind: "ConfigMap" };
 
-it("collects the children of a deleted custom resource", async () => {
+it("collects the children of a deleted custom resource", async (test) => {
+  needsGarbageCollector(test);
   const owner = await admin.create({ ...Gadget, metadata: { name: uniqueName() } });
   const ownerReferences = [{ ...Gadget, name: owner.metadata.name, uid: owner.metadata.uid }];
   const child = await admin.apply({

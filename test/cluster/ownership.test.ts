@@ -9,8 +9,9 @@ import {
   eventually,
   functionFile,
   gates,
-  natsClient,
   namespace,
+  natsClient,
+  needsGarbageCollector,
   Secret,
   system,
   Widget,
@@ -72,7 +73,8 @@ async function vaults() {
 }
 
 describe("a restore from backup loses nothing", () => {
-  it.each(["kept", "wiped"])("while Sluice is stopped, with its store %s", async (store) => {
+  it.for(["kept", "wiped"])("while Sluice is stopped, with its store %s", async (store, test) => {
+    needsGarbageCollector(test);
     const sys = await vaults();
     const soft = await sys.vault("soft");
     const controlled = await sys.vault("controlled", { owner: "controller" });
@@ -247,9 +249,10 @@ describe("a child", () => {
     for (const name of names) await parent(name, { owner: "controller" });
   });
 
-  it.each(["same", "new"])(
+  it.for(["same", "new"])(
     "that is orphaned during a run with the %s manifest lives on",
-    async (manifest) => {
+    async (manifest, test) => {
+      needsGarbageCollector(test);
       const name = `orphan-${manifest}`;
       await parent(name, { children: { [name]: { a: "same" } } });
       const widget = await sys.widget(name, { wait: name, children: { [name]: { a: manifest } } });
@@ -264,7 +267,8 @@ describe("a child", () => {
     },
   );
 
-  it("that is orphaned before finalize applies it lives on", async () => {
+  it("that is orphaned before finalize applies it lives on", async (test) => {
+    needsGarbageCollector(test);
     const widget = await parent("final", { children: { final: { a: "first" } } }, { use: "final" });
     await admin.delete(widget, { propagationPolicy: "Orphan" });
     await eventually(async () => !(await admin.get(map("final"))).metadata.ownerReferences);

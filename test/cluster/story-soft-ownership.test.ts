@@ -1,7 +1,14 @@
 import { rm } from "node:fs/promises";
 import { expect, it } from "vitest";
 import { Deployment, RoleBinding, StatefulSet, threeTeams } from "../support/eck.js";
-import { admin, consistently, eventually, namespace, Secret } from "../support/index.js";
+import {
+  admin,
+  consistently,
+  eventually,
+  namespace,
+  needsGarbageCollector,
+  Secret,
+} from "../support/index.js";
 
 const current = (objects: any[]) => Promise.all(objects.map((object) => admin.find(object)));
 const versions = (objects: any[]) => objects.map((object) => object?.metadata.resourceVersion);
@@ -43,7 +50,8 @@ async function withCopies() {
   return { ...eck, ofKibana, ofElasticsearch, copies, deployment, nodes };
 }
 
-it("deletes the originals with their owner, never while it is only unseen, and never a copy", async () => {
+it("deletes the originals with their owner, never while it is only unseen, and never a copy", async (test) => {
+  needsGarbageCollector(test);
   const eck = await withCopies();
   const { a, b, ofKibana, ofElasticsearch, copies } = eck;
   const originals = [...ofKibana, ...ofElasticsearch];
@@ -82,7 +90,8 @@ it("deletes the originals with their owner, never while it is only unseen, and n
   expect(new Set(deletes.map(({ path }) => path)).size).toBe(originals.length);
 });
 
-it("deletes the originals of owners that went while all was down, with NATS wiped", async () => {
+it("deletes the originals of owners that went while all was down, with NATS wiped", async (test) => {
+  needsGarbageCollector(test);
   const eck = await withCopies();
   const { nats } = eck.teams;
   await eck.stop();

@@ -1,7 +1,7 @@
 // The shared control plane, and what tests make on it. Two files use it at once, so each test keeps to
 // namespaces, and to cluster-scoped names, of its own.
 import { join } from "node:path";
-import { inject } from "vitest";
+import { inject, type TestContext } from "vitest";
 import { type Access, writeKubeconfig } from "../../infra/local/control-plane.js";
 import { cleanup, tempDir, uniqueName } from "./cleanup.js";
 import { Client, ignoreNotFound } from "./client.js";
@@ -9,6 +9,11 @@ import { eventually } from "./wait.js";
 
 /** Its URL, CA file, and an administrator's token and kubeconfig path. Undefined in unit tests. */
 export const cluster = inject("cluster");
+
+/** Skips the rest of a test where there is no kube-controller-manager, as on macOS. */
+export function needsGarbageCollector({ skip }: Pick<TestContext, "skip">): void {
+  skip(!cluster.hasGarbageCollector, "needs kube-controller-manager");
+}
 
 /** The administrator. Cluster-scoped objects that it makes are deleted at the end, except CRDs, which files share. */
 export const admin: Client =

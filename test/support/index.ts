@@ -1,7 +1,14 @@
 export { apiProxy, type Call } from "./api-proxy.js";
 export { cleanup, showOnFailure, tempDir, uniqueName } from "./cleanup.js";
 export { Client } from "./client.js";
-export { admin, cluster, kubeconfigFor, namespace, serviceAccount } from "./cluster.js";
+export {
+  admin,
+  cluster,
+  kubeconfigFor,
+  namespace,
+  needsGarbageCollector,
+  serviceAccount,
+} from "./cluster.js";
 export { Gadget, looseCrd, Widget } from "./kinds.js";
 export { node, type Process, ROOT, sluice } from "./process.js";
 export { privateControlPlane, startNats } from "./servers.js";
