@@ -26,7 +26,7 @@ async function sizesIn(url: string): Promise<Record<string, number>> {
 
 it("reconciles, and keeps a history, under all of an account's limits at once", async () => {
   const url = await hosted(
-    { max_ack_pending: 3, disk_max_stream_bytes: 8 * MB, max_streams: 7, max_consumers: 4 },
+    { max_ack_pending: 3, disk_max_stream_bytes: 10 * MB, max_streams: 7, max_consumers: 4 },
     { max_ack_pending: 10, max_request_batch: 2 },
   );
   const sys = await system({ NATS_URL: url });
@@ -38,7 +38,7 @@ it("reconciles, and keeps a history, under all of an account's limits at once", 
   await sys.widget("w0", { text: "two" });
   await eventually(() => sys.runs("w0").length > before);
 
-  await eventually(async () => expect(await sizesIn(url)).toMatchObject({ EVENTS: 8 * MB, HISTORY: 8 * MB }));
+  await eventually(async () => expect(await sizesIn(url)).toMatchObject({ EVENTS: 10 * MB, HISTORY: MB }));
   expect([forwarder, worker].flatMap((each) => each.logsMatching(/refused/))).toEqual([]);
 });
 
@@ -60,7 +60,7 @@ it("gives streams no size in an account that requires none", async () => {
 });
 
 it("a full stream refuses a new subject, drops nothing, and lets a message be replaced by a smaller one", async () => {
-  const bus = await connectBus(await hosted({ disk_max_stream_bytes: 10_000 }));
+  const bus = await connectBus(await hosted({ max_file: 64_000 }));
   const stored: string[] = [];
   const fill = async () => {
     for (let n = 10; n < 100; n++) {

@@ -61,8 +61,11 @@ export async function allowanceOf(
     .filter((config) => !(config.name in SHARES) && config.storage === "file" && config.max_bytes > 0)
     .reduce((sum, config) => sum + config.max_bytes * cost(config.num_replicas), 0);
 
-  const quota = max_storage > 0 ? max_storage - reservedByOthers : needsSize ? DEFAULT_QUOTA : Infinity;
+  const streamLimit = cap > 0 ? cap : Infinity;
+  let quota = max_storage > 0 ? max_storage - reservedByOthers : needsSize ? DEFAULT_QUOTA : Infinity;
+  // NATS 2.10 holds the whole account to the limit for one stream, and the history must not use that up.
+  if (name === "HISTORY") quota = Math.min(quota, streamLimit);
   // NATS would take 0 for no limit.
   const share = Math.max(1, Math.ceil((quota * SHARES[name]) / cost(replicas)));
-  return { replicas, needsSize, maxBytes: Math.min(share, cap > 0 ? cap : Infinity) };
+  return { replicas, needsSize, maxBytes: Math.min(share, streamLimit) };
 }
