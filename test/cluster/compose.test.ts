@@ -7,6 +7,7 @@ import { parse } from "yaml";
 import { findPrograms } from "../../infra/local/install/index.js";
 import { IMAGE, mapped, program } from "../support/containers.js";
 import {
+  cluster,
   eventually,
   freePort,
   natsClient,
@@ -47,7 +48,7 @@ describe("docker-compose.yml", () => {
   });
 });
 
-describe("its services, as local processes", () => {
+describe.skipIf(!cluster.hasGarbageCollector)("its services, as local processes", () => {
   const replicas: Record<string, (Process & { check: () => Process })[]> = {};
   const network: Record<string, string | number> = { "0.0.0.0": "127.0.0.1" };
   let dir: string;
@@ -80,7 +81,7 @@ describe("its services, as local processes", () => {
     const map = (text: string) => mapped(text, places);
     const env = Object.fromEntries(Object.entries<string>(environment).map(([key, is]) => [key, map(is)]));
     const [path, ...args] = [
-      ...(entrypoint ?? [build ? "sluice" : `${image.split(":")[0]}-server`]),
+      ...(entrypoint ?? [build ? "sluice" : `${image.split(/[/:]/).at(-2)}-server`]),
       ...command,
     ];
     if (!build) return program(programs[path]!, args.map(map), env).start();

@@ -17,6 +17,7 @@ import {
   cluster,
   eventually,
   namespace,
+  needsGarbageCollector,
   type Process,
   ROOT,
   sluice,
@@ -75,7 +76,8 @@ function processes() {
 const childrenOf = ({ pid }: Process) => processes().filter(({ parent }) => parent === pid);
 const survivors = (children) => processes().filter(({ pid }) => children.some((child) => child.pid === pid));
 
-it("reconciles the sample Website on a cluster of its own, and Ctrl-C leaves nothing", async () => {
+it("reconciles the sample Website on a cluster of its own, and Ctrl-C leaves nothing", async (test) => {
+  needsGarbageCollector(test);
   const usersCluster = await apiProxy();
   const HOME = tempDir({ ".kube/config": readFileSync(usersCluster.kubeconfig) });
   const { start } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8")).scripts;
@@ -181,10 +183,11 @@ spec: { commit: 8e47290, id: 1234567890123456789 }\n---\n`,
   const SLUICE_CACHE_DIR = tempDir();
   const bin = join(SLUICE_CACHE_DIR, `${process.platform}-${process.arch}`);
   mkdirSync(bin);
-  for (const [name, path] of Object.entries(await findPrograms(["kubectl", "nats-server"]))) {
-    symlinkSync(path, join(bin, name));
-  }
-  const env = { WATCH_NAMESPACE: ns, SLUICE_CACHE_DIR, PATH: tempDir(), KUBEBUILDER_ASSETS: undefined };
+  const PATH = tempDir();
+  const programs = await findPrograms(["kubectl", "nats-server"]);
+  symlinkSync(programs.kubectl, join(bin, "kubectl"));
+  symlinkSync(programs["nats-server"], join(PATH, "nats-server"));
+  const env = { WATCH_NAMESPACE: ns, SLUICE_CACHE_DIR, PATH, KUBEBUILDER_ASSETS: undefined };
   const session = dev(["index.ts", "--kubeconfig", cluster.kubeconfig, "--apply", "objects"], dir, env);
   const widget = { ...Widget, name: "a", namespace: ns };
   await eventually(async () =>
