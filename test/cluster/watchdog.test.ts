@@ -44,7 +44,9 @@ it("loses no lease to synchronous code, and answers its probes meanwhile", async
     const answer = await fetch(`http://${address}/healthz`);
     return `${answer.status} ${await answer.text()}`;
   };
-  await eventually(async () => /^200 ok\n\[degraded\] blocked by synchronous code for [5-9] s/.test(await probe()));
+  await eventually(async () =>
+    /^200 ok\n\[degraded\] blocked by synchronous code for [5-9] s/.test(await probe()),
+  );
   await eventually(() => sys.runs().length === names.length);
   await sys.idle();
   expect(worker.logsMatching("began")).toHaveLength(names.length);
@@ -57,7 +59,10 @@ it("fails the run whose callback throws, and not the process", async () => {
   await Promise.all(["callback", "late", "fine"].map((text) => sys.widget(text, { text })));
   expect((await eventually(() => sys.runs("callback")[1])).msg).toBe("failed: from a timer");
   expect((await worker.waitForLog("a callback threw: after the run")).object).toBe(`${sys.ns}/late`);
-  expect([...sys.runs("late"), ...sys.runs("fine")].map(({ msg }) => msg)).toEqual(["reconciled", "reconciled"]);
+  expect([...sys.runs("late"), ...sys.runs("fine")].map(({ msg }) => msg)).toEqual([
+    "reconciled",
+    "reconciled",
+  ]);
   expect(worker.running).toBe(true);
 });
 

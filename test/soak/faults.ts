@@ -50,6 +50,16 @@ async function freezeInRun(member: Member, stage: Stage, random: Random) {
 export const FAULTS = {
   "kill a worker": { weight: 5, target: worker, strike: kill },
   "freeze a worker": { weight: 4, target: worker, strike: freezeInRun },
+  "block a worker": {
+    weight: 2,
+    target: worker,
+    async strike({ process }: Member) {
+      // Until then it has no handler for the signal.
+      await process.waitForLog(/^serving$|; retrying$/);
+      process.signal("SIGUSR2");
+      await sleep(7000);
+    },
+  },
   "kill the forwarder": { weight: 3, target: forwarder, strike: kill },
   "freeze the forwarder": { weight: 2, target: forwarder, strike: freeze },
   "black-hole NATS": {

@@ -11,11 +11,17 @@ import { collectGarbage, keepDoing, listAll, setRivalCondition } from "../worklo
 import { type Surroundings, Users } from "../workload/users.js";
 import { WriteChecker } from "../workload/writes.js";
 import { deal, type FaultKind } from "./faults.js";
+import { poisonOne } from "./local-failures.js";
 import { overlaps } from "./overlaps.js";
 import type { Stage } from "./stage.js";
 
 /** Far less than any resync or periodic list, so none of those can be what repairs the cluster. */
 const CONVERGE_MS = 90_000;
+
+/** In rounds. */
+const POISON_EVERY = 10;
+/** Until NATS has its leaders, and the workers their connections, a wait says nothing of the poison. */
+const CALM_MS = 10_000;
 
 const describe = ({ guarantee, key, text }: Violation) => `guarantee ${guarantee}, ${key}: ${text}`;
 
@@ -43,7 +49,7 @@ export async function soak(
   const users = new Users(around, { widgets: 30, everyMs: 200 });
   const ended = new AbortController();
   const collecting = keepDoing(collectGarbage, 500, around, ended.signal);
-  let [dealt, checked] = [0, 0];
+  let [dealt, checked, longestWaitMs] = [0, 0, 0];
   let violations: string[];
 
   function checkWrites(): string[] {
@@ -77,6 +83,17 @@ export async function soak(
       const healed = performance.now();
       const diverged = await converge(around);
       const seconds = ((performance.now() - healed) / 1000).toFixed(1);
+      if (diverged.length === 0 && index % POISON_EVERY === POISON_EVERY - 1) {
+        await sleep(CALM_MS);
+        const poisoned = await poisonOne(
+          stage,
+          around,
+          users,
+          index % (2 * POISON_EVERY) < POISON_EVERY ? "die" : "exit",
+        );
+        longestWaitMs = Math.max(longestWaitMs, Math.round(poisoned.longestMs));
+        diverged.push(...poisoned.violations, ...(await converge(around)));
+      }
       await history.catchUp();
       const { runs, faults } = history;
       violations = [
@@ -103,6 +120,7 @@ export async function soak(
   const counts = {
     "changes by users": users.changes,
     runs: runs.length,
+    "ms that a healthy key waited, at most, beside one that ends its worker": longestWaitMs,
     "runs that lost their lease": runs.filter(({ lostLease }) => lostLease).length,
     "overlaps after a lost lease": overlaps(runs, faults).excused,
     "objects finalized": deleted.filter(({ metadata }) => metadata.annotations?.finalized).length,

@@ -101,7 +101,10 @@ export class VirtualProcess {
       toClient: (_, arrive) => void clock.after(this.natsLatencyMs, arrive),
     });
     const [publish, last] = [bus.publish.bind(bus), bus.last.bind(bus)];
-    bus.publish = (subject, text, options) => ((this.natsBytes += text.length), publish(subject, text, options));
+    bus.publish = (subject, text, options) => (
+      (this.natsBytes += text.length),
+      publish(subject, text, options)
+    );
     bus.last = async (stream, filter) => {
       const message = await last(stream, filter);
       this.natsBytes += message?.text.length ?? 0;

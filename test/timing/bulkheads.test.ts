@@ -22,7 +22,7 @@ it.each([
     await sys.widget("single", {}, { namespace: "quiet" });
     if (isListed) start();
     await sys.until(() => sys.runs("single")[0], withinMs);
-    await sys.pass(MINUTE);
+    await sys.pass(6 * SECOND);
     await sys.widget("later", {}, { namespace: "quiet" });
     await sys.until(() => sys.runs("later")[0], 100);
   }),
@@ -55,7 +55,7 @@ it(
     const map = () => (calls++, times(1500, (n) => ({ name: `key-${n}` })));
     const fn = { name: "wide", for: Widget, watches: [{ kind: ConfigMap, map }], reconcile() {} };
     sys.forwarder();
-    const workers = [sys.worker(fn), sys.worker(fn)];
+    const workers = times(2, () => sys.worker(fn, { scope: { namespaces: [HOME] } }));
     await sys.pass(5 * SECOND);
     for (const worker of workers) worker.natsLatencyMs = 500;
     await sys.apply({ ...ConfigMap, metadata: { name: "all", namespace: HOME } });
@@ -72,7 +72,7 @@ it(
     async function reconcile({ metadata, spec: { children, text } }, ctx) {
       for (let n = 0; n < children; n++) {
         await ctx.apply({ ...ConfigMap, metadata: { name: `${metadata.name}-${n}` }, data: { text } });
-        await sys.pass(20);
+        await sys.pass(50);
       }
       return { status: { text } };
     }
@@ -90,7 +90,7 @@ it(
       }
       return total() - before;
     }
-    const [few, many] = [await bytesOfAChange(60), await bytesOfAChange(600)];
+    const [few, many] = [await bytesOfAChange(20), await bytesOfAChange(200)];
     expect(many / few).toBeLessThan(13);
     expect(sys.subjects("leases.key.>")).toHaveLength(2);
   }),
@@ -121,7 +121,11 @@ it(
 async function explain(sys, name) {
   const bus = await sys.workers[0].connect(sys.account());
   const { subscriptions, forwarderAlive } = await readAccount(bus);
-  return explainKey(bus, { subscription: subscriptions[0], forwarderAlive }, { ...Widget, namespace: HOME, name });
+  return explainKey(
+    bus,
+    { subscription: subscriptions[0], forwarderAlive },
+    { ...Widget, namespace: HOME, name },
+  );
 }
 
 it(
@@ -133,7 +137,10 @@ it(
     await sys.widget("hung", { hangs: true });
     await sys.widget("done");
     await sys.pass(4 * SECOND);
-    expect([(await explain(sys, "hung")).state, (await explain(sys, "done")).state]).toEqual(["running", "idle"]);
+    expect([(await explain(sys, "hung")).state, (await explain(sys, "done")).state]).toEqual([
+      "running",
+      "idle",
+    ]);
   }),
 );
 

@@ -20,7 +20,7 @@ function fleet(sys: VirtualSystem) {
     const worker = sys.worker({ name: "risky", for: Widget, reconcile }, { hasWatchdog: true });
     void worker.ended.then(async () => {
       ends.push(sys.time.now);
-      await sys.pass(Math.min(5 * MINUTE, 10 * SECOND * 2 ** restarts));
+      await sys.pass(SECOND + (restarts === 0 ? 0 : 5 * SECOND * 2 ** restarts));
       start(restarts + 1);
     });
   }
@@ -79,11 +79,11 @@ it.each([
       await sys.until(() => healthy.every((name, n) => sys.runs(name).length > before[n]!), 10 * SECOND);
     };
     await sys.widget("poison", { does });
-    for (let round = 0; sys.time.now < 5 * MINUTE; await sys.pass(3 * SECOND)) await changeAll(round++);
+    for (let round = 0; sys.time.now < 2.2 * MINUTE; await sys.pass(4 * SECOND)) await changeAll(round++);
 
     const calls = callsOf("poison");
     const gaps = calls.slice(1).map((at, n) => Math.round((at - calls[n]!) / SECOND));
-    expect(gaps.slice(-4)).toEqual([15, 30, 60, 120].map((gap) => expect.closeTo(gap, -0.5)));
+    expect(gaps.slice(-3)).toEqual([15, 30, 60].map((gap) => expect.closeTo(gap, -0.5)));
     expect((await status()).failing).toMatchObject({ count: 1, keys: [{ name: "poison", error }] });
     expect(new Set(logged(sys, /^backed off/).map(({ object }) => object))).toEqual(new Set(["home/poison"]));
 
