@@ -6,7 +6,13 @@ import { natsCluster } from "../support/nats-cluster.js";
 import { tieredAccount } from "../support/nats-operator.js";
 
 const MB = 1 << 20;
-const TIER = { disk_storage: 100 * MB, streams: 7, consumer: 20, max_ack_pending: 5, max_bytes_required: true };
+const TIER = {
+  disk_storage: 100 * MB,
+  streams: 7,
+  consumer: 20,
+  max_ack_pending: 5,
+  max_bytes_required: true,
+};
 
 let plane: Awaited<ReturnType<typeof privateControlPlane>>;
 
@@ -21,7 +27,10 @@ it.each([
 ])("reconciles in an account with the tiers %s", async (_, tiers, replicas) => {
   const { config, credsFile } = tieredAccount(tiers);
   const { url } = await natsCluster(config);
-  const sys = await system({ KUBECONFIG: plane.kubeconfig, NATS_URL: url, NATS_CREDS: credsFile }, plane.admin);
+  const sys = await system(
+    { KUBECONFIG: plane.kubeconfig, NATS_URL: url, NATS_CREDS: credsFile },
+    plane.admin,
+  );
   await sys.start(ECHO);
   const widget = await sys.widget("a", { text: "one" });
   await eventually(async () => expect((await plane.admin.get(widget)).status.text).toBe("one"));

@@ -11,7 +11,8 @@ export const silent = pino({ level: "silent" });
 /** Every matching message. */
 export async function scanAll(bus: Bus, stream: StreamName, filter: string): Promise<Message[]> {
   const found: Message[] = [];
-  for await (const batch of bus.scan(stream, filter, { signal: new AbortController().signal })) found.push(...batch);
+  for await (const batch of bus.scan(stream, filter, { signal: new AbortController().signal }))
+    found.push(...batch);
   return found;
 }
 
