@@ -18,9 +18,11 @@ import { StreamKeeper, withBus } from "../shared/records/connection.js";
 import { whileLeader } from "../shared/records/leader.js";
 import { Authorizer } from "./authorizer/authorizer.js";
 import { LeaderLoop } from "./authorizer/leader-loop.js";
+import { RoomMaker } from "./authorizer/make-room.js";
 import type { TeamConfig } from "./authorizer/teams/file.js";
 import { TeamSet } from "./authorizer/teams/team-set.js";
 import { Timers } from "./timers/timers.js";
+import { Room } from "./watch-forwarder/publish/room.js";
 import { Watches } from "./watch-forwarder/watch/watches.js";
 
 const CHECK_STREAMS_EVERY_MS = 1000;
@@ -60,20 +62,25 @@ export async function runForwarder(options: ForwardOptions): Promise<void> {
     const planner = authorizer.plannerFor(name, serviceAccount, { clock, log, signal });
     const leader = new LeaderLoop({ forwarderId, planner, watches, account, history: options.history, log });
     const timers = new Timers(options.retireAfterMs, { clock, log });
+    const roomMaker = new RoomMaker(watches);
     await withBus(
       () => options.connect(nats),
       { clock, log, signal, fault: account.nats },
       async (bus, connected) => {
         const context = { clock, log, signal: connected };
         const connection = { bus, streams: new StreamKeeper(bus) };
+        const room = new Room(bus, account, context);
+        const makeRoom = (stop: AbortSignal): Promise<void> =>
+          roomMaker.run(bus, planner.current ?? [], stop);
         await Promise.all([
+          room.run(),
           connection.streams.run(context, CHECK_STREAMS_EVERY_MS, account.nats),
           planner.run(connection, account.nats, connected),
           whileLeader(
             connection,
             subjects.forwarder(forwarderId),
-            { ...context, fault: account.leadership },
-            (leading, lease) => leader.run(connection, lease, leading),
+            { ...context, fault: account.leadership, makeRoom },
+            (leading, lease) => leader.run(connection, room, lease, leading),
           ),
           timers.run(connection, connected),
         ]);

@@ -4,6 +4,7 @@ import type { Logger } from "pino";
 import { kindId, type KindRef, sameKind } from "../../shared/api/objects.js";
 import type { Bus } from "../../shared/ports/bus.js";
 import {
+  type Decision,
   type Grant,
   GrantTable,
   groupGrants,
@@ -18,11 +19,16 @@ import type { Republish } from "../watch-forwarder/publish/feed.js";
 import type { Feeds } from "../watch-forwarder/publish/feeds.js";
 import { allowedBy, type Planned } from "./plan/plan.js";
 import { purgeLost, purgeStrays } from "./purge.js";
+import { withFewReasons, withoutTrouble, withTrouble } from "./staleness.js";
 
 /** A forwarder of another scope that has been away this long has been removed, or given a new scope. */
 const ABANDONED_AFTER_MS = 60_000;
 /** Until a worker has heard of a lost grant, a run can still store a memo and a timer. */
 const PURGE_AGAIN_MS = 3000;
+/** No feed runs for a grant that is undecided, so after this long its objects count as stale. */
+const UNDECIDED_PATIENCE_MS = 5000;
+const UNDECIDED = "the forwarder is waiting for the API server to say what may be watched";
+const RELISTING = "the forwarder is listing it again";
 
 /** The grants that are "syncing", each with its `Republish` once that has been started. */
 type Republishes = Map<string, { kind: KindRef; namespace: string; republish?: Republish }>;
@@ -31,6 +37,8 @@ export class GrantEnforcer {
   #records: GrantsRecord[] = [];
   #republishes: Republishes = new Map();
   #awaySince = new Map<string, number>();
+  /** By subscription and kind. */
+  #undecidedSince = new Map<string, number>();
   #checkedForStrays = false;
   /** Those that have been purged once, oldest first. */
   readonly #losses: {
@@ -62,6 +70,7 @@ export class GrantEnforcer {
     const mine = new Map(this.own.map((record) => [record.subscription, record.grants]));
     const changes: { before: Grant[]; record: GrantsRecord }[] = [];
 
+    this.#noteUndecided(plan);
     for (const planned of plan) {
       const subscription = planned.subscription.id;
       const before = mine.get(subscription) ?? [];
@@ -114,8 +123,23 @@ export class GrantEnforcer {
   }
 
   #grantsFor({ subscription, decisions }: Planned, before: Grant[], republishes: Republishes): Grant[] {
-    const recorded = new GrantTable([before]);
-    const singles = decisions.flatMap(({ kind, namespace, state, reason }): SingleGrant[] => {
+    const recorded = new GrantTable([before.map(withoutTrouble)]);
+    const stale = new GrantTable([before.filter((grant) => grant.stale)]);
+    /** By kind, why it has been undecided for too long. */
+    const overdue = new Map<string, Grant>();
+
+    const troubleOf = ({ kind, namespace, state, reason = UNDECIDED }: Decision): string | undefined => {
+      const since = this.#undecidedSince.get(`${subscription.id} ${kindId(kind)}`) ?? Infinity;
+      if (state === "unknown" && this.bus.clock.elapsed() - since > UNDECIDED_PATIENCE_MS) {
+        overdue.set(kindId(kind), { kind, namespaces: [], state: "syncing", reason });
+        return reason;
+      }
+      const feed = this.feeds.find(kind, namespace);
+      // What an earlier leader found stale stays so until this one has listed it.
+      return feed?.trouble ?? (!feed?.hasListed && stale.allows(kind, namespace) ? RELISTING : undefined);
+    };
+
+    const grantsOf = ({ kind, namespace, state, reason }: Decision): SingleGrant[] => {
       // What is not yet known stays as recorded: nothing is purged, and nothing is published.
       if (state === "unknown") return recorded.grantsFor(kind, namespace);
       if (state !== "allowed") return [{ kind, namespace, state, reason }];
@@ -142,10 +166,24 @@ export class GrantEnforcer {
         republish: republish && feed?.isRepublishing(republish) ? republish : undefined,
       });
       return [{ kind, namespace, state: "syncing" }];
+    };
+
+    const singles = decisions.flatMap((decision) => {
+      const trouble = troubleOf(decision);
+      return grantsOf(decision).map((grant) => withTrouble(grant, trouble));
     });
-    return groupGrants(subscription.kinds, singles, (kind) =>
-      decisions.some((decision) => sameKind(decision.kind, kind)),
+    const isDecided = (kind: KindRef): boolean => decisions.some((decision) => sameKind(decision.kind, kind));
+    return [...groupGrants(subscription.kinds, withFewReasons(singles), isDecided), ...overdue.values()];
+  }
+
+  #noteUndecided(plan: Planned[]): void {
+    const ids = plan.flatMap(({ subscription, decisions }) =>
+      decisions.flatMap(({ kind, state }) =>
+        state === "unknown" ? `${subscription.id} ${kindId(kind)}` : [],
+      ),
     );
+    const now = this.bus.clock.elapsed();
+    this.#undecidedSince = new Map(ids.map((id) => [id, this.#undecidedSince.get(id) ?? now]));
   }
 
   async #record(record: GrantsRecord): Promise<void> {

@@ -1,4 +1,5 @@
-// An in-memory copy of a kind that the authorizer itself needs to know: namespaces, and RBAC.
+// An in-memory copy of a kind that the authorizer itself needs to know: namespaces, RBAC, and what is left of
+// the objects in a full account.
 import type { KindRef, KubeObject } from "../../shared/api/objects.js";
 import type { Change } from "../watch-forwarder/watch/change.js";
 import type { ListPass, Refusal, Sink } from "../watch-forwarder/watch/sink.js";
@@ -27,7 +28,16 @@ export class Informer<T> implements Sink {
   }
 
   get isCurrent(): boolean {
-    return this.state === "known" && !this.#attachment.watcher.isFailing;
+    return this.state === "known" && !this.trouble;
+  }
+
+  get trouble(): string | undefined {
+    return this.#attachment.watcher.troubleOf(this);
+  }
+
+  /** By the object's subject in EVENTS. */
+  get(subject: string): T | undefined {
+    return this.#items.get(subject)?.value;
   }
 
   values(): T[] {

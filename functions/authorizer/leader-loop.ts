@@ -8,6 +8,7 @@ import type { Connection } from "../../shared/records/connection.js";
 import type { Lease } from "../../shared/records/lease.js";
 import { scoped } from "../../shared/util/signals.js";
 import { TokenBucket } from "../../shared/util/token-bucket.js";
+import type { Room } from "../watch-forwarder/publish/room.js";
 import { Publisher } from "../watch-forwarder/publisher.js";
 import type { Watches } from "../watch-forwarder/watch/watches.js";
 import { GrantEnforcer } from "./grants.js";
@@ -39,7 +40,7 @@ export class LeaderLoop {
   constructor(private readonly settings: LeaderSettings) {}
 
   /** Runs until `leading` aborts. Throws if NATS fails it; the next leader then lists, and makes up for what was lost. */
-  run({ bus, streams }: Connection, lease: Lease, leading: AbortSignal): Promise<void> {
+  run({ bus, streams }: Connection, room: Room, lease: Lease, leading: AbortSignal): Promise<void> {
     const { forwarderId, planner, watches, account, history, log } = this.settings;
     const { clock } = bus;
     return scoped([leading], async (attempt) => {
@@ -48,6 +49,7 @@ export class LeaderLoop {
       const fail = (error: unknown): void => attempt.abort(error);
       const publisher = new Publisher({
         bus,
+        room,
         watches,
         history,
         log,

@@ -25,7 +25,10 @@ const HISTORY_RETRY_MS = 15_000;
  */
 const LATE_WRITE_CHECKS_MS = [15_000, 60_000, 600_000];
 
-interface PublisherSettings extends Pick<FeedSettings, "bus" | "watches" | "assertLeader" | "changed"> {
+interface PublisherSettings extends Pick<
+  FeedSettings,
+  "bus" | "room" | "watches" | "assertLeader" | "changed"
+> {
   history: HistoryBounds;
   log: Logger;
   /** Is told of a publish that failed. This publisher must then be replaced by a new one, which lists. */
@@ -36,6 +39,8 @@ interface PublisherSettings extends Pick<FeedSettings, "bus" | "watches" | "asse
 export class Publisher {
   readonly feeds: Feeds;
   readonly #historyFailures: FailureLog;
+  /** The subscriptions that are known to miss tombstones. */
+  readonly #leftBehind = new Set<string>();
   #identity: string | undefined;
   #hasListed = false;
   #boundedAt = 0;
@@ -56,6 +61,7 @@ export class Publisher {
 
   /** Call it before any feed opens. */
   async start(): Promise<void> {
+    await this.settings.room.measure();
     await this.#boundHistory();
     if (await this.settings.bus.rewindIfAhead())
       this.settings.log.warn("NATS has lost its newest messages, so every event is delivered again");
@@ -86,7 +92,14 @@ export class Publisher {
   async clearTombstones(subscriptions: MergedSubscription[]): Promise<void> {
     const { clock } = this.settings.bus;
     if (clock.elapsed() - this.#clearedAt <= CLEAR_EVERY_MS) return;
-    await this.feeds.clearTombstones(subscriptions);
+    for (const subscription of await this.feeds.clearTombstones(subscriptions)) {
+      if (this.#leftBehind.has(subscription)) continue;
+      this.#leftBehind.add(subscription);
+      this.settings.log.warn(
+        { subscription },
+        "too many deletions wait for this function: the oldest are dropped, and it will run every key",
+      );
+    }
     this.#clearedAt = clock.elapsed();
   }
 

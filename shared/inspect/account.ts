@@ -1,10 +1,11 @@
 // What `status`, `explain` and `forget` all start from: an account's subscriptions, with their grants.
 import type { Bus } from "../ports/bus.js";
-import { GrantTable } from "../protocol/grants.js";
+import { type Grant, GrantTable } from "../protocol/grants.js";
 import { parseSubject, subjects } from "../protocol/subjects.js";
 import { type MergedSubscription, mergeRevisions } from "../protocol/subscription.js";
-import { type GrantsRecord, readGrants, readSubscriptions } from "../records/control.js";
+import { readGrants, readSubscriptions } from "../records/control.js";
 import { readLease } from "../records/lease.js";
+import { readStorage } from "./storage.js";
 
 const MAX_FORWARDERS = 100;
 
@@ -21,13 +22,15 @@ export interface AccountView {
   forwarderAlive: boolean;
   /** What was left out, and why. */
   problems: string[];
+  /** That the account is full, or nearly so. */
+  storageWarnings: string[];
 }
 
 export async function readAccount(bus: Bus): Promise<AccountView> {
   const streams = await bus.streamNames();
   const missingStreams = ["EVENTS", "WORK", "LEASES", "CONTROL"].filter((name) => !streams.includes(name));
   if (missingStreams.length > 0)
-    return { missingStreams, subscriptions: [], forwarderAlive: false, problems: [] };
+    return { missingStreams, subscriptions: [], forwarderAlive: false, problems: [], storageWarnings: [] };
 
   const { valid, problems } = await readSubscriptions(bus);
   const found = await bus.subjects("LEASES", subjects.forwarder("*"), MAX_FORWARDERS);
@@ -36,14 +39,20 @@ export async function readAccount(bus: Bus): Promise<AccountView> {
     .filter(({ heldFor }) => heldFor > 0)
     .map(({ subject }) => parseSubject.forwarder(subject));
   const records = await readGrants(bus);
+  const { refusal, warnings: storageWarnings } = await readStorage(bus, alive.length > 0);
+  // A forwarder cannot record that the account is full.
+  const asItStands = (grant: Grant): Grant =>
+    refusal && grant.state === "synced"
+      ? { ...grant, state: "syncing", stale: true, reason: refusal }
+      : grant;
   const subscriptions = mergeRevisions(valid).map((subscription) => {
     const own = records.filter((record) => record.subscription === subscription.id);
-    const tableOf = (some: GrantsRecord[]): GrantTable => new GrantTable(some.map(({ grants }) => grants));
+    const led = own.filter(({ forwarder }) => alive.includes(forwarder));
     return {
       ...subscription,
-      recorded: tableOf(own),
-      inForce: tableOf(own.filter(({ forwarder }) => alive.includes(forwarder))),
+      recorded: new GrantTable(own.map(({ grants }) => grants)),
+      inForce: new GrantTable(led.map(({ grants }) => grants.map(asItStands))),
     };
   });
-  return { missingStreams, subscriptions, forwarderAlive: alive.length > 0, problems };
+  return { missingStreams, subscriptions, forwarderAlive: alive.length > 0, problems, storageWarnings };
 }

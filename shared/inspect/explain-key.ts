@@ -2,7 +2,7 @@
 import { kindId, type KindRef, objectId, type ObjectRef, sameKind } from "../api/objects.js";
 import type { Bus } from "../ports/bus.js";
 import { eventConsumer } from "../protocol/consumers.js";
-import { type Grant, isGranted } from "../protocol/grants.js";
+import { type Grant, isGranted, whyUndecided } from "../protocol/grants.js";
 import { asMemo, type Outcome } from "../protocol/memo.js";
 import { decodeTimer } from "../protocol/messages.js";
 import { describeScope } from "../protocol/scope.js";
@@ -23,6 +23,7 @@ export interface Obstacle {
     | "out-of-scope"
     | "no-forwarder"
     | "unserved"
+    | "stale"
     | Exclude<Grant["state"], "synced">
     | "no-worker"
     | "not-seen"
@@ -58,6 +59,9 @@ function grantObstacle({ subscription }: Served, kind: KindRef, namespace: strin
   if (found.some(({ state }) => state === "synced")) return undefined;
   const grant = found.find(({ state }) => isGranted(state)) ?? found[0];
   const what = `${kindId(kind)}${namespace && ` in ${namespace}`}`;
+  if (grant?.stale) return { code: "stale", message: `${what} is not being kept fresh: ${grant.reason}` };
+  const undecided = !grant && whyUndecided(kind, subscription.inForce.lists.flat());
+  if (undecided) return { code: "unserved", message: `no forwarder serves ${what} yet: ${undecided}` };
   if (!grant || grant.state === "synced") {
     const { selector } = subscription.scope;
     const doubt = selector ? `the namespace does not match ${selector}, or ` : "";

@@ -33,10 +33,12 @@ export interface Explanation {
   functions: FunctionExplanation[];
   /** The kinds that this account's functions reconcile. */
   kinds: string[];
+  /** What holds up the whole account. */
+  warnings: string[];
 }
 
 export async function readExplanation(bus: Bus, asked: Asked): Promise<Explanation> {
-  const { subscriptions, forwarderAlive } = await readAccount(bus);
+  const { subscriptions, forwarderAlive, storageWarnings } = await readAccount(bus);
   const aliasesOf = (kind: KindRef): string[] =>
     subscriptions
       .flatMap(({ revisions }) => revisions)
@@ -65,6 +67,7 @@ export async function readExplanation(bus: Bus, asked: Asked): Promise<Explanati
   return {
     functions: functions.filter((one) => !isOutside(one) || !inside.has(one.function)),
     kinds: [...new Set(subscriptions.flatMap(({ kinds }) => kinds.slice(0, 1).map(kindId)))],
+    warnings: storageWarnings,
   };
 }
 

@@ -1,13 +1,19 @@
 // What a subscription is granted, and what it asked for that no running forwarder has answered.
 import { kindId } from "../api/objects.js";
-import { type Grant, type GrantState, unservedNamespaces } from "../protocol/grants.js";
+import {
+  type Grant,
+  type GrantState,
+  shownState,
+  unservedNamespaces,
+  whyUndecided,
+} from "../protocol/grants.js";
 import type { MergedSubscription } from "../protocol/subscription.js";
 
 export interface GrantStatus {
   kinds: string[];
   /** As in a grant: names, "*" for all others, or "" for cluster scope. */
   namespaces: string[];
-  state: GrantState | "unserved";
+  state: GrantState | "stale" | "unserved";
   reason?: string | undefined;
 }
 
@@ -15,10 +21,17 @@ export interface GrantStatus {
 export function grantStatus({ kinds, scope }: MergedSubscription, grants: Grant[]): GrantStatus[] {
   const rows: GrantStatus[] = grants
     .filter(({ namespaces }) => namespaces.length > 0)
-    .map(({ kind, ...rest }) => ({ kinds: [kindId(kind)], ...rest }));
+    .map((grant) => ({
+      kinds: [kindId(grant.kind)],
+      namespaces: grant.namespaces,
+      state: shownState(grant),
+      reason: grant.reason,
+    }));
   for (const kind of kinds) {
     const namespaces = unservedNamespaces(kind, scope, grants);
-    const reason = `served by no forwarder${scope.selector ? ", or the selector matches nothing" : ""}`;
+    const reason =
+      whyUndecided(kind, grants) ??
+      `served by no forwarder${scope.selector ? ", or the selector matches nothing" : ""}`;
     if (namespaces.length > 0) rows.push({ kinds: [kindId(kind)], namespaces, state: "unserved", reason });
   }
 
@@ -27,6 +40,6 @@ export function grantStatus({ kinds, scope }: MergedSubscription, grants: Grant[
     const id = JSON.stringify([row.state, row.reason, row.namespaces]);
     merged.set(id, { ...row, kinds: [...new Set([...(merged.get(id)?.kinds ?? []), ...row.kinds])] });
   }
-  const order = ["unserved", "conflict", "kind-missing", "forbidden", "syncing", "synced"];
+  const order = ["unserved", "conflict", "kind-missing", "forbidden", "stale", "syncing", "synced"];
   return [...merged.values()].sort((a, b) => order.indexOf(a.state) - order.indexOf(b.state));
 }

@@ -44,7 +44,8 @@ export interface AccountStatus {
 }
 
 export async function readStatus(bus: Bus): Promise<AccountStatus> {
-  const { missingStreams, subscriptions, forwarderAlive, problems: warnings } = await readAccount(bus);
+  const { missingStreams, subscriptions, forwarderAlive, problems, storageWarnings } = await readAccount(bus);
+  const warnings = [...storageWarnings, ...problems];
   if (missingStreams.length > 0) {
     const warning = `streams are missing (${missingStreams.join(", ")}): no forwarder or worker is using this account`;
     return { forwarderAlive, functions: [], warnings: [warning] };

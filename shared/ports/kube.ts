@@ -63,8 +63,10 @@ export interface PageOptions {
   namespace: string;
   selector?: string;
   metadataOnly?: boolean;
-  /** Objects in a page. Defaults to 500. */
+  /** The most objects in a page. Defaults to 500. A page of large objects has fewer. */
   limit?: number;
+  /** Is told of each 429. The request is sent again a few times, which can take long. */
+  onThrottled?: (refusal: Error) => void;
   signal?: AbortSignal;
 }
 
@@ -83,6 +85,8 @@ export interface WatchOptions {
   signal?: AbortSignal;
   /** Called once the API server has accepted the watch. */
   onOpen?: () => void;
+  /** Is told of each 429. The request is sent again a few times, which can take long. */
+  onThrottled?: (refusal: Error) => void;
 }
 
 export type WatchEvent =

@@ -67,15 +67,23 @@ export function travelling(object: KubeObject): KubeObject {
 const MAX_ENVELOPE_BYTES = 1 << 20;
 const HEADER_BYTES = 1024;
 
-/** `json` is `envelope.object` as text. What does not fit travels as metadata, and is then read from the API. */
-export function encodeEnvelope(envelope: Envelope, json: string, maxPayload: number): string {
-  const fits = (text: string): boolean =>
-    Buffer.byteLength(text) + HEADER_BYTES <= Math.min(maxPayload, MAX_ENVELOPE_BYTES);
+/**
+ * `json` is `envelope.object` as text. What does not fit, or what `hasRoomFor` refuses by its bytes, travels as
+ * metadata, and is then read from the API.
+ */
+export function encodeEnvelope(
+  envelope: Envelope,
+  json: string,
+  maxPayload: number,
+  hasRoomFor: (bytes: number) => boolean = () => true,
+): string {
+  const maxBytes = Math.min(maxPayload, MAX_ENVELOPE_BYTES) - HEADER_BYTES;
   const { object, ...head } = envelope;
   const whole = `${JSON.stringify(head).slice(0, -1)},"object":${json}}`;
-  if (fits(whole)) return whole;
+  const bytes = Buffer.byteLength(whole);
+  if (bytes <= maxBytes && hasRoomFor(bytes)) return whole;
   const small = { ...head, partial: true, object: metadataOnly(object) };
-  if (fits(JSON.stringify(small))) return JSON.stringify(small);
+  if (Buffer.byteLength(JSON.stringify(small)) <= maxBytes) return JSON.stringify(small);
   const { name, namespace, uid, resourceVersion } = object.metadata;
   return JSON.stringify({
     ...small,

@@ -10,6 +10,8 @@ export const Grant = z.object({
   namespaces: z.array(z.string().max(63)),
   state: z.enum(["syncing", "synced", "forbidden", "kind-missing", "conflict"]),
   reason: z.string().optional(),
+  /** With "syncing": its objects have all been published, and are not being kept fresh, for `reason`. */
+  stale: z.boolean().optional(),
 });
 export type Grant = z.infer<typeof Grant>;
 export type GrantState = Grant["state"];
@@ -20,6 +22,22 @@ export type SingleGrant = Omit<Grant, "namespaces"> & { namespace: string };
 export type Decision = Omit<SingleGrant, "state"> & {
   state: "allowed" | "unknown" | Exclude<GrantState, "syncing" | "synced">;
 };
+
+/** The state as people and metrics see it. */
+export function shownState({ state, stale }: Grant): GrantState | "stale" {
+  return stale && state === "syncing" ? "stale" : state;
+}
+
+/** Why the forwarder cannot yet decide about `kind`. It says so in a grant of no namespace. */
+export function whyUndecided(kind: KindRef, grants: readonly Grant[]): string | undefined {
+  return grants.find(
+    (grant) =>
+      sameKind(grant.kind, kind) &&
+      grant.state === "syncing" &&
+      grant.namespaces.length === 0 &&
+      grant.reason,
+  )?.reason;
+}
 
 export function isGranted(state: GrantState | undefined): boolean {
   return state === "syncing" || state === "synced";
@@ -112,9 +130,12 @@ export function groupGrants(
     if (!decided(asked))
       return [{ kind: asked, namespaces: [], state: "synced", reason: "no namespace is in scope" }];
     const groups = new Map<string, Grant>();
-    for (const { kind, namespace, state, reason } of singles.filter(({ kind }) => sameKind(kind, asked))) {
-      const group = groups.get(`${state} ${reason}`) ?? { kind, namespaces: [], state, reason };
-      groups.set(`${state} ${reason}`, group);
+    for (const { kind, namespace, state, reason, stale } of singles.filter(({ kind }) =>
+      sameKind(kind, asked),
+    )) {
+      const id = `${state} ${stale} ${reason}`;
+      const group = groups.get(id) ?? { kind, namespaces: [], state, reason, stale };
+      groups.set(id, group);
       group.namespaces.push(namespace);
     }
     return groups.size > 0 ? [...groups.values()] : [{ kind: asked, namespaces: [], state: "syncing" }];

@@ -71,6 +71,8 @@ function keyTokens({ namespace, name }: Key): string {
 
 export const subjects = {
   all: (stream: StreamName): string => `${stream.toLowerCase()}.>`,
+  /** Written and deleted again, to see whether there is room. */
+  probe: (stream: StreamName): string => `${stream.toLowerCase()}.probe`,
 
   event: (ref: ObjectRef): string =>
     `events.${placeToken(ref.namespace)}.${kindTokens(ref)}.${token(ref.name)}`,

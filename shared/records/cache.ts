@@ -5,9 +5,16 @@ import type { Cache, Cached } from "../ports/cache.js";
 import { decodeEnvelope, type Envelope } from "../protocol/envelope.js";
 import { subjects } from "../protocol/subjects.js";
 
-export async function lastEnvelope(bus: Bus, subject: string): Promise<{ seq: number; envelope?: Envelope }> {
+export async function lastEnvelope(
+  bus: Bus,
+  subject: string,
+): Promise<{ seq: number; bytes: number; envelope?: Envelope }> {
   const message = await bus.last("EVENTS", subject);
-  return { seq: message?.seq ?? 0, envelope: message && decodeEnvelope(message.text) };
+  return {
+    seq: message?.seq ?? 0,
+    bytes: Buffer.byteLength(message?.text ?? ""),
+    envelope: message && decodeEnvelope(message.text),
+  };
 }
 
 export function cachedOf({ object, type, partial }: Envelope): Cached {

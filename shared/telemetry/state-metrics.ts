@@ -1,6 +1,6 @@
 // Metrics of connections, leadership, grants and watches. No label names an object or a namespace.
 import type { Registry } from "prom-client";
-import { Grant, isOnlyTheRemainder } from "../protocol/grants.js";
+import { Grant, isOnlyTheRemainder, shownState } from "../protocol/grants.js";
 import { functionOf } from "../protocol/subscription.js";
 import { counter, gauge, type Labels, type Sample } from "./instruments.js";
 import { type Meter, type LastContact, type Vitals, WATCH_STATES } from "./vitals.js";
@@ -15,6 +15,13 @@ export function stateMetrics(
   ]);
   gauge(registry, "sluice_nats_up", "Whether the account's streams can be used.", ["team"], () =>
     [...accounts].map(({ team, nats, leadership }) => [{ team }, Number(nats.isUp && !leadership.message)]),
+  );
+  gauge(
+    registry,
+    "sluice_nats_storage_ratio",
+    "The share of its storage that the account has used.",
+    ["team"],
+    () => [...accounts].flatMap(({ team, fill }): Sample[] => (fill === undefined ? [] : [[{ team }, fill]])),
   );
   gauge(registry, "leader_election_master_status", "1 if active, 0 on standby.", ["name", "team"], () =>
     [...accounts].flatMap(({ team, forwarder, leading }): Sample[] =>
@@ -76,10 +83,10 @@ export function stateMetrics(
 
 function byState(labels: Labels, grants: Grant[]): Sample[] {
   return [
-    ...Grant.shape.state.options.map((state): Sample => [{ ...labels, state }, 0]),
+    ...[...Grant.shape.state.options, "stale"].map((state): Sample => [{ ...labels, state }, 0]),
     ...grants
       .filter((grant) => !isOnlyTheRemainder(grant, grants))
-      .map(({ state, namespaces }): Sample => [{ ...labels, state }, namespaces.length]),
+      .map((grant): Sample => [{ ...labels, state: shownState(grant) }, grant.namespaces.length]),
   ];
 }
 

@@ -59,7 +59,7 @@ describe("grants", () => {
       /lacks \{apiGroups: \["test.example.com"\], resources: \["widgets"\], verbs: \["list", "watch"\]\}/,
     );
     await worker.waitForLog(/^Widget\S* is served in some namespaces only/);
-    expect(proxy.requests("GET", "/widgets").filter((call) => call.watch)).toHaveLength(1);
+    await eventually(() => expect(proxy.watches("/widgets")).toHaveLength(1));
   });
 
   it("are reviewed locally when the forwarder has only Roles", async () => {

@@ -56,6 +56,20 @@ describe("a paged list", () => {
     expect(await kube.list(ConfigMap, { namespace: ns, selector: "letter in (a, c)" })).toHaveLength(2);
   });
 
+  it("has pages of a few MiB, whether large objects come first or after small ones", async () => {
+    const kube = await connect(cluster.kubeconfig);
+    const ns = await namespace();
+    for (const name of "ab") await put(ns, name);
+    for (let index = 0; index < 11; index++) await put(ns, `large-${index}`, { filler: "x".repeat(900_000) });
+    for (const limit of [undefined, 12]) {
+      const pages = await collect(kube.pages(ConfigMap, { namespace: ns, limit }));
+      expect(Math.max(...pages.map((page) => JSON.stringify(page).length))).toBeLessThan(8 << 20);
+      expect(pages.flatMap(({ items }) => items)).toHaveLength(13);
+      expect(pages.length).toBeLessThan(7);
+    }
+    await admin.delete({ ...ConfigMap, namespace: ns });
+  });
+
   it("fails with 410 when its snapshot expires", async () => {
     const proxy = await apiProxy();
     const ns = await namespace();

@@ -25,7 +25,7 @@ it("removes an event with an overlong subject, and keeps its connection", async 
   await store("EVENTS", "events.a.core.ConfigMap.LONG", "junk");
   await withNatsOnce(nats, "test", async (bus) => {
     await bus.ensureStreams();
-    const writer = new EventWriter(bus, () => {});
+    const writer = new EventWriter(bus, { admits: () => true, take() {} }, () => {});
     await writer.load("events.*.core.ConfigMap.*", () => false, new AbortController().signal);
     for (const subject of writer.liveSubjects()) await writer.writeTombstone(subject, "1");
     expect(await bus.subjects("EVENTS", ">")).toEqual([]);

@@ -107,6 +107,24 @@ it("kinds whose lists hang hold up neither another kind's list nor a function's"
   await stuck;
 });
 
+it("requests that hang in one namespace hold up neither another namespace's requests nor its lists", async () => {
+  const proxy = await apiProxy();
+  const kube = await connect(proxy.kubeconfig);
+  proxy.intercept(({ path }) => (path.includes("/hanging/") ? new Promise(() => {}) : undefined));
+  const stop = new AbortController();
+  const { signal } = stop;
+  const list = (namespace) => collect(kube.pages(ConfigMap, { namespace, signal }));
+  const get = (namespace) => kube.get({ ...ConfigMap, namespace, name: "none" }, signal);
+  const stuck = Promise.allSettled([...Array(100).fill("hanging").map(get), ...Array(8).fill("hanging").map(list)]);
+  await eventually(() => proxy.requests("GET", "/hanging/").length === 64 + 4);
+
+  expect(await get("default")).toBeUndefined();
+  expect(await list("default")).toHaveLength(1);
+  expect(proxy.requests("GET", "/hanging/").filter(({ open }) => open)).toHaveLength(64 + 4);
+  stop.abort();
+  await stuck;
+});
+
 it("the cluster's CA may be an intermediate, and its server name an address", async () => {
   const dir = tempDir();
   certificate(dir, "root");

@@ -4,7 +4,7 @@ import { beforeAll, describe, expect, it } from "vitest";
 import { systemClock } from "../../shared/adapters/clock.js";
 import { MemoryBus } from "../../shared/adapters/memory/nats/bus.js";
 import { MemoryNats } from "../../shared/adapters/memory/nats/server.js";
-import type { Bus } from "../../shared/ports/bus.js";
+import { type Bus, FullError, SIZE_HEADER } from "../../shared/ports/bus.js";
 import { connectBus } from "../support/bus.js";
 import { eventually, startNats } from "../support/index.js";
 
@@ -198,4 +198,27 @@ it("both answer any sequence of writes and reads alike", async () => {
     }),
     { seed: 1, numRuns: 30 },
   );
+});
+
+it("counts storage alike, and when it is full refuses even a smaller replacement, but reads and deletes", async () => {
+  const limit = 100_000;
+  const config = `accounts { a { jetstream { max_file: ${limit} }, users: [{ user: a, password: a }] } }`;
+  const real = await connectBus((await startNats({ config })).url.replace("//", "//a:a@"));
+  const memory = new MemoryBus(Object.assign(new MemoryNats(systemClock), { limit }), systemClock);
+  await memory.ensureStreams();
+  const quotas = [];
+  for (const bus of [real, memory]) {
+    const seq = await bus.publish("events.large", "é".repeat(49_000), { expect: 0, header: ["A", "b"] });
+    await bus.publish("leases.small", "x".repeat(1700));
+    quotas.push(await bus.quotas());
+    const refusal = await bus.publish("events.large", "x".repeat(200)).catch((error) => error);
+    expect(refusal).toBeInstanceOf(FullError);
+    expect(refusal.message).toMatch(/^storage is full: .* resource limits exceeded for account$/);
+    const [kept] = await scanned(bus, "EVENTS", "events.>", { headersOnly: true });
+    expect([kept.seq, kept.header(SIZE_HEADER)]).toEqual([seq, "98000"]);
+    await bus.remove("EVENTS", seq!);
+    expect(await bus.publish("events.large", "x".repeat(200), { expect: 0 })).toBeGreaterThan(seq!);
+  }
+  expect(quotas[1]).toEqual(quotas[0]);
+  expect(quotas[0]![0]).toEqual({ bytes: 99_855, limit });
 });

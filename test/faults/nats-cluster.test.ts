@@ -101,7 +101,7 @@ it("of racing compare-and-sets, stores one and tells the others that they lost",
 });
 
 it("keeps the newest state when forwarders race to write one object", async () => {
-  const writers = buses.map((bus) => new EventWriter(bus, () => {}));
+  const writers = buses.map((bus) => new EventWriter(bus, { admits: () => true, take() {} }, () => {}));
   for (let round = 0; round < 20; round++) {
     const changes = writers.map((_, writer) => {
       const resourceVersion = `${100 + round * 3 + ((round + writer) % 3)}`;

@@ -97,18 +97,18 @@ it("stops reading a list while NATS is frozen, and finishes once it thaws", asyn
   for (const call of proxy.requests()) call.mapEvent = () => undefined;
   for (const name of names)
     await plane.admin.create({ ...ConfigMap, metadata: { name, namespace: sys.ns }, data });
-  stopHiding();
 
   const thaw = () => process.kill(sys.nats.pid, "SIGCONT");
   cleanup(thaw);
   let pages = 0;
   proxy.intercept(({ path, query }) => {
-    if (!path.endsWith("configmaps") || query.get("limit") !== "500") return;
+    if (!path.endsWith("configmaps") || Number(query.get("limit")) <= 1) return;
+    stopHiding();
     if (pages++ === 0) process.kill(sys.nats.pid, "SIGSTOP");
     query.set("limit", "10");
   });
-  await eventually(() => proxy.watches("configmaps").length > 0);
-  for (const watch of proxy.watches()) watch.send({ type: "ERROR", object: { code: 410 } });
+  const expire = (watch) => (watch.send({ type: "ERROR", object: { code: 410 } }), true);
+  await eventually(() => proxy.watches("configmaps").some(expire));
   await eventually(() => pages >= 3);
   await consistently(() => expect(pages).toBeLessThan(13), 1500);
   thaw();

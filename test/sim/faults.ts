@@ -3,6 +3,7 @@
 import { ApiError } from "../../shared/api/errors.js";
 import { STREAM_NAMES } from "../../shared/protocol/subjects.js";
 import type { Mishap } from "./links.js";
+import { OUTSIDE_FAULTS } from "./outside-faults.js";
 import type { Process } from "./process.js";
 import { ALL } from "./trace.js";
 import type { World } from "./world.js";
@@ -101,6 +102,7 @@ export const FAULTS: Record<string, Fault> = {
   "repeat API requests": onLink(3, "kube", "repeat request"),
   "lose API requests": onLink(3, "kube", "lose request"),
   "lose the answers to API requests": onLink(5, "kube", "lose answer"),
+  ...OUTSIDE_FAULTS,
   "restart NATS": restartNats(),
   "wipe NATS": restartNats(({ nats }) => nats.wipe()),
   "lose one stream": restartNats(({ nats, random, trace, checker }) => {

@@ -92,25 +92,30 @@ export class KubeLink extends Link implements Kube {
   async *pages(kind, { signal, ...options }: any) {
     // Small pages, so that objects change in the middle of a list.
     const pages = this.world.cluster.pages(kind, { limit: 25, ...options });
-    for (let next; !(next = await this.#call("", signal, () => pages.next(), false)).done;) yield next.value;
+    for (let next; !(next = await this.#call("", signal, () => this.#convert(kind).then(() => pages.next()), false)).done;) yield next.value;
   }
 
   async *watch(kind, { onOpen, ...options }: any) {
     const { cluster, checker } = this.world;
     const { restores } = checker;
-    await this.#call("", options.signal, async () => {});
+    await this.#call("", options.signal, () => this.#convert(kind));
     if (restores !== checker.restores) throw new Error(NO_ANSWER);
     onOpen?.();
     const arrival = () => this.process.clock.sleep(this.latency(3, this.strikes("delay answer")));
     try {
       for await (const events of cluster.watch(kind, options)) {
-        await arrival();
+        await this.#convert(kind).finally(arrival);
         if (this.strikes("lose answer")) throw new Error(NO_ANSWER);
         yield events;
       }
     } finally {
       await arrival();
     }
+  }
+
+  /** Fails or hangs while the kind is broken. */
+  async #convert({ kind }): Promise<void> {
+    if (this.world.brokenKind?.kind === kind) await this.world.brokenKind.attempt();
   }
 
   async #write(ref, signal, serve) {

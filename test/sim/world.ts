@@ -9,6 +9,7 @@ import { ConfigMap, keyOf, NAMESPACES, Secret, Widget } from "../workload/object
 import { type Random, seeded } from "../workload/random.js";
 import { type Surroundings, Users } from "../workload/users.js";
 import { Checker } from "./checker.js";
+import type { BrokenKind } from "./outside-faults.js";
 import { Process } from "./process.js";
 import { Trace } from "./trace.js";
 
@@ -41,6 +42,7 @@ export class World {
   /** The revision that new workers run. */
   revision = "1";
   isApiDown = false;
+  brokenKind: BrokenKind | undefined;
   #sender: Process | undefined;
   #allowed = new Set<string>();
   #processes = 0;

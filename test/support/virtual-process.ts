@@ -24,8 +24,8 @@ export class VirtualProcess {
   /** Its log lines, each with the virtual time as `at`. */
   readonly logs: any[] = [];
   readonly requests: Request[] = [];
-  /** Sees each request as it arrives, and refuses it by throwing. */
-  intercept: (request: Request) => void = () => {};
+  /** Sees each request as it arrives, and refuses it by throwing. A promise holds it up. */
+  intercept: (request: Request) => unknown = () => {};
   /** While this is set, watches of the kind deliver nothing. */
   laggingKind: string | undefined;
   readonly drain = new AbortController();
@@ -101,7 +101,7 @@ export class VirtualProcess {
     try {
       const request = { verb, kind: target.kind, target };
       this.requests.push(request);
-      this.intercept(request);
+      await this.intercept(request);
       return await serve();
     } finally {
       await this.clock.sleep(LATENCY_MS);

@@ -4,6 +4,7 @@ import { setMaxListeners } from "node:events";
 import { runForwarder, type ForwardOptions } from "../../functions/forward.js";
 import { VirtualClock, VirtualTime } from "../../shared/adapters/memory/clock.js";
 import { MemoryCluster } from "../../shared/adapters/memory/kube/cluster.js";
+import { MemoryBus } from "../../shared/adapters/memory/nats/bus.js";
 import { MemoryNats } from "../../shared/adapters/memory/nats/server.js";
 import { defineFunction } from "../../shared/api/function.js";
 import { refOf } from "../../shared/api/objects.js";
@@ -202,6 +203,11 @@ export class VirtualSystem {
     account.ensureStreams();
     this.#accounts.set(team, account);
     return account;
+  }
+
+  /** A connection of the test's own, as `sluice status` would make. */
+  bus(team = ""): MemoryBus {
+    return new MemoryBus(this.account(team), this.clock);
   }
 
   /** The subjects that NATS holds now. The filter's first token names the stream. */

@@ -52,12 +52,13 @@ export function reviewedPolicy(
       const review = (namespace: string): Decision => {
         this.consulted++;
         const verdict = verdicts.get({ ...what, namespace });
-        if (!verdict) return { kind, namespace, state: "unknown" };
+        if (!verdict) return { kind, namespace, state: "unknown", reason: verdicts.trouble };
         return verdict.allowed
           ? { kind, namespace, state: "allowed" }
           : { kind, namespace, state: "forbidden", reason: verdict.reason };
       };
-      const unknown: Decision[] = [{ kind, namespace: "*", state: "unknown" }];
+      const reason = rbac.trouble ?? verdicts.trouble ?? index.trouble;
+      const unknown: Decision[] = [{ kind, namespace: "*", state: "unknown", reason }];
       if (rbac.coverage === "unknown") return unknown;
 
       // One answer for the whole cluster saves one for each namespace.

@@ -60,6 +60,11 @@ export class Rbac extends EventEmitter<{ change: [] }> {
     return this.#all.every(({ isCurrent }) => isCurrent) ? "full" : "partial";
   }
 
+  /** Why `coverage` is unknown. */
+  get trouble(): string | undefined {
+    return this.#all.find(({ state }) => state === "unknown")?.trouble;
+  }
+
   /** The namespaces where a RoleBinding names the account, or undefined if RoleBindings cannot all be seen. */
   boundIn(account: ServiceAccount): Set<string> | undefined {
     if (this.#roleBindings.some(({ state }) => state !== "known")) return undefined;

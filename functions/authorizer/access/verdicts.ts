@@ -1,5 +1,5 @@
 // What one team's ServiceAccount may list and watch, kept up to date by access reviews.
-import { NotAuthorizedError } from "../../../shared/api/errors.js";
+import { messageOf, NotAuthorizedError } from "../../../shared/api/errors.js";
 import { FailureLog, type LoopContext } from "../../../shared/loops/supervise.js";
 import { Wakeup } from "../../../shared/loops/wakeup.js";
 import type { ServiceAccount } from "../../../shared/protocol/identity.js";
@@ -40,6 +40,8 @@ interface Review {
 }
 
 export class Verdicts {
+  /** Why the last review got no answer. */
+  trouble: string | undefined;
   readonly #reviews = new Map<string, Review>();
   readonly #wakeup: Wakeup;
   readonly #failureLog: FailureLog;
@@ -165,6 +167,7 @@ export class Verdicts {
               : item.holdsMs * RECHECK_GROWTH;
       Object.assign(item, { verdict, at: this.context.clock.elapsed(), holdsMs });
       this.#failureLog.clear();
+      this.trouble = undefined;
       // One binding mostly covers several kinds, so a change that polling finds is looked for in the others.
       for (const other of flipped && !hurried ? this.#reviews.values() : []) {
         if (other.question.namespace === namespace && other.verdict?.allowed === !verdict.allowed)
@@ -174,6 +177,7 @@ export class Verdicts {
     } catch (error) {
       // No answer is not a "no": the last verdict stands.
       if (!signal.aborted) this.#failureLog.raise(error);
+      this.trouble = messageOf(error);
       this.#pausedUntil = this.context.clock.elapsed() + 1000;
       item.stale = true;
     }

@@ -1,7 +1,8 @@
 // What discovery says of the kinds that one team asks for.
 import pLimit from "p-limit";
-import { KindMissingError } from "../../../shared/api/errors.js";
+import { KindMissingError, messageOf } from "../../../shared/api/errors.js";
 import type { KindRef, Resource } from "../../../shared/api/objects.js";
+import { runBriefly } from "../../../shared/loops/briefly.js";
 import { FailureLog, type LoopContext } from "../../../shared/loops/supervise.js";
 import type { KubeApi } from "../../../shared/ports/kube.js";
 import type { Resolved } from "./namespaces.js";
@@ -17,8 +18,12 @@ interface Known {
   answer: Resolved<Resource>;
   askedAt: number;
   missingSince?: number;
+  /** Why the last request got no answer. */
+  trouble?: string;
   failureLog: FailureLog;
 }
+
+const idOf = ({ apiVersion, kind }: KindRef): string => `${apiVersion} ${kind}`;
 
 export class Kinds {
   #known = new Map<string, Known>();
@@ -35,7 +40,7 @@ export class Kinds {
 
   /** The last answer. It never waits, so a slow API group delays no other, and a failed request changes nothing. */
   get(kind: KindRef): Resolved<Resource> {
-    const id = `${kind.apiVersion} ${kind.kind}`;
+    const id = idOf(kind);
     const known = this.#asked.get(id) ??
       this.#known.get(id) ?? {
         answer: "unknown",
@@ -45,13 +50,21 @@ export class Kinds {
     this.#asked.set(id, known);
     if (this.context.clock.elapsed() - known.askedAt > ASK_EVERY_MS) {
       known.askedAt = Infinity;
-      void this.#limit(async () => {
+      void runBriefly(this.context.clock, [this.#limit], async () => {
         const wanted = (this.#asked.get(id) ?? this.#known.get(id)) === known && !this.context.signal.aborted;
         if (wanted && !(await this.#discover(kind, known)))
           await this.context.clock.sleep(REST_AFTER_MISS_MS, this.context.signal);
       });
     }
     return known.answer;
+  }
+
+  /** Why `get` has just said "unknown". */
+  troubleOf(kind: KindRef): string {
+    return (
+      this.#asked.get(idOf(kind))?.trouble ??
+      `the API server has not answered the discovery of ${kind.apiVersion}`
+    );
   }
 
   /** Forgets the kinds that were not asked for since the last call. */
@@ -79,6 +92,7 @@ export class Kinds {
           known.failureLog.raise(error);
         }
       } else if (!signal.aborted) {
+        known.trouble = messageOf(error);
         this.#unreachable.raise(error);
       }
     }

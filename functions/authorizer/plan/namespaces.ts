@@ -23,6 +23,11 @@ export class NamespaceIndex extends EventEmitter<{ change: [] }> {
     super();
   }
 
+  /** Why the namespaces are not known. */
+  get trouble(): string | undefined {
+    return this.#informer?.trouble;
+  }
+
   resolve(asked: Scope): Resolved<Namespaces> {
     const named = intersect(asked.namespaces ?? "*", this.scope.namespaces ?? "*");
     const selectors = [asked.selector, this.scope.selector].filter((selector) => selector !== undefined);

@@ -76,7 +76,7 @@ export function plan(
     kindsSeen.add(id);
 
     const resource = kinds.get(kind);
-    if (resource === "unknown") return all({ state: "unknown" });
+    if (resource === "unknown") return all({ state: "unknown", reason: kinds.troubleOf(kind) });
     if ("state" in resource) return all(resource);
     const tooMany = all({
       state: "forbidden",
@@ -84,7 +84,7 @@ export function plan(
     });
     if (left <= 0 || policy.consulted >= MAX_DECISIONS) return tooMany;
     const namespaces = resource.namespaced ? namespacesOf(scope) : [""];
-    if (namespaces === "unknown") return all({ state: "unknown" });
+    if (namespaces === "unknown") return all({ state: "unknown", reason: index.trouble });
     if (namespaces !== "*" && "state" in namespaces) return all(namespaces);
     const decisions = policy.decide({ kind, resource, namespaces, named: scope.namespaces !== undefined });
     left -= Math.max(decisions.length, scope.namespaces?.length ?? 0);

@@ -1,9 +1,9 @@
-// Backpressure: counts what waits to be published to one team. It is bounded, so that a slow team costs the others nothing.
+// Backpressure: counts the bytes that are not yet published to one team. It is bounded, so that a slow team costs the others nothing.
 import pLimit from "p-limit";
 
 const IN_FLIGHT = 64;
 const FULL_BYTES = 4 << 20;
-const OVERFLOW_BYTES = 256 << 20;
+const OVERFLOW_BYTES = 64 << 20;
 
 export class Backpressure {
   readonly #limit = pLimit(IN_FLIGHT);

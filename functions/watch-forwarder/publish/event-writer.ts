@@ -1,7 +1,7 @@
 // Writes one feed's changes to EVENTS, and remembers a hash of each message there. Every write is a compare-and-set,
 // so a forwarder that has lost its lease cannot lay an old state over a new one.
 import { isOlder } from "../../../shared/api/objects.js";
-import type { Bus } from "../../../shared/ports/bus.js";
+import { type Bus, SIZE_HEADER } from "../../../shared/ports/bus.js";
 import {
   encodeEnvelope,
   type Envelope,
@@ -12,14 +12,18 @@ import { isOverlong } from "../../../shared/protocol/subjects.js";
 import { lastEnvelope } from "../../../shared/records/cache.js";
 import { digestJson } from "../../../shared/util/hash.js";
 import { type Change, changeOf } from "../watch/change.js";
+import type { Room } from "./room.js";
 
 /** Lets a forwarder that starts compare without reading any body: "<content> <relations> <flags>". */
 const STATE_HEADER = "Sluice-State";
 const MAX_FORMER = 8;
 const MAX_CONFLICTS = 10;
+/** About what NATS stores beside a message's text: its subject, its headers and a frame. */
+const OVERHEAD_BYTES = 200;
 
 interface Entry {
   seq: number;
+  bytes: number;
   content: string;
   relations: string;
   deleted: boolean;
@@ -45,6 +49,7 @@ export class EventWriter {
 
   constructor(
     private readonly bus: Bus,
+    private readonly room: Pick<Room, "admits" | "take">,
     /** Throws once this forwarder may no longer write. */
     private readonly assertActive: () => void,
   ) {}
@@ -69,6 +74,7 @@ export class EventWriter {
         const [content = "", relations = "", flags = ""] = message.header(STATE_HEADER).split(" ");
         this.#set(message.subject, {
           seq: message.seq,
+          bytes: OVERHEAD_BYTES + Number(message.header(SIZE_HEADER)),
           content,
           relations,
           deleted: flags.includes("d"),
@@ -115,14 +121,19 @@ export class EventWriter {
         former,
         object,
       };
+      const replaced = this.#entries.get(subject)?.bytes ?? 0;
+      const text = encodeEnvelope(envelope, change.json, this.bus.maxPayload, (bytes) =>
+        this.room.admits(OVERHEAD_BYTES + bytes, replaced, deleted),
+      );
       const entry = {
+        bytes: OVERHEAD_BYTES + Buffer.byteLength(text),
         content: change.content,
         relations: change.relations,
         deleted,
         hasFormer: former.length > 0,
       };
-      const text = encodeEnvelope(envelope, change.json, this.bus.maxPayload);
       this.assertActive();
+      this.room.take(entry.bytes, replaced, deleted);
       const seq = await this.bus.publish(subject, text, {
         expect: this.#entries.get(subject)?.seq ?? 0,
         header: [
@@ -158,10 +169,11 @@ export class EventWriter {
   }
 
   async #reload(subject: string): Promise<Envelope | undefined> {
-    const { seq, envelope } = await lastEnvelope(this.bus, subject);
+    const { seq, bytes, envelope } = await lastEnvelope(this.bus, subject);
     const { content = "", relations = "" } = envelope ? changeOf(envelope.object, "list") : {};
     const entry = {
       seq,
+      bytes: OVERHEAD_BYTES + bytes,
       content,
       relations,
       deleted: envelope?.type === "delete",
@@ -187,6 +199,12 @@ export class EventWriter {
     // The oldest is the one that consumers last saw, so it is kept along with the newest.
     const former = [...distinct.values()];
     return former.toSpliced(1, Math.max(0, former.length - MAX_FORMER));
+  }
+
+  get tombstones(): Pick<Entry, "seq" | "bytes">[] {
+    return [...this.#unconsumed]
+      .flatMap((subject) => this.#entries.get(subject) ?? [])
+      .filter(({ deleted }) => deleted);
   }
 
   /** The newest sequence, if any message waits on the consumers. */

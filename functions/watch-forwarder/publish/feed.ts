@@ -9,10 +9,12 @@ import type { ListPass, Refusal, Sink } from "../watch/sink.js";
 import type { Attachment, Watches } from "../watch/watches.js";
 import { EventWriter, type Update } from "./event-writer.js";
 import type { Backpressure } from "./backpressure.js";
+import type { Room } from "./room.js";
 
 export interface FeedSettings {
   bus: Bus;
   backpressure: Backpressure;
+  room: Room;
   watches: Watches;
   /** Throws once this process may no longer publish. */
   assertLeader: () => void;
@@ -27,8 +29,9 @@ type Job = Update | { missingAt: string } | { clear: true };
 
 const JOB_OVERHEAD = 200;
 const MAX_SKIPPED = 8;
+/** The other jobs hold no object, and there is at most one for each message of EVENTS. */
 const weightOf = (job: Job | undefined): number =>
-  job ? JOB_OVERHEAD + ("change" in job ? job.change.json.length : 0) : 0;
+  job && "change" in job ? JOB_OVERHEAD + job.change.json.length : 0;
 
 /** A request to publish a namespace's objects again, changed or not. */
 export interface Republish {
@@ -39,6 +42,8 @@ export interface Republish {
 export class Feed implements Sink {
   readonly backpressure: Backpressure;
   readonly writer: EventWriter;
+  /** Whether a complete list has been published. */
+  hasListed = false;
   readonly #jobs = new Map<string, Job>();
   readonly #sending = new Map<string, Promise<void>>();
   readonly #republishes = new Set<Republish>();
@@ -55,7 +60,7 @@ export class Feed implements Sink {
   ) {
     const { signal } = this.#stop;
     this.backpressure = settings.backpressure;
-    this.writer = new EventWriter(settings.bus, () => {
+    this.writer = new EventWriter(settings.bus, settings.room, () => {
       signal.throwIfAborted();
       settings.assertLeader();
     });
@@ -83,6 +88,13 @@ export class Feed implements Sink {
 
   get refusal(): Refusal | undefined {
     return this.#attachment?.watcher.refusal;
+  }
+
+  /** Why EVENTS is not being kept fresh, if it is not. Unlike a refusal, this takes nothing away. */
+  get trouble(): string | undefined {
+    const trouble = this.#attachment?.watcher.troubleOf(this);
+    // A watch that waits for NATS hears nothing from the API server.
+    return trouble && this.backpressure.isFull ? `NATS is behind with the changes, and ${trouble}` : trouble;
   }
 
   /** A refusal has the feed's objects purged, so what `writer` remembers is wrong. The feed never publishes again. */
@@ -142,6 +154,7 @@ export class Feed implements Sink {
             republish.done = true;
             this.#republishes.delete(republish);
           }
+          this.hasListed = true;
           this.settings.listed();
           this.settings.changed();
         });
@@ -206,10 +219,13 @@ export class Feed implements Sink {
     try {
       for (let job; (job = this.#jobs.get(subject));) {
         this.#jobs.delete(subject);
-        this.backpressure.weigh(-weightOf(job));
-        if ("change" in job) await this.writer.write(job);
-        else if ("missingAt" in job) await this.writer.writeTombstone(subject, job.missingAt);
-        else await this.writer.clearTombstone(subject);
+        try {
+          if ("change" in job) await this.writer.write(job);
+          else if ("missingAt" in job) await this.writer.writeTombstone(subject, job.missingAt);
+          else await this.writer.clearTombstone(subject);
+        } finally {
+          this.backpressure.weigh(-weightOf(job));
+        }
       }
     } finally {
       this.#sending.delete(subject);

@@ -2,6 +2,7 @@
 import { kindId, type KindRef, sameKind } from "../../../shared/api/objects.js";
 import { eventConsumer } from "../../../shared/protocol/consumers.js";
 import type { MergedSubscription } from "../../../shared/protocol/subscription.js";
+import { demandResync } from "../../../shared/records/resync.js";
 import { Feed, type FeedSettings } from "./feed.js";
 
 const idOf = (kind: KindRef, namespace: string): string => `${kindId(kind)} ${namespace}`;
@@ -12,7 +13,7 @@ interface FeedSpec {
 }
 
 /** EVENTS holds one version of a kind: the first that is asked for. A feed of all namespaces serves each of them. */
-function feedsFor(specs: FeedSpec[]): Map<string, FeedSpec> {
+export function feedsFor(specs: FeedSpec[]): Map<string, FeedSpec> {
   const versions = new Map(specs.toReversed().map(({ kind }) => [kindId(kind), kind]));
   const wanted = new Map(
     specs.map(({ kind, namespace }) => [
@@ -81,26 +82,57 @@ export class Feeds {
     for (const feed of this.#feeds.values()) feed.checkForOtherWriters();
   }
 
-  /** Tells each feed how far all the subscriptions of its kind have read. */
-  async clearTombstones(subscriptions: MergedSubscription[]): Promise<void> {
+  /**
+   * Tells each feed how far all the subscriptions of its kind have read. If tombstones take too much room, the oldest
+   * count as read, and the subscriptions that have not read them resync instead. Resolves to the ids of those.
+   */
+  async clearTombstones(subscriptions: MergedSubscription[]): Promise<string[]> {
+    const { bus, room } = this.settings;
     const waiting = [...this.#feeds.values()].flatMap((feed) => {
-      const newest = feed.writer.newestUnconsumed;
-      return newest === undefined ? [] : [{ feed, newest }];
+      const { newestUnconsumed: newest, tombstones } = feed.writer;
+      return newest === undefined ? [] : [{ feed, newest, tombstones }];
     });
-    const floors = new Map<string, number>();
-    for (const { feed, newest } of waiting) {
-      let floor = floors.get(kindId(feed.kind));
-      if (floor === undefined) {
-        const all = await Promise.all(
-          subscriptions
-            .filter(({ kinds }) => kinds.some((kind) => sameKind(kind, feed.kind)))
-            .map(({ id }) => this.settings.bus.progressOf(eventConsumer(id, feed.kind))),
-        );
-        // A consumer that was deleted will be made again, and has then seen nothing.
-        floor = Math.min(...all.map((progress) => progress?.floor ?? 0));
-        floors.set(kindId(feed.kind), floor);
+    const all = waiting.flatMap(({ tombstones }) => tombstones);
+    room.tombstoneBytes = all.reduce((sum, { bytes }) => sum + bytes, 0);
+    const dropUpTo = newestBeyond(all, room.maxTombstoneBytes);
+
+    const readers = new Map<string, Reader[]>();
+    const resynced = new Set<string>();
+    for (const { feed, newest, tombstones } of waiting) {
+      const ofKind = readers.get(kindId(feed.kind)) ?? (await this.#readersOf(feed.kind, subscriptions));
+      readers.set(kindId(feed.kind), ofKind);
+      const dropped = tombstones.reduce((last, { seq }) => (seq <= dropUpTo ? Math.max(last, seq) : last), 0);
+      for (const { id, floor } of ofKind) {
+        if (floor >= dropped || resynced.has(id)) continue;
+        await demandResync(bus, id);
+        resynced.add(id);
       }
-      feed.clearTombstones(Math.min(newest, floor));
+      feed.clearTombstones(Math.max(dropped, Math.min(newest, ...ofKind.map(({ floor }) => floor))));
     }
+    return [...resynced];
   }
+
+  #readersOf(kind: KindRef, subscriptions: MergedSubscription[]): Promise<Reader[]> {
+    return Promise.all(
+      subscriptions
+        .filter(({ kinds }) => kinds.some((one) => sameKind(one, kind)))
+        // A consumer that was deleted will be made again, and has then seen nothing.
+        .map(async ({ id }) => ({
+          id,
+          floor: (await this.settings.bus.progressOf(eventConsumer(id, kind)))?.floor ?? 0,
+        })),
+    );
+  }
+}
+
+/** A subscription, and the sequence up to which it has acknowledged every event of a kind. */
+interface Reader {
+  id: string;
+  floor: number;
+}
+
+/** Keeping the newest `maxBytes` of `messages`, the sequence of the newest that is left over; 0 if all fit. */
+function newestBeyond(messages: { seq: number; bytes: number }[], maxBytes: number): number {
+  let kept = 0;
+  return messages.toSorted((a, b) => b.seq - a.seq).find(({ bytes }) => (kept += bytes) > maxBytes)?.seq ?? 0;
 }

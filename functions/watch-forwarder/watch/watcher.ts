@@ -15,7 +15,8 @@ import type { KubeApi, KubeWatch } from "../../../shared/ports/kube.js";
 import type { Observer, WatchObserver } from "../../../shared/ports/observer.js";
 import { Rate } from "../../../shared/util/rate.js";
 import { changeOf } from "./change.js";
-import { Lister } from "./lister.js";
+import { Freshness } from "./freshness.js";
+import { Lister, slowList } from "./lister.js";
 import { type Refusal, type Sink, Sinks, waitForRoom } from "./sink.js";
 
 /** An API server that is starting refuses what it will soon allow. */
@@ -35,7 +36,7 @@ export interface WatchSettings {
   kube: KubeApi & KubeWatch;
   clock: Clock;
   observer: Observer;
-  /** How long each watch request lasts, and so how long a silent one can go unnoticed. */
+  /** The longest that a watch request lasts, and so that a silent one can go unnoticed. */
   timeoutSeconds: number;
   /** The longest wait between attempts. */
   maxDelayMs?: number | undefined;
@@ -48,12 +49,12 @@ export class Watcher {
   readonly #log: Logger;
   readonly #lister: Lister;
   readonly #observer: WatchObserver;
+  readonly #freshness: Freshness;
   #cursor: string | undefined;
   #listedAt = -Infinity;
   /** When the connection last broke, unless a watch has opened since. */
   #brokeAt = Infinity;
   #refusedSince: number | undefined;
-  #failingSince = Infinity;
   /** Set while the API server will not serve this watch. */
   refusal: Refusal | undefined;
 
@@ -64,7 +65,10 @@ export class Watcher {
     private readonly settings: WatchSettings,
     /** Called before the sinks are told that the watch is forbidden. It may take some of them away. */
     private readonly forbidden: (watcher: Watcher) => void,
+    /** How long the next watch request is to last. */
+    private readonly nextSeconds: () => number,
   ) {
+    this.#freshness = new Freshness(settings.clock, nextSeconds() * 1000, slowList(kind));
     this.#log = settings.log.child({ kind: kindId(kind), namespace: namespace || undefined });
     const patienceMs = settings.timeoutSeconds * 1000 + STALLED_AFTER_MS;
     this.#observer = settings.observer.watch(
@@ -78,6 +82,7 @@ export class Watcher {
       sinks: this.#sinks,
       clock: settings.clock,
       observer: this.#observer,
+      onThrottled: this.#freshness.failed,
       isWatching: () => this.#cursor !== undefined,
       log: this.#log,
       signal: this.#stop.signal,
@@ -102,9 +107,9 @@ export class Watcher {
     return this.#sinks.all;
   }
 
-  /** Whether its sinks have been missing changes for more than a moment. */
-  get isFailing(): boolean {
-    return this.settings.clock.elapsed() - this.#failingSince > REFUSAL_GRACE_MS;
+  /** Why `sink` has been missing changes for more than a moment, if it has. */
+  troubleOf(sink: Sink): string | undefined {
+    return this.#freshness.trouble ?? this.#lister.troubleOf(sink);
   }
 
   get isUnused(): boolean {
@@ -131,8 +136,10 @@ export class Watcher {
   }
 
   async #listAndWatch(healthy: () => void): Promise<void> {
-    const { kube, clock, timeoutSeconds } = this.settings;
+    const { kube, clock } = this.settings;
     const { signal } = this.#stop;
+    const freshness = this.#freshness;
+    freshness.waitingFor = slowList(this.kind);
     if (clock.elapsed() - this.#brokeAt > MAX_GAP_MS) this.#cursor = undefined;
     if (this.#cursor !== undefined) {
       await this.#checkCursor(this.#cursor).catch((error: unknown) => {
@@ -144,16 +151,19 @@ export class Watcher {
     if (this.#cursor === undefined) {
       this.#cursor = await this.#lister.listForAll();
       this.#listedAt = clock.elapsed();
+      freshness.heard();
       this.#lister.listForWaiting();
     }
 
+    const timeoutSeconds = this.nextSeconds();
+    freshness.silenceMs = timeoutSeconds * 1000;
+    freshness.waitingFor = `the watch of ${kindId(this.kind)} has stalled: the API server sends nothing`;
     let cancelHealthy: (() => void) | undefined;
     const onOpen = (): void => {
       cancelHealthy = clock.after(HEALTHY_AFTER_MS / 2, healthy);
       this.#observer.opened();
       this.#brokeAt = Infinity;
       this.#refusedSince = undefined;
-      this.#failingSince = Infinity;
       this.#setRefusal(undefined);
     };
     const options = {
@@ -162,13 +172,16 @@ export class Watcher {
       timeoutSeconds,
       signal,
       onOpen,
+      onThrottled: freshness.failed,
     };
-    const due = clock.elapsed() + timeoutSeconds * 1000 - HEALTHY_AFTER_MS;
+    const askedAt = clock.elapsed();
+    const due = askedAt + timeoutSeconds * 1000 - HEALTHY_AFTER_MS;
     const rate = new Rate();
     let changedAt = -Infinity;
     try {
       for await (const events of kube.watch(this.kind, { ...options, resourceVersion: this.#cursor })) {
         this.#observer.heard("watching");
+        freshness.heard();
         let behind = false;
         for (const event of events) {
           this.#cursor =
@@ -188,6 +201,11 @@ export class Watcher {
       cancelHealthy?.();
     }
     this.#observer.heard("watching");
+    if (clock.elapsed() - askedAt >= HEALTHY_AFTER_MS / 2) {
+      freshness.heard();
+      // The check of the cursor comes next, and should be answered at once.
+      freshness.silenceMs = 0;
+    }
     // When a CRD changes, its watches go on pruning by the old schema for a second, and are then closed.
     const suspect = clock.elapsed() < due && clock.elapsed() - changedAt < STALE_SCHEMA_MS;
     if (suspect && (await kube.resource(this.kind, signal)).custom)
@@ -198,7 +216,13 @@ export class Watcher {
   async #checkCursor(cursor: string): Promise<void> {
     if (this.settings.clock.elapsed() - this.#listedAt > RELIST_EVERY_MS)
       return this.#forgetCursor("it is time for the hourly list");
-    const options = { namespace: this.namespace, metadataOnly: true, limit: 1, signal: this.#stop.signal };
+    const options = {
+      namespace: this.namespace,
+      metadataOnly: true,
+      limit: 1,
+      signal: this.#stop.signal,
+      onThrottled: this.#freshness.failed,
+    };
     for await (const { resourceVersion } of this.settings.kube.pages(this.kind, options)) {
       if (isOlder(resourceVersion, cursor)) this.#forgetCursor("the cluster's history has gone back");
       return;
@@ -211,7 +235,7 @@ export class Watcher {
   }
 
   #noteFailure(error: unknown): void {
-    this.#failingSince = Math.min(this.#failingSince, this.settings.clock.elapsed());
+    this.#freshness.failed(error);
     const state =
       error instanceof NotAuthorizedError
         ? "forbidden"

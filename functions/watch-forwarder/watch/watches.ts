@@ -5,6 +5,11 @@ import { Watcher, type WatchSettings } from "./watcher.js";
 
 /** If the rights are simply missing, each of these namespaces is asked for again and again. */
 const MAX_TRIED_SINGLY = 100;
+/**
+ * A quiet watch looks just like a dead one until its request ends, so requests are short. With many watchers they last
+ * longer, up to the settings' time-out, to spare the API server.
+ */
+const RENEWAL = { shortestSeconds: 4, perSecond: 25 };
 
 /** A sink's place. Its watcher may be exchanged for another. */
 export interface Attachment {
@@ -59,9 +64,16 @@ export class Watches {
     }
   };
 
+  readonly #nextSeconds = (): number => {
+    const affordable = Math.ceil(this.#watchers.size / RENEWAL.perSecond);
+    return Math.min(this.settings.timeoutSeconds, Math.max(RENEWAL.shortestSeconds, affordable));
+  };
+
   #join(kind: KindRef, namespace: string, sink: Sink): Watcher {
     const id = idOf({ kind, namespace });
-    const watcher = this.#watchers.get(id) ?? new Watcher(kind, namespace, this.settings, this.#trySingly);
+    const watcher =
+      this.#watchers.get(id) ??
+      new Watcher(kind, namespace, this.settings, this.#trySingly, this.#nextSeconds);
     this.#watchers.set(id, watcher);
     watcher.attach(sink);
     return watcher;

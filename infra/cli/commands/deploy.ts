@@ -81,7 +81,7 @@ export function deployCommands(command: AddCommand): void {
       setting(
         "--watch-timeout <duration>",
         "SLUICE_WATCH_TIMEOUT",
-        "how long each watch request lasts",
+        "the longest that a watch request lasts",
         duration("1s", "1h"),
         "1m",
       ),

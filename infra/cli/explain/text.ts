@@ -65,7 +65,11 @@ export function explanationText(asked: Asked, teams: PerTeam<Explanation>[]): st
   const blocks = teams.flatMap((team) => {
     const title = team.name === null ? "" : `Team ${team.name}. `;
     if ("error" in team) return [[`${title}Unknown: ${team.error}`]];
-    return team.functions.map(block).map(([first, ...rest]) => [`${title}${first}`, ...rest]);
+    const warnings = team.warnings.map((warning) => [`Warning: ${warning}`]);
+    return [...warnings, ...team.functions.map(block)].map(([first, ...rest]) => [
+      `${title}${first}`,
+      ...rest,
+    ]);
   });
   const read = teams.flatMap((team) => ("error" in team ? [] : [team]));
   if (read.length > 0 && read.every(({ functions }) => functions.length === 0)) {

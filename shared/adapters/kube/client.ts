@@ -25,11 +25,12 @@ import { stringifyExact } from "../../util/exact-json.js";
 import { oneLine } from "../../util/terminal.js";
 import { withoutEmptied, yamlSafe } from "./apply-body.js";
 import { Discovery } from "./discovery.js";
-import { abortable } from "./exchange.js";
+import { abortable, TooLargeError } from "./exchange.js";
 import { type KubeSettings, loadTarget } from "./kubeconfig.js";
-import { ListSlots } from "./list-slots.js";
+import { PageSize } from "./page-size.js";
 import { collectionPath, objectPath, query } from "./paths.js";
 import { StatusSchemas } from "./schemas.js";
+import { Slots } from "./slots.js";
 import { type Request, Transport } from "./transport.js";
 import { events, normalize, withManagers } from "./wire.js";
 
@@ -38,6 +39,9 @@ interface List {
   metadata: { resourceVersion: string; continue?: string };
 }
 
+const REQUESTS_AT_ONCE = 64;
+/** Many watches list at once after an outage, just when the API server can least afford it. */
+const WATCH_PAGES_AT_ONCE = 4;
 const MAX_WARNINGS = 1000;
 const WATCH_GRACE_S = 3;
 const JSON_TYPE = "application/json";
@@ -53,7 +57,8 @@ export class KubeClient implements Kube {
   readonly server: string;
   readonly #discovery: Discovery;
   readonly #schemas: StatusSchemas;
-  readonly #slots = new ListSlots();
+  readonly #requestSlots = new Slots(REQUESTS_AT_ONCE);
+  readonly #pageSlots = new Slots(WATCH_PAGES_AT_ONCE);
 
   constructor(private readonly transport: Transport) {
     this.server = transport.server;
@@ -112,26 +117,39 @@ export class KubeClient implements Kube {
 
   async list(kind: KindRef, options: Omit<PageOptions, "metadataOnly" | "limit">): Promise<KubeObject[]> {
     const objects: KubeObject[] = [];
-    for await (const { items } of this.#pages(kind, options)) for (const item of items) objects.push(item);
+    for await (const { items } of this.#pages(kind, options, this.#requestSlots))
+      for (const item of items) objects.push(item);
     return objects;
   }
 
   pages(kind: KindRef, options: PageOptions): AsyncGenerator<Page> {
-    return this.#pages(kind, options, this.#slots);
+    return this.#pages(kind, options, this.#pageSlots);
   }
 
-  /** A function's own lists take no slot, since its runs are limited already. */
-  async *#pages(kind: KindRef, options: PageOptions, slots?: ListSlots): AsyncGenerator<Page> {
-    const { namespace, selector, limit = 500, signal } = options;
+  async *#pages(kind: KindRef, options: PageOptions, slots: Slots): AsyncGenerator<Page> {
+    const { namespace, selector, signal, onThrottled } = options;
     const action = `list ${collectionId(kind, namespace)}`;
     const collection = collectionPath(action, kind, await this.resource(kind, signal), namespace);
     const accept = options.metadataOnly ? metadataAs("PartialObjectMetadataList") : undefined;
+    const size = new PageSize(options.limit ?? 500);
+
+    const page = async (after: string | undefined): Promise<List> => {
+      const path = collection + query({ limit: size.limit, labelSelector: selector, continue: after });
+      const request = { action, path, accept, maxBytes: size.maxBytes, signal, onThrottled };
+      try {
+        const text = await this.#send(slots, kind, namespace, request);
+        const list = this.transport.parse<List>(request, text);
+        size.received(list.items?.length ?? 0, text.length);
+        return list;
+      } catch (error) {
+        if (!(error instanceof TooLargeError)) throw error;
+        size.wasTooLarge();
+        return page(after);
+      }
+    };
     let next: string | undefined;
     do {
-      const path = collection + query({ limit, labelSelector: selector, continue: next });
-      const request = (): Promise<List> => this.#json<List>(kind, { action, path, accept, signal });
-      const page = slots ? slots.run(kind, request) : request();
-      const { items, metadata } = await abortable(page, signal);
+      const { items, metadata } = await page(next);
       next = metadata.continue;
       yield {
         items: (items ?? []).map((item) => normalize(item, kind)),
@@ -142,7 +160,7 @@ export class KubeClient implements Kube {
 
   /** Throws if the API server is late in ending the watch, and after an ERROR event. */
   async *watch(kind: KindRef, options: WatchOptions): AsyncGenerator<WatchEvent[]> {
-    const { namespace, resourceVersion, timeoutSeconds, signal } = options;
+    const { namespace, resourceVersion, timeoutSeconds, signal, onThrottled } = options;
     const action = `watch ${collectionId(kind, namespace)}`;
     const path =
       collectionPath(action, kind, await this.resource(kind, signal), namespace) +
@@ -150,7 +168,12 @@ export class KubeClient implements Kube {
     const accept = options.metadataOnly ? metadataAs("PartialObjectMetadata") : undefined;
     const streamMs = (timeoutSeconds + WATCH_GRACE_S) * 1000;
     try {
-      yield* events(this.transport, { action, path, accept, streamMs, signal }, kind, options.onOpen);
+      yield* events(
+        this.transport,
+        { action, path, accept, streamMs, signal, onThrottled },
+        kind,
+        options.onOpen,
+      );
     } catch (error) {
       this.#failed(kind, error);
     }
@@ -242,8 +265,18 @@ export class KubeClient implements Kube {
     return withManagers(object, ref);
   }
 
-  #json<T>(kind: KindRef, request: Request): Promise<T> {
-    return this.transport.json<T>(request).catch((error: unknown) => this.#failed(kind, error));
+  async #json<T>(ref: ObjectRef, request: Request): Promise<T> {
+    return this.transport.parse<T>(
+      request,
+      await this.#send(this.#requestSlots, ref, ref.namespace, request),
+    );
+  }
+
+  /** Resolves to the answer's text. */
+  async #send(slots: Slots, kind: KindRef, namespace: string, request: Request): Promise<string> {
+    const answer = slots.run(kindId(kind), namespace, () => this.transport.send(request));
+    return (await abortable(answer, request.signal).catch((error: unknown) => this.#failed(kind, error)))
+      .body;
   }
 
   #failed(kind: KindRef, error: unknown): never {

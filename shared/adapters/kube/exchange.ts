@@ -14,10 +14,13 @@ export interface Answer {
   stream?: Readable;
 }
 
+/** The answer has passed the size that its request allowed. */
+export class TooLargeError extends Error {}
+
 export function exchange(
   dispatcher: Dispatcher,
   options: Dispatcher.DispatchOptions,
-  streamed: boolean,
+  { streamed, maxBytes }: { streamed: boolean; maxBytes: number },
   signal: AbortSignal | undefined,
 ): Promise<Answer> {
   return new Promise((resolve, reject) => {
@@ -26,6 +29,7 @@ export function exchange(
     const chunks: Buffer[] = [];
     let request: Dispatcher.DispatchController | undefined;
     let ended = false;
+    let bytes = 0;
 
     const unlisten = onAbort(signal, (reason) => {
       // A request that still waits for a connection cannot be aborted until it starts.
@@ -57,7 +61,9 @@ export function exchange(
         resolve(answer);
       },
       onResponseData(controller, chunk) {
-        if (!answer.stream) chunks.push(chunk);
+        bytes += chunk.length;
+        if (bytes > maxBytes) controller.abort(new TooLargeError());
+        else if (!answer.stream) chunks.push(chunk);
         else if (!answer.stream.push(chunk)) controller.pause();
       },
       onResponseEnd() {

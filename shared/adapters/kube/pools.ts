@@ -10,10 +10,9 @@ import type { Target } from "./kubeconfig.js";
 const require = createRequire(import.meta.url);
 const Pool = require("undici/lib/dispatcher/pool.js") as typeof undici.Pool;
 
-const MAX_REQUEST_SOCKETS = 64;
 const IDLE_MS = 30_000;
 
-/** Each watch holds a socket, so watches have a pool of their own, without a limit. */
+/** No pool has a limit, which requests that hang could use up. slots.ts limits the requests instead. */
 type Sockets = Record<"requests" | "watches", undici.Dispatcher>;
 
 export class Pools {
@@ -27,7 +26,7 @@ export class Pools {
     const current = this.#current;
     if (current && current.tls.cert === tls.cert && current.tls.ca === tls.ca) return current.sockets;
     if (current) this.retire(current.sockets);
-    const sockets = { requests: this.#create(tls, MAX_REQUEST_SOCKETS), watches: this.#create(tls, null) };
+    const sockets = { requests: this.#create(tls), watches: this.#create(tls) };
     this.#current = { sockets, tls };
     return sockets;
   }
@@ -44,7 +43,7 @@ export class Pools {
     await Promise.all([...this.#open].map((pool) => pool.destroy()));
   }
 
-  #create(tls: Credential["tls"], connections: number | null): undici.Dispatcher {
+  #create(tls: Credential["tls"]): undici.Dispatcher {
     const name = this.cluster["tls-server-name"] || undefined;
     const connect = {
       // As in Go, the cluster's CA may be an intermediate.
@@ -55,7 +54,7 @@ export class Pools {
         : { servername: name }),
       rejectUnauthorized: !this.cluster["insecure-skip-tls-verify"],
     };
-    const options = { connections, keepAliveTimeout: IDLE_MS };
+    const options = { keepAliveTimeout: IDLE_MS };
     const proxy = this.cluster["proxy-url"];
     const pool = proxy
       ? new (require("undici") as typeof undici).ProxyAgent({ ...options, uri: proxy, requestTls: connect })

@@ -5,7 +5,7 @@ import { scoped } from "../../util/signals.js";
 import { oneLine } from "../../util/terminal.js";
 import { systemClock } from "../clock.js";
 import { Credentials } from "./credentials.js";
-import { abortable, type Answer, exchange } from "./exchange.js";
+import { abortable, type Answer, exchange, TooLargeError } from "./exchange.js";
 import { refusal, statusOf } from "./failures.js";
 import type { Target } from "./kubeconfig.js";
 import { Pools } from "./pools.js";
@@ -31,6 +31,10 @@ export interface Request {
   confidential?: boolean;
   /** Streams the answer, and gives up on it after this long. */
   streamMs?: number;
+  /** A larger answer is dropped, with a `TooLargeError`. */
+  maxBytes?: number;
+  /** Is told of each 429, after which the request is sent again. */
+  onThrottled?: ((refusal: Error) => void) | undefined;
   signal?: AbortSignal;
 }
 
@@ -72,7 +76,7 @@ export class Transport {
 
   /** Resolves only to a success. */
   async send(request: Request): Promise<Answer> {
-    const { signal, streamMs, method = "GET" } = request;
+    const { signal, streamMs, method = "GET", maxBytes = Infinity } = request;
     let mayResend = method === "GET" || request.repeatable;
     let mayReauthenticate = true;
     let throttled = 0;
@@ -99,9 +103,15 @@ export class Transport {
 
       let answer: Answer;
       try {
-        answer = await exchange(streamMs ? sockets.watches : sockets.requests, options, !!streamMs, signal);
+        answer = await exchange(
+          streamMs ? sockets.watches : sockets.requests,
+          options,
+          { streamed: !!streamMs, maxBytes },
+          signal,
+        );
       } catch (error) {
         signal?.throwIfAborted();
+        if (error instanceof TooLargeError) throw error;
         const dropped = CLOSED_BY_PEER.includes(codeOf(error));
         if (dropped || SILENT.includes(codeOf(error))) this.#pools.retire(sockets);
         // The server may have closed an idle socket just as it was reused.
@@ -116,7 +126,9 @@ export class Transport {
         this.onWarning?.(header.replace(/^299 \S+ "(.*)"$/, "$1").replace(/\\(.)/g, "$1"), request.action);
       if (stream && streamMs) {
         const overdue = new Error(`still open after ${streamMs / 1000} s`);
-        const timer = setTimeout(() => stream.destroy(overdue), streamMs);
+        // While text waits to be read, it is the reader that is late.
+        const expire = (): unknown => (stream.readableLength > 0 ? timer.refresh() : stream.destroy(overdue));
+        const timer: NodeJS.Timeout = setTimeout(expire, streamMs);
         stream.once("close", () => {
           clearTimeout(timer);
           if (stream.errored === overdue || SILENT.includes(codeOf(stream.errored)))
@@ -128,6 +140,7 @@ export class Transport {
         mayReauthenticate = false;
         this.#credentials.refused(credential);
       } else if (code === 429 && throttled++ < MAX_THROTTLED_RETRIES) {
+        request.onThrottled?.(refusal(request.action, statusOf(code, answer.body), request.confidential));
         await scoped([signal, this.#closed.signal], (either) =>
           systemClock.sleep(retryDelay(answer), either.signal),
         );

@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import { EventEmitter } from "node:events";
 import { Events, headers, type Msg, type NatsConnection } from "nats";
 import { messageOf } from "../../api/errors.js";
-import type { PublishOptions, StoredMessage } from "../../ports/bus.js";
+import { FullError, type PublishOptions, type StoredMessage } from "../../ports/bus.js";
 import type { StreamName } from "../../protocol/subjects.js";
 import { scoped } from "../../util/signals.js";
 import { systemClock } from "../clock.js";
@@ -43,9 +43,18 @@ export const CODES = {
   wrongSequence: 10071,
   /** A cluster of NATS 2.11 or later says this if another write to the subject is under way. */
   writeUnderWay: 10164,
+  accountFull: 10002,
+  serverFull: 10023,
+  storeFailed: 10077,
   jetStreamOff: 10076,
   accountWithoutJetStream: 10039,
 };
+
+function isForLackOfRoom(error: unknown): boolean {
+  const isStreamFull =
+    isRefusal(error, CODES.storeFailed) && /maximum (bytes|messages) exceeded/.test(messageOf(error));
+  return isStreamFull || isRefusal(error, CODES.accountFull, CODES.serverFull);
+}
 
 const NO_JETSTREAM =
   "has no JetStream for this account: start nats-server with --jetstream, and enable it for the account";
@@ -143,6 +152,7 @@ export class JetStream extends EventEmitter<{ reconnect: []; disconnect: [] }> {
       return this.#answer<{ seq: number }>(await this.#request(subject, text, options)).seq;
     } catch (error) {
       if (isRefusal(error, CODES.wrongSequence, CODES.writeUnderWay)) return undefined;
+      if (isForLackOfRoom(error)) throw new FullError(`storage is full: ${messageOf(error)}`);
       throw error;
     }
   }

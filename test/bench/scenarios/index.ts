@@ -5,6 +5,7 @@ import { coldStart } from "./cold-start.js";
 import { failover } from "./failover.js";
 import { fairness } from "./fairness.js";
 import { flat } from "./flat.js";
+import { largeObjects } from "./large-objects.js";
 import { latency } from "./latency.js";
 import { newTeam } from "./new-team.js";
 import { repair } from "./repair.js";
@@ -21,6 +22,7 @@ export const SCENARIOS = [
   failover,
   fairness,
   churn,
+  largeObjects,
   replay,
   newTeam,
   flat,

@@ -6,10 +6,12 @@ import type {
   Message,
   PublishOptions,
   Puller,
+  Quota,
   ScanOptions,
   StoredMessage,
   StreamsState,
 } from "../../../ports/bus.js";
+import { SIZE_HEADER } from "../../../ports/bus.js";
 import type { Clock } from "../../../ports/clock.js";
 import type { ConsumerSpec } from "../../../protocol/consumers.js";
 import { matcherOf, type StreamName } from "../../../protocol/subjects.js";
@@ -24,6 +26,11 @@ const SERVER_TIME_FRESH_MS = 5000;
 
 function received({ header, ...message }: StreamMessage, behind: number): Message {
   return { ...message, behind, header: (name) => (header?.[0] === name ? header[1] : "") };
+}
+
+function withoutText(message: Message): Message {
+  const size = String(Buffer.byteLength(message.text));
+  return { ...message, text: "", header: (name) => (name === SIZE_HEADER ? size : message.header(name)) };
 }
 
 export class MemoryBus extends MemoryConnection implements Bus {
@@ -56,6 +63,10 @@ export class MemoryBus extends MemoryConnection implements Bus {
 
   streamNames(): Promise<string[]> {
     return this.request(() => this.server.streamNames);
+  }
+
+  quotas(): Promise<Quota[]> {
+    return this.request(() => this.server.quotas);
   }
 
   publish(subject: string, text: string, options?: PublishOptions): Promise<number | undefined> {
@@ -108,7 +119,8 @@ export class MemoryBus extends MemoryConnection implements Bus {
       signal.throwIfAborted();
       const batch = found
         .slice(0, SCAN_BATCH)
-        .map((one, index) => received(headersOnly ? { ...one, text: "" } : one, found.length - index - 1));
+        .map((one, index) => received(one, found.length - index - 1))
+        .map((one) => (headersOnly ? withoutText(one) : one));
       if (batch.length > 0 || ticks) yield batch;
       if (!follow && found.length <= SCAN_BATCH) return;
       from = (batch.at(-1)?.seq ?? from - 1) + 1;

@@ -1,18 +1,34 @@
 // One NATS account in memory. It is a single node that never loses what it has acknowledged, unless it is wiped.
-import type { PublishOptions, StreamsState } from "../../../ports/bus.js";
+import { FullError, type PublishOptions, type Quota, type StreamsState } from "../../../ports/bus.js";
 import type { Clock } from "../../../ports/clock.js";
 import type { ConsumerSpec } from "../../../protocol/consumers.js";
 import { STREAM_NAMES, type StreamName, streamOf } from "../../../protocol/subjects.js";
-import { MemoryConsumer, MemoryStream } from "./stream.js";
+import { MemoryConsumer, MemoryStream, sizeOf } from "./stream.js";
 
 export class MemoryNats {
   readonly controlListeners = new Set<(subject: string) => void>();
+  /** The most bytes that the account may store. */
+  limit = Infinity;
   readonly #streams = new Map<string, MemoryStream>();
 
   constructor(readonly clock: Clock) {}
 
   get streamNames(): string[] {
     return [...this.#streams.keys()];
+  }
+
+  get bytes(): number {
+    let sum = 0;
+    for (const stream of this.#streams.values()) sum += stream.bytes;
+    return sum;
+  }
+
+  get quotas(): Quota[] {
+    const streams = STREAM_NAMES.filter((name) => this.#streams.has(name));
+    return [
+      { bytes: this.bytes, limit: this.limit },
+      ...streams.map((stream) => ({ stream, bytes: this.stream(stream).bytes, limit: Infinity })),
+    ];
   }
 
   stream(name: string): MemoryStream {
@@ -48,6 +64,8 @@ export class MemoryNats {
 
   publish(subject: string, text: string, options: PublishOptions = {}): number | undefined {
     const name = streamOf(subject);
+    if (this.limit < Infinity && this.bytes + sizeOf(subject, text, options) > this.limit)
+      throw new FullError("storage is full: NATS in memory refused: resource limits exceeded for account");
     const seq = this.stream(name).publish(subject, text, options);
     if (seq && name === "CONTROL") for (const listener of this.controlListeners) listener(subject);
     return seq;

@@ -7,6 +7,14 @@ import { ACK_WAIT_MS } from "../../../protocol/timings.js";
 export interface StreamMessage extends StoredMessage {
   subject: string;
   header: PublishOptions["header"];
+  bytes: number;
+}
+
+/** As a file store counts it. */
+export function sizeOf(subject: string, text: string, { expect, header }: PublishOptions): number {
+  const lines = [header, expect === undefined ? undefined : ["Nats-Expected-Last-Subject-Sequence", expect]];
+  const headers = lines.map((line) => (line ? `${line.join(": ")}\r\n` : "")).join("");
+  return 30 + subject.length + Buffer.byteLength(text) + (headers ? 16 + headers.length : 0);
 }
 
 export class MemoryStream {
@@ -14,6 +22,7 @@ export class MemoryStream {
   /** Are called once, at the next message. */
   readonly waiters = new Set<() => void>();
   lastSeq = 0;
+  bytes = 0;
   readonly #bySubject = new Map<string, StreamMessage>();
   /** Oldest first. */
   readonly #bySeq = new Map<number, StreamMessage>();
@@ -34,11 +43,14 @@ export class MemoryStream {
     return [...this.#bySeq.values()].filter(({ subject }) => matches(subject));
   }
 
-  publish(subject: string, text: string, { expect, header }: PublishOptions): number | undefined {
+  publish(subject: string, text: string, options: PublishOptions): number | undefined {
+    const { expect, header } = options;
     const replaced = this.#bySubject.get(subject)?.seq ?? 0;
     if (expect !== undefined && expect !== replaced) return undefined;
     this.remove(replaced);
-    const message = { subject, text, header, seq: ++this.lastSeq, time: this.clock.now() };
+    const bytes = sizeOf(subject, text, options);
+    this.bytes += bytes;
+    const message = { subject, text, header, bytes, seq: ++this.lastSeq, time: this.clock.now() };
     this.#bySubject.set(subject, message);
     this.#bySeq.set(message.seq, message);
     for (const consumer of this.consumers.values()) consumer.add(message);
@@ -49,6 +61,7 @@ export class MemoryStream {
   remove(seq: number): void {
     const message = this.#bySeq.get(seq);
     if (!message) return;
+    this.bytes -= message.bytes;
     this.#bySeq.delete(seq);
     this.#bySubject.delete(message.subject);
     for (const consumer of this.consumers.values()) consumer.drop(seq);
