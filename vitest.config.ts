@@ -29,7 +29,14 @@ export default defineConfig({
       { extends: true, test: { name: "unit", include: ["test/unit/**/*.test.ts"], exclude: [HEAVY] } },
       { extends: true, test: { name: "heavy", include: [HEAVY] } },
       { extends: true, test: { name: "timing", include: ["test/timing/**/*.test.ts"] } },
-      { extends: true, test: { name: "slow", include: ["test/slow/**/*.test.ts"] } },
+      {
+        extends: true,
+        test: {
+          name: "slow",
+          include: ["test/slow/**/*.test.ts"],
+          globalSetup: ["test/support/global-setup.ts"],
+        },
+      },
       {
         extends: true,
         test: {

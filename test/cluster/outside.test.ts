@@ -115,7 +115,10 @@ it("requests that hang in one namespace hold up neither another namespace's requ
   const { signal } = stop;
   const list = (namespace) => collect(kube.pages(ConfigMap, { namespace, signal }));
   const get = (namespace) => kube.get({ ...ConfigMap, namespace, name: "none" }, signal);
-  const stuck = Promise.allSettled([...Array(100).fill("hanging").map(get), ...Array(8).fill("hanging").map(list)]);
+  const stuck = Promise.allSettled([
+    ...Array(100).fill("hanging").map(get),
+    ...Array(8).fill("hanging").map(list),
+  ]);
   await eventually(() => proxy.requests("GET", "/hanging/").length === 64 + 4);
 
   expect(await get("default")).toBeUndefined();

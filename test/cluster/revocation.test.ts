@@ -116,7 +116,9 @@ describe("the teams file", () => {
     );
     await forwarder.waitForLog((line) => line.team === "away");
     await consistently(() => expect(proxy.watches("/widgets").length).toBeLessThanOrEqual(1));
-    expect(proxy.requests("GET", "/widgets").filter(({ query }) => query.get("limit") === "500")).toHaveLength(1);
+    expect(
+      proxy.requests("GET", "/widgets").filter(({ query }) => query.get("limit") === "500"),
+    ).toHaveLength(1);
     expect(forwarder.logsMatching(/^active$/)).toHaveLength(1);
 
     const added = await serviceAccount(ns, READ_ECHO);

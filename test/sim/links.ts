@@ -92,7 +92,11 @@ export class KubeLink extends Link implements Kube {
   async *pages(kind, { signal, ...options }: any) {
     // Small pages, so that objects change in the middle of a list.
     const pages = this.world.cluster.pages(kind, { limit: 25, ...options });
-    for (let next; !(next = await this.#call("", signal, () => this.#convert(kind).then(() => pages.next()), false)).done;) yield next.value;
+    for (
+      let next;
+      !(next = await this.#call("", signal, () => this.#convert(kind).then(() => pages.next()), false)).done;
+    )
+      yield next.value;
   }
 
   async *watch(kind, { onOpen, ...options }: any) {

@@ -8,7 +8,7 @@ import { tempDir } from "../support/index.js";
 const ROUNDS: FaultKind[][] = [
   ["freeze a worker", "kill the forwarder", "kill a worker", "black-hole NATS", "black-hole the API server"],
   ["wipe NATS", "restart the API server", "freeze the forwarder", "restore from backup"],
-  ["restore an older etcd", "restart NATS", "kill a NATS node"],
+  ["restore an older etcd", "restart NATS", "kill a NATS node", "fill the account"],
 ];
 
 it("guarantees 1, 2, 7, 10 and 11 hold under churn through every kind of fault", async () => {

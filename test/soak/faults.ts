@@ -1,6 +1,7 @@
 // The faults. Each one breaks something, waits, and puts it back. They overlap, except on one target.
 import { cpSync, renameSync, rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import { fillAccount } from "./full-account.js";
 import { now } from "./history.js";
 import type { Random } from "../workload/random.js";
 import type { Users } from "../workload/users.js";
@@ -81,6 +82,11 @@ export const FAULTS = {
       await outage(random);
       await start([node]);
     },
+  },
+  "fill the account": {
+    weight: 1,
+    target: nats,
+    strike: ({ url }: Stage["nats"], _, random) => fillAccount(url, () => outage(random)),
   },
   "restart NATS": {
     weight: 1,

@@ -18,7 +18,10 @@ function excuses(fault: Fault, first: Run, second: Run): boolean {
   const own = fault.pid === first.pid;
   if (fault.kind === "freeze a worker") return own && first.begin < fault.end + LEASE_MS;
   if (fault.kind === "black-hole NATS") return own && first.begin < fault.end + DEAD_LINK_MS;
-  return /^(restart NATS|kill a NATS node)$/.test(fault.kind) && first.begin < fault.end + ELECTION_MS;
+  return (
+    /^(restart NATS|kill a NATS node|fill the account)$/.test(fault.kind) &&
+    first.begin < fault.end + ELECTION_MS
+  );
 }
 
 export function overlaps(runs: Run[], faults: Fault[]): { excused: number; violations: string[] } {

@@ -8,6 +8,7 @@ import { natsCluster } from "../support/nats-cluster.js";
 import { ROOT, sluice } from "../support/process.js";
 import { privateControlPlane } from "../support/servers.js";
 import { tcpProxy } from "../support/tcp-proxy.js";
+import { LIMITED_ACCOUNT } from "./full-account.js";
 import { API_SERVER_ARGS, History } from "./history.js";
 
 export type Stage = Awaited<ReturnType<typeof startStage>>;
@@ -17,7 +18,7 @@ export type Member = Stage["workers"][number];
 export async function startStage(dir: string) {
   const [plane, nats] = await Promise.all([
     privateControlPlane({ apiServerArgs: API_SERVER_ARGS }),
-    natsCluster(),
+    natsCluster(LIMITED_ACCOUNT),
   ]);
   const history = new History(dir, plane.etcd.url);
   const cache = tempDir();

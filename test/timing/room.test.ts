@@ -18,7 +18,11 @@ const COUNTER = {
 };
 
 const configMap = (sys, name, bytes, data = {}) =>
-  sys.apply({ ...ConfigMap, metadata: { name, namespace: HOME }, data: { ...data, filler: "x".repeat(bytes) } });
+  sys.apply({
+    ...ConfigMap,
+    metadata: { name, namespace: HOME },
+    data: { ...data, filler: "x".repeat(bytes) },
+  });
 
 async function isServed(sys, text, withinMs = 2 * SECOND, namespace = HOME) {
   await sys.widget("healthy", { text }, { namespace });
@@ -35,7 +39,9 @@ it.each([
     const forwarder = sys.forwarder();
     sys.worker(HEALTHY);
     const absent = sys.worker(COUNTER);
-    const [first, last] = await Promise.all(["first", "last"].map((name) => configMap(sys, name, 5000, { for: name })));
+    const [first, last] = await Promise.all(
+      ["first", "last"].map((name) => configMap(sys, name, 5000, { for: name })),
+    );
     for (const name of ["first", "last"]) await sys.widget(name, { text: "" });
     const counts = () => ["first", "last"].map((name) => sys.find(Widget, name).status?.count);
     await sys.until(() => expect(counts()).toEqual([1, 1]));
@@ -69,12 +75,15 @@ it(
     sys.worker([HEALTHY, COUNTER]);
     await isServed(sys, "before");
     await sys.widget("counted", { text: "" });
-    for (let index = 0; index < 60; index++) await configMap(sys, `big-${index}`, 100_000, { for: "counted" });
+    for (let index = 0; index < 60; index++)
+      await configMap(sys, `big-${index}`, 100_000, { for: "counted" });
     await sys.until(() => sys.find(Widget, "counted").status?.count === 60);
     await isServed(sys, "after");
 
     await sys.until(() => forwarder.logsMatching(/^the NATS account is 8\d% full/).length === 1, 4 * SECOND);
-    expect((await readStatus(sys.bus())).warnings).toEqual([expect.stringMatching(/8\d% full, with 3.\d of 4.0 MiB/)]);
+    expect((await readStatus(sys.bus())).warnings).toEqual([
+      expect.stringMatching(/8\d% full, with 3.\d of 4.0 MiB/),
+    ]);
     expect(forwarder.logsMatching(/^active$/)).toHaveLength(1);
   }),
 );
@@ -91,7 +100,9 @@ it.each(["a running forwarder", "a new forwarder"])(
     const counted = await configMap(sys, "counted", 10, { for: "healthy" });
     await sys.until(() => sys.find(Widget, "healthy").status.count === 1);
 
-    const objects = await Promise.all(Array.from({ length: 300 }, (_, n) => configMap(sys, `live-${n}`, 1000)));
+    const objects = await Promise.all(
+      Array.from({ length: 300 }, (_, n) => configMap(sys, `live-${n}`, 1000)),
+    );
     await sys.pass(10 * SECOND);
     const words = expect.stringMatching(/is full: .* resource limits exceeded for account/);
     for (let look = 0; look < 6; look++) {

@@ -22,10 +22,18 @@ export const largeObjects: Scenario = {
     const { objects } = trial.options;
     const limit = pLimit(4);
     const writeAll = (letter: string) =>
-      limit.map(Array.from({ length: objects }), async (_, index) => {
-        const metadata = { name: `large-${index}`, namespace: NAMESPACES[index % NAMESPACES.length] };
-        await trial.stage.client.apply({ ...ConfigMap, metadata, data: { filler: letter.repeat(400_000) } });
-      });
+      Promise.all(
+        Array.from({ length: objects }, (_, index) =>
+          limit(async () => {
+            const metadata = { name: `large-${index}`, namespace: NAMESPACES[index % NAMESPACES.length] };
+            await trial.stage.client.apply({
+              ...ConfigMap,
+              metadata,
+              data: { filler: letter.repeat(400_000) },
+            });
+          }),
+        ),
+      );
     const [note] = await trial.stage.populate(NAMESPACES.length);
     await writeAll("a");
     const fleet = await startFleet(trial, "function");
@@ -43,7 +51,10 @@ export const largeObjects: Scenario = {
     await timeChange(trial, judge, note, "after the changes");
 
     const args = [`--import=${PEAK}`, SLUICE, "status", "--nats-url", fleet.nats.url];
-    const status = spawnSync(process.execPath, args, { stdio: ["ignore", "pipe", "pipe", "pipe"], encoding: "utf8" });
+    const status = spawnSync(process.execPath, args, {
+      stdio: ["ignore", "pipe", "pipe", "pipe"],
+      encoding: "utf8",
+    });
     assert.match(status.stdout, /synced/);
     const peaks = {
       "forwarder peak RSS after the list (MiB)": afterList,
