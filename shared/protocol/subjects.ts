@@ -69,8 +69,13 @@ function keyTokens({ namespace, name }: Key): string {
   return `${placeToken(namespace)}.${token(name)}`;
 }
 
+/** No name encodes to a token that ends in this. */
+const ASIDE = "==aside";
+
 export const subjects = {
   all: (stream: StreamName): string => `${stream.toLowerCase()}.>`,
+  /** Written and deleted again, to see whether there is room. */
+  probe: (stream: StreamName): string => `${stream.toLowerCase()}.probe`,
 
   event: (ref: ObjectRef): string =>
     `events.${placeToken(ref.namespace)}.${kindTokens(ref)}.${token(ref.name)}`,
@@ -96,7 +101,7 @@ export const subjects = {
   /** A key's lease and memo. */
   key: (fn: string, key: Key): string => `leases.key.${fn}.${keyTokens(key)}`,
   /** Where a long run keeps a large memo. It matches `keysIn`, and so is purged with its key. */
-  aside: (lease: string): string => `${lease}==aside`,
+  aside: (lease: string): string => lease + ASIDE,
   keysIn: (fn: string, namespace = "*"): string => `leases.key.${fn}.${namespaceToken(namespace)}.*`,
   resync: (subscription: string): string => `leases.sweep.${subscription}`,
   orphans: (subscription: string): string => `leases.orphans.${subscription}`,
@@ -151,6 +156,7 @@ export const parseSubject = {
   /** Of an event, or of a key's work, timer, lease or reader. */
   namespace: (subject: string): string =>
     namespaceOfToken(subject.split(".")[NAMESPACE_AT[streamOf(subject)] ?? 0] ?? ""),
+  isAside: (subject: string): boolean => subject.endsWith(ASIDE),
   /** Of a key's lease. A name that was cut stays so. */
   key(subject: string): Key {
     const name = subject.split(".")[4] ?? "";

@@ -3,12 +3,13 @@ import { VirtualClock, VirtualTime } from "../../shared/adapters/memory/clock.js
 import { MemoryCluster, type StoredWrite } from "../../shared/adapters/memory/kube/cluster.js";
 import { MemoryNats } from "../../shared/adapters/memory/nats/server.js";
 import { refOf } from "../../shared/api/objects.js";
-import { parseSubject, streamOf, subjects } from "../../shared/protocol/subjects.js";
+import { parseSubject, streamOf } from "../../shared/protocol/subjects.js";
 import type { Violation } from "../workload/converged.js";
 import { ConfigMap, keyOf, NAMESPACES, Secret, Widget } from "../workload/objects.js";
 import { type Random, seeded } from "../workload/random.js";
 import { type Surroundings, Users } from "../workload/users.js";
 import { Checker } from "./checker.js";
+import type { BrokenKind } from "./outside-faults.js";
 import { Process } from "./process.js";
 import { Trace } from "./trace.js";
 
@@ -41,6 +42,7 @@ export class World {
   /** The revision that new workers run. */
   revision = "1";
   isApiDown = false;
+  brokenKind: BrokenKind | undefined;
   #sender: Process | undefined;
   #allowed = new Set<string>();
   #processes = 0;
@@ -161,7 +163,7 @@ export class World {
         trigger ? `queues ${key.name} for ${cause}` : `sets the timer of ${key.name} to ${afterMs}`,
         key.name,
       );
-    } else if (subject.startsWith("leases.key.") && !subject.endsWith(subjects.aside(""))) {
+    } else if (subject.startsWith("leases.key.") && !parseSubject.isAside(subject)) {
       this.checker.leaseWritten(this.#sender!, parseSubject.key(subject).name, text, replaced);
     }
     this.checker.published(this.#sender, subject, text);

@@ -17,6 +17,7 @@ export class NatsDelivery implements Delivery {
   /** Its place among this consumer's deliveries. */
   readonly position: number;
   readonly behind: number;
+  readonly attempt: number;
   readonly #outages: number;
 
   constructor(
@@ -24,9 +25,10 @@ export class NatsDelivery implements Delivery {
     private readonly message: Msg,
   ) {
     const tokens = (message.reply ?? "").split(".");
-    const [seq = 0, position = 0, nanos = 0, behind = 0] = tokens
-      .slice(tokens.length === 9 ? 5 : 7)
+    const [attempt = 1, seq = 0, position = 0, nanos = 0, behind = 0] = tokens
+      .slice(tokens.length === 9 ? 4 : 6)
       .map(Number);
+    this.attempt = attempt;
     this.seq = seq;
     this.position = position;
     this.time = nanos / 1e6;

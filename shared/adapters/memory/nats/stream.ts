@@ -7,6 +7,14 @@ import { ACK_WAIT_MS } from "../../../protocol/timings.js";
 export interface StreamMessage extends StoredMessage {
   subject: string;
   header: PublishOptions["header"];
+  bytes: number;
+}
+
+/** As a file store counts it. */
+export function sizeOf(subject: string, text: string, { expect, header }: PublishOptions): number {
+  const lines = [header, expect === undefined ? undefined : ["Nats-Expected-Last-Subject-Sequence", expect]];
+  const headers = lines.map((line) => (line ? `${line.join(": ")}\r\n` : "")).join("");
+  return 30 + subject.length + Buffer.byteLength(text) + (headers ? 16 + headers.length : 0);
 }
 
 export class MemoryStream {
@@ -14,6 +22,7 @@ export class MemoryStream {
   /** Are called once, at the next message. */
   readonly waiters = new Set<() => void>();
   lastSeq = 0;
+  bytes = 0;
   readonly #bySubject = new Map<string, StreamMessage>();
   /** Oldest first. */
   readonly #bySeq = new Map<number, StreamMessage>();
@@ -34,11 +43,14 @@ export class MemoryStream {
     return [...this.#bySeq.values()].filter(({ subject }) => matches(subject));
   }
 
-  publish(subject: string, text: string, { expect, header }: PublishOptions): number | undefined {
+  publish(subject: string, text: string, options: PublishOptions): number | undefined {
+    const { expect, header } = options;
     const replaced = this.#bySubject.get(subject)?.seq ?? 0;
     if (expect !== undefined && expect !== replaced) return undefined;
     this.remove(replaced);
-    const message = { subject, text, header, seq: ++this.lastSeq, time: this.clock.now() };
+    const bytes = sizeOf(subject, text, options);
+    this.bytes += bytes;
+    const message = { subject, text, header, bytes, seq: ++this.lastSeq, time: this.clock.now() };
     this.#bySubject.set(subject, message);
     this.#bySeq.set(message.seq, message);
     for (const consumer of this.consumers.values()) consumer.add(message);
@@ -49,6 +61,7 @@ export class MemoryStream {
   remove(seq: number): void {
     const message = this.#bySeq.get(seq);
     if (!message) return;
+    this.bytes -= message.bytes;
     this.#bySeq.delete(seq);
     this.#bySubject.delete(message.subject);
     for (const consumer of this.consumers.values()) consumer.drop(seq);
@@ -58,7 +71,7 @@ export class MemoryStream {
 /** A client's request for messages. */
 export interface Pull {
   left: number;
-  deliver(message: StreamMessage, behind: number): void;
+  deliver(message: StreamMessage, behind: number, attempt: number): void;
 }
 
 /** A durable consumer: each message goes to one request, and again to another if its ack is overdue. */
@@ -66,7 +79,7 @@ export class MemoryConsumer {
   readonly pulls = new Set<Pull>();
   readonly #matches: (subject: string) => boolean;
   readonly #undelivered = new Map<number, StreamMessage>();
-  readonly #unacked = new Map<number, { message: StreamMessage; cancel: () => void }>();
+  readonly #unacked = new Map<number, { message: StreamMessage; attempt: number; cancel: () => void }>();
   /** Unacknowledged messages that are to be delivered again, before any new one. */
   readonly #overdue = new Set<number>();
   #deliveries = 0;
@@ -109,7 +122,7 @@ export class MemoryConsumer {
 
   inProgress(seq: number): void {
     const held = this.#unacked.get(seq);
-    if (held) this.#awaitAck(held.message);
+    if (held) this.#awaitAck(held.message, held.attempt);
   }
 
   /** Serves the open requests in turn. */
@@ -121,18 +134,20 @@ export class MemoryConsumer {
       if (!message) return;
       this.#undelivered.delete(message.seq);
       this.#overdue.delete(message.seq);
-      this.#awaitAck(message);
+      const attempt = (this.#unacked.get(message.seq)?.attempt ?? 0) + 1;
+      this.#awaitAck(message, attempt);
       this.#deliveries++;
       this.pulls.delete(pull);
       if (--pull.left > 0) this.pulls.add(pull);
-      pull.deliver(message, this.#undelivered.size);
+      pull.deliver(message, this.#undelivered.size, attempt);
     }
   }
 
-  #awaitAck(message: StreamMessage): void {
+  #awaitAck(message: StreamMessage, attempt: number): void {
     this.#unacked.get(message.seq)?.cancel();
     this.#unacked.set(message.seq, {
       message,
+      attempt,
       cancel: this.clock.after(ACK_WAIT_MS, () => this.nak(message.seq)),
     });
   }
