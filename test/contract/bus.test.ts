@@ -150,6 +150,7 @@ describe.concurrent.each(["real", "memory"] as const)("%s NATS", (which) => {
     const keeping = setInterval(() => kept.inProgress(), 500);
     const [third] = await take(1).finally(() => clearInterval(keeping));
     expect(texts([second, third])).toEqual(["refused", "forgotten"]);
+    expect([kept, second, third].map(({ attempt }) => attempt)).toEqual([1, 2, 2]);
   });
 
   it.each(["WORK", "EVENTS"] as const)(

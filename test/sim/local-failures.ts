@@ -47,6 +47,20 @@ export const LOCAL_FAILURES = [
   // A key that runs beside one that never yields waits until that one is stopped.
   harms("loop", 50_000, 50_000),
 
+  async function runBlocks(world: World) {
+    const { users, workers, clock, checker, trace } = world;
+    const key = users.cold.at(-1)!;
+    const object = `${homeOf(key)}/${key}`;
+    trace.add("scenario", `a run of ${key} blocks for 30 s`, ALL);
+    const serial = await users.setSpec(key, { ...PLAIN, busyMs: 1000 });
+    await clock.sleep(700);
+    await workers.find(({ watchdog }) => watchdog!.objects.includes(object))?.watchdog!.block(object, 30_000);
+    await clock.sleep(2000);
+    const runs = checker.runs.filter((run) => run.key === key && run.serial === serial);
+    if (runs[1] && runs[1].at < runs[0]!.at + 30_000)
+      world.violate({ guarantee: 2, key, text: "it lost its lease while it was blocked" });
+  },
+
   async function namespaceHangs(world: World) {
     const { users, trace, cluster } = world;
     trace.add("scenario", "the runs of 30 keys in lent hang", ALL);

@@ -96,6 +96,13 @@ export const MUTANTS: Record<string, { file: string; from: string; to: string }>
   },
   "keeps-lost-readers": { file: "shared/runtime/context", from: "isResync ||", to: "" },
 
+  "never-backs-off-a-crash": {
+    file: "shared/worker/crashes",
+    from: "if (!isBlamed(crashes))",
+    to: "if (true)",
+  },
+  "keeps-no-slot": { file: "shared/worker/slots", from: "Math.floor(size / KEPT_ONE_IN)", to: "0" },
+  "block-loses-lease": { file: "shared/worker/watchdog/blocking", from: "void this.#renew();", to: "" },
   "ignores-leases": {
     file: "shared/records/lease",
     from: "const heldFor = taken ?",

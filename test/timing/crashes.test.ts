@@ -149,7 +149,7 @@ it(
     await sys.pass(5 * SECOND);
     await sys.apply({ ...ConfigMap, metadata: { name: "poison", namespace: HOME } });
     await sys.pass(MINUTE);
-    expect([ends, sys.runs("reader").length]).toEqual([2, 2]);
+    expect([ends, sys.runs("reader")[1]?.why]).toEqual([2, "resync"]);
     expect(logged(sys, "no worker has finished with ConfigMap home/poison")).toHaveLength(1);
   }),
 );

@@ -162,7 +162,8 @@ async function stuckInARun(sys, { watched }) {
   if (watched) await sys.widget("held");
   await sys.pass(SECOND);
   const second = sys.worker(holder("second"));
-  await sys.pass(10 * SECOND);
+  // An event is held in place of its work for 2 s only.
+  await sys.pass(watched ? 500 : 10 * SECOND);
   expect(sys.runs()).toEqual([]);
   const takenOver = () => sys.until(() => sys.runs("held").length > 0, 6 * SECOND);
   return { first, second, takenOver };
