@@ -85,6 +85,7 @@ export default defineConfig(
       "no-restricted-syntax": ["error", ...noSubjects],
     },
   },
+  { files: ["infra/page/*.js"], languageOptions: { globals: { document: "readonly", window: "readonly" } } },
   { files: ["test/**"], rules: { "@typescript-eslint/no-explicit-any": "off" } },
 
   forbid(["functions/**", "shared/*"], nats, kube, folders(["infra", "test"], "Imports point down.")),

@@ -12,7 +12,7 @@ RUN npx tsc --declaration false \
   && rm -r dist/.tsbuildinfo functions/watch-forwarder infra/compose/*.ts \
   && mkdir -p /app/infra \
   && mv package.json LICENSE node_modules dist functions /app \
-  && mv infra/compose infra/template /app/infra \
+  && mv infra/compose infra/page infra/template /app/infra \
   && chmod -R a+rX /app \
   && chmod a+x /app/dist/infra/cli/main.js
 

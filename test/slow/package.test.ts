@@ -87,6 +87,9 @@ async function install(start: (app: string) => Promise<string[]>) {
 
   const sluice = join(app, "node_modules/.bin/sluice");
   expect(await run(app, sluice, "--help")).toContain("forward");
+  const capture = join(ROOT, "functions/website/capture.jsonl");
+  await run(app, sluice, "replay", capture, "website.ts", "--html", "page.html");
+  expect(readFileSync(join(app, "page.html"), "utf8")).toContain("drawTimeline");
   await expect(run(app, sluice, "run", "website.ts", "wrong.ts")).rejects.toThrow(
     "cannot load wrong.ts: its default export",
   );

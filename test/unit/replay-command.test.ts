@@ -63,6 +63,20 @@ describe("sluice replay", () => {
     expect(here.stdout).not.toMatch(STEERING);
   });
 
+  it("writes a page of the same bytes each time, over an earlier page, and with no Secret value", async () => {
+    const file = websiteFunction(
+      `await ctx.apply({ apiVersion: "v1", kind: "Secret", metadata: { name: "s" }, stringData: { key: "hunter2" } });`,
+    );
+    const path = join(tempDir(), "page.html");
+    const first = await replay([CAPTURE, file, "--html", path], { TZ: "UTC" });
+    expect(first).toMatchObject({ code: 0, stdout: expect.stringMatching(/^\n\d+ events, .*\n$/) });
+    const page = readFileSync(path, "utf8");
+    expect(page).toMatch(/apply Secret default\/s \(created\).*\(hidden\)/);
+    expect(page).not.toMatch(new RegExp(`hunter2|${btoa("hunter2")}`));
+    expect(await replay([CAPTURE, file, "--html", path], { TZ: "Asia/Kathmandu" })).toEqual(first);
+    expect(readFileSync(path, "utf8")).toBe(page);
+  });
+
   it("exits 1 on a difference from an expectation or from another version, and shows it", async () => {
     const dir = tempDir({
       "new.ts": readFileSync(join(ROOT, WEBSITE), "utf8").replace("port: 80", "port: 8080"),

@@ -81,6 +81,7 @@ export function developCommands(command: AddCommand): void {
       new Option("--save <file>", "save the writes and outcomes as an expectation").conflicts("expect"),
     )
     .option("--expect <file>", "exit 1 unless the writes and outcomes are the saved ones")
+    .option("--html <file>", "write the timeline as one self-contained web page")
     .option("--json", "print JSON Lines")
     .action(async (capture: string, files: string[], flags: ReplayFlags) =>
       (await import("../replay/index.js")).replay(capture, files, flags),

@@ -2,13 +2,20 @@
 import { statSync } from "node:fs";
 import { UsageError } from "../../../shared/api/errors.js";
 import { readExpectation, writeExpectation } from "../../../shared/replay/compare/expectation.js";
-import { compare, differenceLines, type Effect, effectsOf } from "../../../shared/replay/compare/effects.js";
+import {
+  compare,
+  type Difference,
+  differenceLines,
+  type Effect,
+  effectsOf,
+} from "../../../shared/replay/compare/effects.js";
 import { replay as run } from "../../../shared/replay/engine.js";
 import { readCapture } from "../../../shared/replay/capture/read.js";
 import type { Step } from "../../../shared/replay/steps.js";
 import { counted, plain, safeJson } from "../../../shared/util/terminal.js";
 import { loadFunctions } from "../../../shared/loader/load.js";
 import { isInspected } from "../../../shared/loader/modules.js";
+import { Page } from "./html/page.js";
 import { onlyObject } from "./only.js";
 import { Output } from "./output.js";
 import { count, type Summary, Timeline } from "./timeline.js";
@@ -21,6 +28,7 @@ export interface ReplayFlags {
   against?: string[];
   save?: string;
   expect?: string;
+  html?: string;
 }
 
 const warn = (message: string): void =>
@@ -31,12 +39,17 @@ export async function replay(capture: string, files: string[], flags: ReplayFlag
   // Before any function file is loaded, as it may print while it loads.
   const output = new Output(isInspected() || process.stdout.isTTY);
   try {
-    const steps = await prepare(capture, files, flags, warn);
+    const page = flags.html === undefined ? undefined : await Page.at(flags.html);
+    let steps = await prepare(capture, files, flags, warn);
+    if (page) steps = page.collect("after", steps);
     if (flags.save !== undefined) await save(flags.save, await effects(steps, flags), output, flags);
     else if (flags.expect !== undefined || flags.against) {
-      const before = await baseline(capture, flags);
-      await showDifferences(before, await effects(steps, flags), files, output, flags);
+      const before = await baseline(capture, flags, page);
+      const differences = compare(before, await effects(steps, flags));
+      if (page) page.differences = differences;
+      await showDifferences(differences, files, output, flags);
     } else await showTimeline(steps, output, flags);
+    await page?.write(capture, files, flags.against);
   } finally {
     await output.end();
   }
@@ -72,6 +85,7 @@ async function showTimeline(steps: AsyncIterable<Step>, output: Output, flags: R
   const summary: Summary = { events: 0, runs: 0, writes: 0, failed: 0, unsettled: 0, warnings: 0 };
   for await (const step of steps) {
     count(summary, step);
+    if (flags.html !== undefined) continue;
     await output.print(flags.json ? [jsonLine(step)] : timeline.lines(step));
     if (output.closed) return;
   }
@@ -104,22 +118,21 @@ async function save(path: string, found: Effect[], output: Output, { json }: Rep
   await output.print([json ? jsonLine({ type: "summary", keys }) : line]);
 }
 
-async function baseline(capture: string, flags: ReplayFlags): Promise<Effect[]> {
+async function baseline(capture: string, flags: ReplayFlags, page: Page | undefined): Promise<Effect[]> {
   if (!flags.against) return readExpectation(flags.expect ?? "");
   if (capture === "-" || statSync(capture, { throwIfNoEntry: false })?.isFile() === false)
     throw new UsageError("--against reads the capture twice, so it must be a file");
   // The second reading gives the same warnings.
-  return effectsOf(await prepare(capture, flags.against, flags, () => {}));
+  const steps = await prepare(capture, flags.against, flags, () => {});
+  return effectsOf(page?.collect("before", steps) ?? steps);
 }
 
 async function showDifferences(
-  before: Effect[],
-  after: Effect[],
+  differences: Difference[],
   files: string[],
   output: Output,
   { json, against, expect }: ReplayFlags,
 ): Promise<void> {
-  const differences = compare(before, after);
   if (differences.length > 0) process.exitCode = 1;
   if (json) {
     for (const difference of differences)

@@ -36,11 +36,11 @@ const MAX_TEXT = 2000;
 const MAX_UNSETTLED_NAMED = 5;
 const INDENT = " ".repeat(14);
 
-const keyText = (fn: string, { namespace, name }: Key): string =>
+export const keyText = (fn: string, { namespace, name }: Key): string =>
   `${fn} ${namespace && `${namespace}/`}${name}`;
 
 /** Without what the heading says, and what changes with every write. */
-function content(object: KubeObject | undefined): object {
+export function content(object: KubeObject | undefined): object {
   if (!object) return {};
   const { apiVersion, kind, metadata, ...rest } = object;
   const { name, namespace, uid, resourceVersion, generation, creationTimestamp, ownerReferences, ...own } =
