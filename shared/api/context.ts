@@ -60,8 +60,13 @@ export interface AccessQuestion {
   name?: string;
 }
 
-/** What a run can do. Wherever a namespace is left out, it is the primary's. */
-export interface Context {
+export interface EffectOptions {
+  /** Keeps the result out of the run's record. */
+  secret?: boolean;
+}
+
+/** What a run can do. Wherever a namespace is left out, it is the primary's. `Resource` is what `setup` returns. */
+export interface Context<Resource = unknown> {
   /** Server-side apply. Resolves to the stored object, and writes nothing if that already is as asked. */
   apply<Version extends string, Name extends string>(
     object: { apiVersion: Version; kind: Name } & BodyOf<{ apiVersion: Version; kind: Name }>,
@@ -84,6 +89,15 @@ export interface Context {
   delete(target: Target): Promise<void>;
   /** Whether the API server would let a ServiceAccount do this. A review that fails throws: it is never a no. */
   can(question: AccessQuestion): Promise<boolean>;
+  /**
+   * Calls an outside system, and resolves to a JSON copy of the result, of 64 KiB at most. A replay does not call
+   * `callback`: it gives the recorded result or error. Every live run calls it again.
+   */
+  effect<Result>(
+    name: string,
+    callback: (signal: AbortSignal, resource: Resource) => Result | Promise<Result>,
+    options?: EffectOptions,
+  ): Promise<Result>;
   /** Records a Kubernetes Event on the primary. Repeats are counted, and their rate is limited. Never throws. */
   event(event: EventInput): void;
   /** Sets a condition in the primary's status, even if the run then throws. */

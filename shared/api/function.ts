@@ -1,4 +1,5 @@
 // A function: one controller, made of a kind and a `reconcile`.
+import type { Logger } from "pino";
 import { z } from "zod";
 import type { Mutate, Validate } from "./admission.js";
 import type { Context } from "./context.js";
@@ -56,12 +57,18 @@ export interface Right {
   readonly namespace?: string;
 }
 
-type Handler<Primary, Status> = (
+type SetupHook<Resource> = (context: { log: Logger; signal: AbortSignal }) => Resource | Promise<Resource>;
+
+type Handler<Primary, Status, Resource = unknown> = (
   object: Primary,
-  ctx: Context,
+  ctx: Context<Resource>,
 ) => RunResult<Status> | void | Promise<RunResult<Status> | void>;
 
-export interface FunctionDefinition<For extends KindRef, Watched extends readonly KindRef[]> {
+export interface FunctionDefinition<
+  For extends KindRef,
+  Watched extends readonly KindRef[],
+  Resource = undefined,
+> {
   /** A DNS label. It names the field manager and the finalizer, so keep it stable. */
   name: string;
   /** The primary kind. */
@@ -80,9 +87,16 @@ export interface FunctionDefinition<For extends KindRef, Watched extends readonl
   timeout?: Duration;
   /** Every key runs again when this changes. Defaults to a hash of the source. */
   version?: string;
-  reconcile: NoInfer<Handler<ObjectOf<For>, StatusOf<For>>>;
+  /**
+   * Makes what effects need, such as a connection pool, once in each worker. No key runs there until it has succeeded,
+   * and it is retried until then. A replay never calls it.
+   */
+  setup?: SetupHook<Resource>;
+  /** Is given what `setup` returned, after the worker's last run. */
+  teardown?: NoInfer<(resource: Resource) => unknown>;
+  reconcile: NoInfer<Handler<ObjectOf<For>, StatusOf<For>, Resource>>;
   /** Runs before the primary is deleted. Its presence manages a finalizer. */
-  finalize?: NoInfer<Handler<ObjectOf<For>, StatusOf<For>>>;
+  finalize?: NoInfer<Handler<ObjectOf<For>, StatusOf<For>, Resource>>;
   /** Changes a primary before it is stored: edit the object, or return another. */
   mutate?: NoInfer<Mutate<ObjectOf<For>>>;
   /** Judges a primary before it is stored: call `request.deny` to refuse it. */
@@ -103,6 +117,8 @@ export interface SluiceFunction {
   readonly version?: string;
   /** Finds the files, other than modules, that are part of its source. Absolute. */
   readonly files?: () => string[];
+  readonly setup?: SetupHook<unknown>;
+  readonly teardown?: (resource: unknown) => unknown;
   readonly reconcile: Handler<KubeObject, Record<string, unknown>>;
   readonly finalize?: Handler<KubeObject, Record<string, unknown>>;
   readonly mutate?: Mutate;
@@ -177,16 +193,20 @@ const definition = options({
     },
   ).optional(),
   version: text("a string that is not empty").optional(),
+  setup: callable<SluiceFunction["setup"]>().optional(),
+  teardown: callable<SluiceFunction["teardown"]>().optional(),
   reconcile: callable<SluiceFunction["reconcile"]>(),
   finalize: callable<SluiceFunction["finalize"]>().optional(),
   mutate: callable<Mutate>().optional(),
   validate: callable<Validate>().optional(),
-});
+}).refine(({ setup, teardown }) => setup || !teardown, { path: ["teardown"], error: "needs a setup" });
 
 /** Defines a controller. Make it, or an array of them, a file's default export. Throws if the definition is wrong. */
-export function defineFunction<const For extends KindRef, const Watched extends readonly KindRef[] = []>(
-  given: FunctionDefinition<For, Watched>,
-): SluiceFunction {
+export function defineFunction<
+  const For extends KindRef,
+  const Watched extends readonly KindRef[] = [],
+  Resource = undefined,
+>(given: FunctionDefinition<For, Watched, Resource>): SluiceFunction {
   const { timeout, ...fn } = checked("defineFunction", given?.name, definition, given);
   return { ...fn, timeoutMs: toMillis(timeout) ?? DEFAULT_TIMEOUT_MS };
 }

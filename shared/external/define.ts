@@ -10,7 +10,7 @@ import type { Endpoint, Program } from "./target.js";
 
 export type ExternalDefinition<For extends KindRef> = Omit<
   FunctionDefinition<For, []>,
-  "reconcile" | "finalize" | "prune" | "watches"
+  "reconcile" | "finalize" | "prune" | "watches" | "setup" | "teardown"
 > & {
   /** What answers the requests. */
   run: Program | Endpoint;
@@ -61,6 +61,8 @@ function schemaFor(given: { run?: unknown }): z.ZodType<{ run: Program | Endpoin
       reconcile: absent,
       prune: absent,
       watches: absent,
+      setup: absent,
+      teardown: absent,
     },
     "must be an object",
   );

@@ -11,7 +11,7 @@ import { parseSubject, subjects } from "../protocol/subjects.js";
 import { ALIVE_MS } from "../protocol/timings.js";
 import { lastEnvelope } from "../records/cache.js";
 import { readLease } from "../records/lease.js";
-import { lastHeartbeat } from "../records/presence.js";
+import { lastHeartbeat, setupProblem } from "../records/presence.js";
 import type { GrantedSubscription } from "./account.js";
 
 export interface Served {
@@ -27,6 +27,7 @@ export interface Obstacle {
     | "stale"
     | Exclude<Grant["state"], "synced">
     | "no-worker"
+    | "setup"
     | "not-seen"
     | "deleting"
     | "not-selected"
@@ -126,6 +127,8 @@ export async function explainKey(bus: Bus, served: Served, object: ObjectRef): P
   // Where the primary is not served, it adds nothing that the other kinds are not either.
   for (const fault of faults[0] ? [faults[0]] : faults) if (fault) obstacles.push(fault);
   if (now - heartbeat >= ALIVE_MS) add("no-worker", "no worker is running this function");
+  const problem = await setupProblem(bus, subscription.id);
+  if (problem) add("setup", `a worker takes no keys: ${problem}`);
 
   const isVisible = forwarderAlive && !faults[0];
   if (envelope?.type !== "upsert") {

@@ -8,7 +8,7 @@ import { asMemo } from "../protocol/memo.js";
 import type { Scope } from "../protocol/scope.js";
 import { parseSubject, subjects } from "../protocol/subjects.js";
 import { type LeaseRecord, recordOf } from "../records/lease.js";
-import { hasWorkers } from "../records/presence.js";
+import { hasWorkers, setupProblem } from "../records/presence.js";
 import { backlogOf } from "../records/work.js";
 import { oneLine } from "../util/terminal.js";
 import { readAccount } from "./account.js";
@@ -33,6 +33,8 @@ export interface FunctionStatus {
   /** The durable consumers, whose lag a scaler reads. */
   consumers: { stream: string; name: string }[];
   workersAlive: boolean;
+  /** Set while a worker is held up by the function's `setup`. */
+  setup?: string | undefined;
   /** Events and work that are not yet acknowledged. */
   backlog: number;
   grants: GrantStatus[];
@@ -58,12 +60,14 @@ export async function readStatus(bus: Bus): Promise<AccountStatus> {
   for (const subscription of subscriptions) {
     const { id, scope, revisions, inForce } = subscription;
     const consumers = consumersOfAll(revisions);
+    const problem = await setupProblem(bus, id);
     functions.push({
       name: subscription.function,
       scope,
       subscription: id,
       consumers: consumers.map(({ stream, name }) => ({ stream, name })),
       workersAlive: await hasWorkers(bus, revisions),
+      setup: problem && oneLine(problem),
       backlog: await backlogOf(bus, consumers),
       grants: grantStatus(subscription, inForce.lists.flat()),
       failing: failing.get(id) ?? { count: 0, keys: [] },

@@ -109,7 +109,8 @@ export const subjects = {
   due: (subscription: string): string => `leases.due.${subscription}`,
   unserved: (subscription: string): string => `leases.unserved.${subscription}`,
   audit: (subscription: string): string => `leases.audit.${subscription}`,
-  /** Matches each of the six above. */
+  setup: (subscription: string): string => `leases.setup.${subscription}`,
+  /** Matches each of the seven above. */
   recordsOf: (subscription: string): string => `leases.*.${subscription}`,
   heartbeat: (subscription: string, revision: string): string => `leases.workers.${subscription}.${revision}`,
   forwarder: (id: string): string => `leases.forwarder.${id}`,

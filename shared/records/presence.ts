@@ -19,6 +19,20 @@ export async function hasWorkers(bus: Bus, revisions: Subscription[]): Promise<b
   return (await lastHeartbeat(bus, revisions)) + ALIVE_MS > (await bus.serverTime());
 }
 
+const SetupReport = z.object({ v: z.literal(1), problem: z.string() });
+
+/** A worker says this with each heartbeat, for as long as its `setup` has not succeeded. */
+export async function reportSetup(bus: Bus, id: string, problem: string): Promise<void> {
+  await bus.publish(subjects.setup(id), JSON.stringify({ v: 1, problem }));
+}
+
+/** Undefined unless a living worker is held up by its `setup`. */
+export async function setupProblem(bus: Bus, id: string): Promise<string | undefined> {
+  const message = await bus.last("LEASES", subjects.setup(id));
+  if (!message || message.time + ALIVE_MS < (await bus.serverTime())) return undefined;
+  return parseAs(SetupReport, message.text)?.problem;
+}
+
 /** When a periodic task is next due, provided that the code and the streams stay the same. */
 const Due = z.object({ v: z.literal(1), at: z.number(), revision: z.string(), store: z.string() });
 export type Due = z.infer<typeof Due>;

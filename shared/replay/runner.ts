@@ -2,8 +2,10 @@
 import { pino } from "pino";
 import { systemClock } from "../adapters/clock.js";
 import { messageOf, NotCapturedError } from "../api/errors.js";
+import type { SluiceFunction } from "../api/function.js";
 import type { Cache, Readers } from "../ports/cache.js";
 import type { WorkerIdentity } from "../protocol/memo.js";
+import { checkedResult, unanswered } from "../runtime/effect.js";
 import { runKey, type RunReport, type RunRequest } from "../runtime/run.js";
 import { parseExact } from "../util/exact-json.js";
 import { MemoryApi } from "./cluster/api.js";
@@ -20,11 +22,18 @@ export interface RunOptions {
   timeouts?: boolean;
   /** The answer to `ctx.can`. */
   can?: boolean;
+  /** By name, what an effect gives. An Error is thrown, and a function is called for each answer. */
+  effects?: Record<string, unknown>;
+  /** Wraps each run. `holdsEffects` says that the input has recorded effects of the function. */
+  around?: (
+    run: { fn: SluiceFunction; holdsEffects: boolean },
+    go: () => Promise<RunReport>,
+  ) => Promise<RunReport>;
   /** Is told of a run that is taking real time, which would otherwise look like a replay that hangs. */
   onSlow?: (message: string) => void;
 }
 
-export interface Ran extends Pick<RunStep, "writes" | "logs"> {
+export interface Ran extends Pick<RunStep, "writes" | "logs" | "effects"> {
   report: RunReport;
   /** It failed by asking what the input cannot answer, so a retry would fail too. */
   notCaptured: boolean;
@@ -66,26 +75,39 @@ export class Runner {
     const { onSlow, timeouts = true } = this.options;
     const warning = `${fn.name} on ${key.name} is still running; a replay waits for it in real time, up to its timeout`;
     const cancelWarning = onSlow && timeouts ? systemClock.after(SLOW_MS, () => onSlow(warning)) : undefined;
-    const report = await runKey(
-      { fn, key, triggers, memo, self: SELF, dirty: false },
-      {
-        api,
-        cache: this.#cache,
-        readers,
-        log: this.#log,
-        clock: {
-          now: () => now,
-          random: () => 0,
-          after: (millis, then) => (timeouts ? systemClock.after(millis, then) : () => {}),
+    const effects: { name: string }[] = [];
+    const go = (): Promise<RunReport> =>
+      runKey(
+        { fn, key, triggers, memo, self: SELF, dirty: false },
+        {
+          api,
+          cache: this.#cache,
+          readers,
+          log: this.#log,
+          clock: {
+            now: () => now,
+            random: () => 0,
+            after: (millis, then) => (timeouts ? systemClock.after(millis, then) : () => {}),
+          },
+          signal: this.#signal,
+          assertHeld: () => {},
+          effect: ({ name }) => (effects.push({ name }), this.#givenAnswer(name)),
+          plainEvents: true,
+          handOut,
         },
-        signal: this.#signal,
-        assertHeld: () => {},
-        plainEvents: true,
-        handOut,
-      },
-    );
+      );
+    const report = await (this.options.around?.({ fn, holdsEffects: false }, go) ?? go());
     cancelWarning?.();
     const notCaptured = report.error instanceof NotCapturedError;
-    return { report, writes: api.writes, logs, notCaptured };
+    return { report, writes: api.writes, logs, notCaptured, ...(effects.length > 0 && { effects }) };
+  }
+
+  async #givenAnswer(name: string): Promise<unknown> {
+    const { effects = {} } = this.options;
+    if (!Object.hasOwn(effects, name)) throw unanswered(name);
+    const given = effects[name];
+    const answer: unknown = typeof given === "function" ? await (given as () => unknown)() : given;
+    if (answer instanceof Error) throw answer;
+    return checkedResult(name, answer);
   }
 }

@@ -171,7 +171,7 @@ export class Scheduler {
     }
   }
 
-  #commit(job: Job, { report, writes, logs, notCaptured }: Ran, byTimer: boolean): void {
+  #commit(job: Job, { report, writes, logs, effects, notCaptured }: Ran, byTimer: boolean): void {
     const { why, outcome, error, againAfterMs } = report.last;
     const { now: at, event } = this;
     const step: RunStep = {
@@ -185,6 +185,7 @@ export class Scheduler {
       logs,
       outcome,
     };
+    if (effects) step.effects = effects;
     if (error !== undefined) step.error = error;
     // Each retry would cost the whole time-out again, in real time.
     const hung = error?.startsWith("the run timed out");

@@ -35,6 +35,8 @@ export interface RunStep {
   /** How many events had been read. */
   event: number;
   writes: Write[];
+  /** The effects that the run called, in order. Absent if there were none. */
+  effects?: { name: string }[];
   logs: { level: string; message: string; fields?: Record<string, unknown> }[];
   outcome: Outcome;
   error?: string;

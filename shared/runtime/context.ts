@@ -8,6 +8,7 @@ import { apply } from "./apply.js";
 import { checkCall, misuse } from "./arguments.js";
 import { can } from "./can.js";
 import { checkCondition } from "./conditions.js";
+import { effect } from "./effect.js";
 import type { EventRecorder } from "./kube-events.js";
 import { wakesReaders } from "./router.js";
 import type { Session } from "./session.js";
@@ -105,6 +106,8 @@ export function createContext(
     },
 
     can: (question: Parameters<Context["can"]>[0]) => can(session, question, run.signal),
+
+    effect: (...call: Parameters<typeof effect>[2]) => effect(env, run.signal, call),
 
     event(event: Parameters<Context["event"]>[0]) {
       if (!run.signal.aborted) reports.events.record(event);

@@ -13,6 +13,14 @@ import { wireCopy } from "../util/json.js";
 import { Turns } from "./turns.js";
 import { RunView } from "./view.js";
 
+/** One `ctx.effect`. */
+export interface EffectCall {
+  name: string;
+  secret: boolean;
+  /** Calls the function's callback, and resolves to its checked result. `resource` is what `setup` returned. */
+  perform(resource: unknown): Promise<unknown>;
+}
+
 /** The ports of one run. A worker gives real ones, and replay and the test kit give their own. */
 export interface Environment {
   api: KubeApi;
@@ -24,6 +32,8 @@ export interface Environment {
   signal: AbortSignal;
   /** Throws if the lease no longer holds. */
   assertHeld: () => void;
+  /** Performs an effect, or answers it in some other way. Without it, an effect throws `NotCapturedError`. */
+  effect?: (call: EffectCall) => Promise<unknown>;
   /** Traces the function's code and its callbacks to this run. */
   watch?: Pick<LeaseWatch, "call"> | undefined;
   /** From `retryLimiter`. Without it, a retry waits only for its own backoff. */

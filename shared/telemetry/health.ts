@@ -71,7 +71,8 @@ function ofFunction(served: FunctionVitals): Finding[] {
   const { nats } = served.account;
   if (!nats.isUp) return [];
   const who = `function ${served.name}`;
-  if (served.consumers.size === 0) return [{ level: "unready", text: `${who}: has not subscribed yet` }];
+  if (served.consumers.size === 0)
+    return [{ level: "unready", text: `${who}: ${served.setupProblem() ?? "has not subscribed yet"}` }];
   const grants = served.grants();
   return [
     ...[...served.consumers]

@@ -67,6 +67,13 @@ export function runMetrics(registry: Registry, vitals: Vitals): Pick<Meter, "run
     QUEUE,
     each((served) => [queue(served.name), Math.max(0, ...agesOf(served))]),
   );
+  gauge(
+    registry,
+    "sluice_setup_failing",
+    "1 while the function's setup fails, or is slow.",
+    CONTROLLER,
+    each((served) => [{ controller: served.name }, Number(served.setupProblem() !== undefined)]),
+  );
   gauge(registry, "workqueue_depth", "Work that no replica has finished.", QUEUE, () =>
     backlogs(vitals, "WORK", queue),
   );

@@ -15,6 +15,8 @@ export interface ReplayOptions {
   until?: number;
   /** The answer to `ctx.can`, which throws without one. */
   can?: boolean;
+  /** Answers for the effects that the capture has no record of, as for `runOnce`. */
+  effects?: Record<string, unknown>;
 }
 
 export interface ReplayResult extends Changes {
@@ -30,7 +32,7 @@ const pathOf = (file: string | URL): string => (typeof file === "string" ? file 
 export async function replay(
   capture: string | URL,
   functions: SluiceFunction | readonly SluiceFunction[],
-  { expect, until, can }: ReplayOptions = {},
+  { expect, until, can, effects }: ReplayOptions = {},
 ): Promise<ReplayResult> {
   const list = [functions].flat();
   if (list.length === 0 || !list.every(isFunction))
@@ -40,7 +42,7 @@ export async function replay(
   const running = engine(
     readCapture(pathOf(capture), (message) => warnings.push(message), list),
     list,
-    { until, can },
+    { until, can, effects },
   );
   let next = await running.next();
   for (; !next.done; next = await running.next()) {

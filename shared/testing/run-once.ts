@@ -19,6 +19,8 @@ export interface RunOnceOptions {
   now?: Date;
   /** The answer to `ctx.can`, which throws without one. */
   can?: boolean;
+  /** By name, what each effect gives. An Error is thrown, and a function is called for each answer. */
+  effects?: Record<string, unknown>;
 }
 
 export interface RunOnceResult extends Changes, Pick<RunStep, "outcome" | "logs"> {
@@ -28,6 +30,8 @@ export interface RunOnceResult extends Changes, Pick<RunStep, "outcome" | "logs"
   status: Record<string, unknown> | undefined;
   /** The conditions in that status, by type. */
   conditions: Record<string, Condition | undefined>;
+  /** The names of the effects that the run called, in order. */
+  effects: string[];
   /** What the function returned, in milliseconds. */
   requeueAfter: number | undefined;
 }
@@ -67,11 +71,12 @@ export async function runOnce(
     .filter((wake) => wake.key.namespace === key.namespace && wake.key.name === key.name)
     .map(({ trigger }) => trigger);
   const readers = { add: () => Promise.resolve(), remove: () => Promise.resolve() };
-  const { report, writes, logs } = await new Runner(store, options).run(
-    { fn, key, triggers, memo: undefined },
-    at,
-    readers,
-  );
+  const {
+    report,
+    writes,
+    logs,
+    effects = [],
+  } = await new Runner(store, options).run({ fn, key, triggers, memo: undefined }, at, readers);
   // In a cluster, what the run wrote reaches `map` too.
   for (const { after, unchanged } of writes) if (after && !unchanged) route(after);
 
@@ -90,6 +95,7 @@ export async function runOnce(
     error: report.error ?? [...mapErrors.values()][0],
     status: isRecord(status) ? status : undefined,
     conditions: Object.fromEntries(conditions.map((condition) => [condition.type, condition])),
+    effects: effects.map(({ name }) => name),
     requeueAfter: outcome === "failed" ? undefined : againAfterMs,
     logs: [...logs, ...[...mapErrors.keys()].map((message) => ({ level: "error", message }))],
   };

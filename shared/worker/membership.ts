@@ -8,7 +8,7 @@ import { subjects } from "../protocol/subjects.js";
 import type { Subscription } from "../protocol/subscription.js";
 import type { StreamKeeper } from "../records/connection.js";
 import { readSubscriptions, writeSubscription } from "../records/control.js";
-import { hasWorkers } from "../records/presence.js";
+import { hasWorkers, reportSetup } from "../records/presence.js";
 import type { WorkerContext } from "./context.js";
 
 const FORWARDER_EXPECTED_MS = 10_000;
@@ -24,7 +24,7 @@ export interface Membership {
 
 /** Calls `report` after every heartbeat, until `signal` aborts. */
 export function keepMembership(
-  { bus, subscription, self, grants, clock, log, watchdog }: WorkerContext,
+  { bus, subscription, self, grants, clock, log, setup, watchdog }: WorkerContext,
   streams: StreamKeeper,
   nats: Contact,
   signal: AbortSignal,
@@ -41,6 +41,7 @@ export function keepMembership(
     for await (const { identity, controlVersion } of streams.follow(signal)) {
       // The heartbeat comes first, or another revision could find this subscription and take it for departed.
       await bus.publish(heartbeat, EMPTY);
+      if (setup.problem) await reportSetup(bus, self.subscription, setup.problem);
       await bus.ensureConsumers(consumersOf(subscription));
       if (controlVersion !== lastRead) {
         revisions = (await readSubscriptions(bus, self.subscription)).valid;

@@ -16,7 +16,7 @@ import { eventCache } from "../records/cache.js";
 import { StreamKeeper, withBus } from "../records/connection.js";
 import { retryLimiter } from "../runtime/next-run.js";
 import { Router } from "../runtime/router.js";
-import { scoped } from "../util/signals.js";
+import { aborted, scoped } from "../util/signals.js";
 import type { WorkerContext } from "./context.js";
 import { WorkerGrants } from "./grants.js";
 import { followIdleness, type IdleExit, Idleness } from "./idle.js";
@@ -26,6 +26,7 @@ import { audit } from "./periodic/audit.js";
 import { collectOrphans } from "./periodic/orphans.js";
 import { resync } from "./periodic/resync.js";
 import { PeriodicRunner } from "./periodic/runner.js";
+import { Setup } from "./setup.js";
 
 export interface WorkerOptions extends Pick<
   WorkerContext,
@@ -45,6 +46,9 @@ export async function runWorker(options: WorkerOptions): Promise<void> {
   const { functions, clock, log, observer } = options;
   const account = observer.account({ team: "" }, options.halt);
   observer.start();
+  const setups = functions.map(
+    ({ fn }) => new Setup(fn, { clock, log: log.child({ function: fn.name }), signal: options.drain }),
+  );
   await withBus(options.connect, { clock, log, signal: options.drain, fault: account.nats }, (bus, drain) =>
     scoped([], async (connected) => {
       setMaxListeners(0, drain, options.halt);
@@ -52,10 +56,17 @@ export async function runWorker(options: WorkerOptions): Promise<void> {
       void streams.run({ clock, log, signal: connected.signal }, HEARTBEAT_MS, account.nats);
       const idleness = options.idleExit && new Idleness(options.idleExit, functions.length);
       await Promise.all(
-        functions.map((served) => serve(served, { ...options, drain }, { bus, streams, account, idleness })),
+        functions.map((served, index) =>
+          serve(
+            { ...served, setup: setups[index]! },
+            { ...options, drain },
+            { bus, streams, account, idleness },
+          ),
+        ),
       );
     }),
   );
+  await Promise.all(setups.map((setup) => setup.close()));
 }
 
 interface Shared {
@@ -66,7 +77,7 @@ interface Shared {
 }
 
 async function serve(
-  { fn, subscription }: WorkerOptions["functions"][number],
+  { fn, subscription, setup }: Pick<WorkerContext, "fn" | "subscription" | "setup">,
   { api, clock, watchdog, drain, halt, concurrency, resyncMs, ...options }: WorkerOptions,
   { bus, streams, account, idleness }: Shared,
 ): Promise<void> {
@@ -79,6 +90,7 @@ async function serve(
   const served: ServedFunction = {
     name: fn.name,
     concurrency,
+    setupProblem: () => setup.problem,
     grants: () => (grants.table.lists.length > 0 ? grants.table.lists.flat() : undefined),
     // Only a forwarder knows whether a selector matches any namespace.
     unserved: () =>
@@ -104,6 +116,7 @@ async function serve(
       self,
       router,
       grants,
+      setup,
       retryDelay: retryLimiter(clock),
       api,
       bus,
@@ -123,6 +136,8 @@ async function serve(
       registered.wake();
     });
     await registered.sleep(Infinity, drain);
+    // Meanwhile the keys go to the replicas that are set up.
+    await Promise.race([setup.ended, aborted(drain)]);
     if (!drain.aborted)
       log.info(
         { kind: kindId(fn.for), scope: describeScope(subscription.scope), revision: self.revision },

@@ -40,8 +40,8 @@ function summaryOf(grants: GrantStatus[]): string {
     .join(", ");
 }
 
-function detailsOf({ grants, failing }: FunctionStatus): string[] {
-  const lines: string[] = [];
+function detailsOf({ grants, failing, setup }: FunctionStatus): string[] {
+  const lines = setup ? [setup] : [];
   // Beside "all other namespaces", it matters which ones are served.
   const hasRest = grants.some(({ state, namespaces }) => state === "forbidden" && namespaces.includes("*"));
   const faults = grants.filter(({ state }) => hasRest || state !== "synced");
