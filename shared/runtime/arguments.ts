@@ -13,6 +13,7 @@ const CALLS = {
     options: ["subresource"],
   },
   delete: { usage: "delete({ apiVersion, kind, metadata: { name } })", options: [] },
+  effect: { usage: "effect(name, (signal, resource) => result, { secret? })", options: ["secret"] },
 };
 
 export function misuse(call: keyof typeof CALLS, problem: string): TypeError {
