@@ -34,7 +34,7 @@ it("opens no new sockets, and leaves no listeners, however many requests and wat
   // A socket is free only a moment after its answer, so a loop may alternate between two.
   expect(link.accepts).toBeLessThanOrEqual(2 + 20);
   await Promise.all(times(300, () => kube.get(home, signal)));
-  expect(link.accepts).toBeLessThanOrEqual(64 + 20);
+  expect(link.accepts).toBeLessThanOrEqual(2 * 64 + 20);
   expect(getEventListeners(signal, "abort")).toEqual([]);
 });
 

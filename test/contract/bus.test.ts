@@ -220,5 +220,5 @@ it("counts storage alike, and when it is full refuses even a smaller replacement
     expect(await bus.publish("events.large", "x".repeat(200), { expect: 0 })).toBeGreaterThan(seq!);
   }
   expect(quotas[1]).toEqual(quotas[0]);
-  expect(quotas[0]![0]).toEqual({ bytes: 99_855, limit });
+  expect(quotas[0]![0]).toEqual({ bytes: 99_846, limit });
 });

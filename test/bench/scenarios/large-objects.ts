@@ -63,7 +63,8 @@ export const largeObjects: Scenario = {
       "status peak RSS (MiB)": Number(/^VmHWM:\s*(\d+)/m.exec(status.output[3]!)![1]) / 1024,
     };
     assert(Math.max(...Object.values(peaks)) < LIMIT_MIB, JSON.stringify(peaks));
-    assert.equal(trial.logged("forwarder", "active").length, 1, "the forwarder lost its lease");
+    const logged = trial.logged("forwarder", "").map(({ msg }) => msg);
+    assert.equal(trial.logged("forwarder", "active").length, 1, `it stopped leading:\n${logged.join("\n")}`);
     return { "first list (s)": listSeconds, ...peaks };
   },
 };
