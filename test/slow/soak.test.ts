@@ -6,7 +6,14 @@ import { startStage } from "../soak/stage.js";
 import { tempDir } from "../support/index.js";
 
 const ROUNDS: FaultKind[][] = [
-  ["freeze a worker", "block a worker", "kill the forwarder", "kill a worker", "black-hole NATS", "black-hole the API server"],
+  [
+    "freeze a worker",
+    "block a worker",
+    "kill the forwarder",
+    "kill a worker",
+    "black-hole NATS",
+    "black-hole the API server",
+  ],
   ["wipe NATS", "restart the API server", "freeze the forwarder", "restore from backup"],
   ["restore an older etcd", "restart NATS", "kill a NATS node", "fill the account"],
 ];
