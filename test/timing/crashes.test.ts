@@ -1,7 +1,15 @@
 // Runs that block their worker, or end it. test/cluster/watchdog.test.ts has the real threads and processes.
 import { expect, it } from "vitest";
 import { readStatus } from "../../shared/inspect/status.js";
-import { HOME, MINUTE, onVirtualTime, SECOND, type VirtualSystem, Widget } from "../support/virtual.js";
+import {
+  ConfigMap,
+  HOME,
+  MINUTE,
+  onVirtualTime,
+  SECOND,
+  type VirtualSystem,
+  Widget,
+} from "../support/virtual.js";
 
 /** Two replicas that start again as under a kubelet. A Widget's spec says what its run does to them. */
 function fleet(sys: VirtualSystem) {
@@ -118,5 +126,30 @@ it(
     await sys.pass(MINUTE);
     await sys.delete(poison);
     await sys.until(async () => (await status()).failing.count === 0, SECOND);
+  }),
+);
+
+it(
+  "stops giving map an object that ends its worker, and wakes the keys without it",
+  onVirtualTime(async (sys) => {
+    let ends = 0;
+    function start() {
+      const map = () => (ends++, worker.kill(), []);
+      const worker = sys.worker({
+        name: "maps",
+        for: Widget,
+        watches: [{ kind: ConfigMap, map }],
+        reconcile() {},
+      });
+      void worker.ended.then(() => sys.pass(SECOND)).then(start);
+    }
+    sys.forwarder();
+    start();
+    await sys.widget("reader");
+    await sys.pass(5 * SECOND);
+    await sys.apply({ ...ConfigMap, metadata: { name: "poison", namespace: HOME } });
+    await sys.pass(MINUTE);
+    expect([ends, sys.runs("reader")[1]?.why]).toEqual([2, "resync"]);
+    expect(logged(sys, "no worker has finished with ConfigMap home/poison")).toHaveLength(1);
   }),
 );

@@ -177,8 +177,10 @@ export class MemoryBus extends MemoryConnection implements Bus {
       });
       const pull: Pull = {
         left: count,
-        deliver: (message, behind) => {
-          this.toClient("delivery", () => receive(this.#deliveryOf(spec, received(message, behind))));
+        deliver: (message, behind, attempt) => {
+          this.toClient("delivery", () =>
+            receive(this.#deliveryOf(spec, received(message, behind), attempt)),
+          );
           if (pull.left === 0) end();
         },
       };
@@ -201,12 +203,13 @@ export class MemoryBus extends MemoryConnection implements Bus {
     };
   }
 
-  #deliveryOf(spec: ConsumerSpec, message: Message): Delivery {
+  #deliveryOf(spec: ConsumerSpec, message: Message, attempt: number): Delivery {
     const { server, outages } = this;
     const { seq } = message;
     const nak = (): void => this.toServer("ack", () => server.consumer(spec)?.nak(seq));
     return {
       ...message,
+      attempt,
       // As on a real server: after an outage the store may be a new one, where this sequence is another message's.
       ack: () => (outages === this.outages ? this.toServer("ack", () => server.ack(spec, seq)) : nak()),
       nak,

@@ -71,7 +71,7 @@ export class MemoryStream {
 /** A client's request for messages. */
 export interface Pull {
   left: number;
-  deliver(message: StreamMessage, behind: number): void;
+  deliver(message: StreamMessage, behind: number, attempt: number): void;
 }
 
 /** A durable consumer: each message goes to one request, and again to another if its ack is overdue. */
@@ -79,7 +79,7 @@ export class MemoryConsumer {
   readonly pulls = new Set<Pull>();
   readonly #matches: (subject: string) => boolean;
   readonly #undelivered = new Map<number, StreamMessage>();
-  readonly #unacked = new Map<number, { message: StreamMessage; cancel: () => void }>();
+  readonly #unacked = new Map<number, { message: StreamMessage; attempt: number; cancel: () => void }>();
   /** Unacknowledged messages that are to be delivered again, before any new one. */
   readonly #overdue = new Set<number>();
   #deliveries = 0;
@@ -122,7 +122,7 @@ export class MemoryConsumer {
 
   inProgress(seq: number): void {
     const held = this.#unacked.get(seq);
-    if (held) this.#awaitAck(held.message);
+    if (held) this.#awaitAck(held.message, held.attempt);
   }
 
   /** Serves the open requests in turn. */
@@ -134,18 +134,20 @@ export class MemoryConsumer {
       if (!message) return;
       this.#undelivered.delete(message.seq);
       this.#overdue.delete(message.seq);
-      this.#awaitAck(message);
+      const attempt = (this.#unacked.get(message.seq)?.attempt ?? 0) + 1;
+      this.#awaitAck(message, attempt);
       this.#deliveries++;
       this.pulls.delete(pull);
       if (--pull.left > 0) this.pulls.add(pull);
-      pull.deliver(message, this.#undelivered.size);
+      pull.deliver(message, this.#undelivered.size, attempt);
     }
   }
 
-  #awaitAck(message: StreamMessage): void {
+  #awaitAck(message: StreamMessage, attempt: number): void {
     this.#unacked.get(message.seq)?.cancel();
     this.#unacked.set(message.seq, {
       message,
+      attempt,
       cancel: this.clock.after(ACK_WAIT_MS, () => this.nak(message.seq)),
     });
   }
