@@ -9,6 +9,7 @@ import { LEASE_MS, LEASE_RENEW_MS, LEASE_VALID_MS } from "../protocol/timings.js
 
 /** A larger value is set aside before the first renewal, so that renewing and polling a lease stay cheap. */
 const MAX_RENEWED_BYTES = 16 << 10;
+const [ABANDON_ATTEMPTS, ABANDON_RETRY_MS] = [240, 500];
 
 export interface LeaseRecord {
   subject: string;
@@ -74,6 +75,7 @@ export class Lease {
   readonly watch: LeaseWatch | undefined;
   readonly #lost = new AbortController();
   readonly #crashes: Crashes | undefined;
+  readonly #isOfKey: boolean;
   #held: string;
   #summary: LeaseOptions["summary"];
   #seq: number;
@@ -90,6 +92,7 @@ export class Lease {
     private readonly holder: string,
     { watchdog, run, summary }: LeaseOptions,
   ) {
+    this.#isOfKey = run !== undefined;
     this.#seq = record.seq;
     this.#asideSeq = record.asideSeq;
     this.#crashes = run && record.crashes && { ...record.crashes, subscription: run.subscription };
@@ -243,8 +246,13 @@ export class Lease {
     }
   }
 
-  /** Frees the lease and leaves the record dirty. If that fails, the lease runs out, and counts as a crash. */
-  async abandon(): Promise<void> {
-    await this.#leave({ dirty: true, value: this.record.value, crashes: this.#crashes }).catch(() => {});
+  /**
+   * Frees the lease and leaves the record dirty. A lease that just runs out counts as a crash, so a key's holder goes on
+   * trying in the background: an outage of NATS is not the key's fault.
+   */
+  async abandon(attempts = this.#isOfKey ? ABANDON_ATTEMPTS : 1): Promise<void> {
+    await this.#leave({ dirty: true, value: this.record.value, crashes: this.#crashes }).catch(() => {
+      if (attempts > 1) this.bus.clock.after(ABANDON_RETRY_MS, () => void this.abandon(attempts - 1));
+    });
   }
 }

@@ -12,6 +12,7 @@ import { type Given, type Progress, reconcileOrFinalize } from "./primary.js";
 import { type Environment, Session } from "./session.js";
 
 const MAX_ERROR_LENGTH = 1024;
+const FORGET_AFTER_MS = 30_000;
 
 export interface RunRequest {
   fn: SluiceFunction;
@@ -91,8 +92,11 @@ export async function runKey(request: RunRequest, env: Environment): Promise<Run
   );
 
   // While the cache still shows a deleted primary, the memo is what keeps the next run from believing it.
-  if (outcome === "gone" && (await env.cache.get(session.ref))?.deleted !== false)
-    return { last, memo: undefined };
+  if (outcome === "gone") {
+    const cached = await env.cache.get(session.ref);
+    if (cached ? cached.deleted : !mayYetBeCached(request)) return { last, memo: undefined };
+    if (!cached) last.againAfterMs = FORGET_AFTER_MS;
+  }
   const unsure = session.unsure || (!session.view.trusted && outcome === "failed") || undefined;
   const paced = takeRunToken(memo, at);
   return {
@@ -121,6 +125,12 @@ export async function runKey(request: RunRequest, env: Environment): Promise<Run
       ended: env.clock.now(),
     },
   };
+}
+
+/** A primary can come and go before a lagging forwarder has published it. Its memo then stays until a timer fires. */
+function mayYetBeCached({ memo, triggers }: RunRequest): boolean {
+  const isWaiting = memo?.last.outcome === "gone" && !triggers.some(({ why }) => why === "timer");
+  return memo?.uid !== undefined || isWaiting;
 }
 
 /** Unregisters the key from the objects that it no longer reads, and marks those that it does. */

@@ -2,6 +2,7 @@
 import type { Clock } from "../ports/clock.js";
 import { type Crashes, crashBackoffMs, describeCrashes, isBlamed } from "../protocol/crashes.js";
 import { describeKey, type Key } from "../protocol/keys.js";
+import { subjects } from "../protocol/subjects.js";
 import { type LeaseRecord, readLease } from "../records/lease.js";
 import { setTimer } from "../records/work.js";
 import { scoped } from "../util/signals.js";
@@ -27,12 +28,19 @@ export async function backOff(
   const primary = await cache.get({ ...key, apiVersion: fn.for.apiVersion, kind: fn.for.kind });
   if (againAfterMs <= 0 || primary?.deleted) return false;
 
+  const earlier = await bus.last("TIMERS", subjects.timer(self.subscription, key));
   await setTimer(bus, self.subscription, key, againAfterMs);
   // No lease fences that timer, so it may have replaced the timer of a run that began meanwhile.
   if ((await readLease(bus, subject)).seq !== seq) await setTimer(bus, self.subscription, key, 0);
+  if (earlier && earlier.time > time) return true;
   log.error({ object: describeKey(key), againAfterMs }, `backed off: ${describeCrashes(crashes)}`);
   observer.backedOff();
   return true;
+}
+
+/** The messages that were acknowledged during a backoff may have been all that told of a child. The audit finds it. */
+export async function afterBackoff({ bus, self }: WorkerContext): Promise<void> {
+  await bus.purge("LEASES", subjects.audit(self.subscription));
 }
 
 /** Retries crashed keys one after another, so that a second crash counts only against the key that causes it. */

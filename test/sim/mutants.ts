@@ -94,6 +94,8 @@ export const MUTANTS: Record<string, { file: string; from: string; to: string }>
     from: "this.feeds.checkForOtherWriters();",
     to: "",
   },
+  "forgets-uncached-primary": { file: "shared/runtime/run", from: "!mayYetBeCached(request)", to: "true" },
+  "loses-child-in-backoff": { file: "shared/worker/commit", from: "await afterBackoff(context);", to: ";" },
   "keeps-lost-readers": { file: "shared/runtime/context", from: "isResync ||", to: "" },
 
   "never-backs-off-a-crash": {
