@@ -32,7 +32,7 @@ export function rowOf(step: Step, last: EventStep | undefined): Row {
         ...base,
         subject: shown(keyText(step.function, step.key)),
         text: shown(step.why),
-        caused: last && step.why.startsWith(objectId(last.ref)),
+        caused: last && step.why.startsWith(`${objectId(last.ref)} `),
         marks: marksOf(step),
         after: { outcome: step.outcome, sections: sectionsOf(step) },
       };
