@@ -30,7 +30,7 @@ export default defineFunction({
     if (taken) {
       const message = `the ${taken} ${name} exists, and this Database did not make it`;
       ctx.condition({ type: "Ready", status: false, reason: "NameTaken", message });
-      return { status: {}, requeueAfter: RECHECK };
+      return { requeueAfter: RECHECK };
     }
 
     // The Secret comes first. If the run ends after this write, the next run finds the same password.
