@@ -59,7 +59,8 @@ export default defineFunction({
     const identity = identityOf(database);
     const found = await call(ctx, "inspect", (server) => server.inspect(identity));
     // The role goes last, since it is the proof that the database is this object's.
-    if (found.database === "ours") await call(ctx, "drop database", (server) => server.dropDatabase(identity));
+    if (found.database === "ours")
+      await call(ctx, "drop database", (server) => server.dropDatabase(identity));
     if (found.role === "ours") await call(ctx, "drop role", (server) => server.dropRole(identity));
   },
 });

@@ -18,7 +18,9 @@ const NOBODY = process.getuid?.() === 0 ? { uid: 65534, gid: 65534 } : undefined
 
 /** The folder of the server's programs: Debian's, one on PATH, or else a new install from conda-forge. */
 async function findPostgres(): Promise<string> {
-  const debian = existsSync(DEBIAN) ? readdirSync(DEBIAN).map((name) => join(DEBIAN, name, "bin/initdb")) : [];
+  const debian = existsSync(DEBIAN)
+    ? readdirSync(DEBIAN).map((name) => join(DEBIAN, name, "bin/initdb"))
+    : [];
   const installed = [...debian, ...onPath("initdb", process.env)]
     .filter((path) => existsSync(path))
     .map((path) => dirname(realpathSync(path)))

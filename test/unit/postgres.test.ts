@@ -20,7 +20,8 @@ const server = (role: string, database: string, more = {}) => ({
     ...more,
   },
 });
-const passwordOf = (result) => result.get(Secret, { namespace: "shop", name: "orders-postgres" })?.data.password;
+const passwordOf = (result) =>
+  result.get(Secret, { namespace: "shop", name: "orders-postgres" })?.data.password;
 
 async function deleted() {
   const { objects } = await runOnce(postgres, [orders], server("absent", "absent"));
