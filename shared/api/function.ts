@@ -93,7 +93,7 @@ export interface FunctionDefinition<
    */
   setup?: SetupHook<Resource>;
   /** Is given what `setup` returned, after the worker's last run. */
-  teardown?: NoInfer<(resource: Resource) => unknown>;
+  teardown?: (resource: NoInfer<Resource>) => unknown;
   reconcile: NoInfer<Handler<ObjectOf<For>, StatusOf<For>, Resource>>;
   /** Runs before the primary is deleted. Its presence manages a finalizer. */
   finalize?: NoInfer<Handler<ObjectOf<For>, StatusOf<For>, Resource>>;

@@ -177,3 +177,16 @@ defineFunction({
     if (spec.size > 4) return request.deny("too big");
   },
 });
+
+// The value of `setup` reaches effects and `teardown`, and an effect's result keeps its type.
+defineFunction({
+  name: "pooled",
+  for: { apiVersion: "v1", kind: "ConfigMap" },
+  setup: async ({ log }) => ({ count: async () => log.level.length }),
+  teardown: (pool) => pool.count(),
+  async reconcile(_, ctx) {
+    const count: number = await ctx.effect("count", (_signal, pool) => pool.count());
+    // @ts-expect-error -- the pool has no such method
+    await ctx.effect(`drop ${count}`, (_signal, pool) => pool.drop());
+  },
+});

@@ -1,5 +1,5 @@
 // The function under test. It uses all of the API: a watch with and without `map`, lists, timers, throws, a finalizer,
-// pruning, each kind of owner, conditions, Events, and writes to its own primary.
+// pruning, each kind of owner, conditions, Events, effects, a `setup`, and writes to its own primary.
 import type { Context } from "../../shared/index.js";
 import {
   childRef,
@@ -37,7 +37,7 @@ export function shop(harness: Harness) {
     const end = harness.begin(handler, widget, ctx);
     try {
       if (widget.spec.harm) await harness.harm(widget);
-      await harness.sleep(widget.spec.busyMs, ctx.signal);
+      await ctx.effect("work", (signal, outside) => outside.sleep(widget.spec.busyMs, signal));
       return await body(widget, ctx);
     } finally {
       await end?.();
@@ -129,6 +129,10 @@ export function shop(harness: Harness) {
       { kind: ConfigMap, map: ({ metadata: { labels } }) => (labels?.for ? [{ name: labels.for }] : []) },
     ],
     prune: true,
+    setup() {
+      if (harness.random() < 0.2) throw new Error("the outside system is down");
+      return { sleep: harness.sleep };
+    },
     version: harness.revision,
     reconcile: watched("reconcile", reconcile),
     finalize: watched("finalize", (widget, ctx) =>
