@@ -64,6 +64,11 @@ export async function purgeLost(
     ];
     for (const [stream, filter, grants] of queues)
       await purgeUnless(bus, stream, filter, namespaces, (name) => grants.allows(kind, name));
+    // After the leases, since a run that still holds its lease may leave a record.
+    const runs = (name: string): string => subjects.runs(fn, kind, name);
+    await bus.history?.afterCopies(() =>
+      purgeUnless(bus, "HISTORY", runs, namespaces, (name) => ofFunction.allows(kind, name)),
+    );
   }
 }
 

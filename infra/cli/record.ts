@@ -32,7 +32,7 @@ function say(text: string, isProgress = false): void {
 
 function tally({ counts, bytes }: Output): string {
   const events = counts.upsert + counts.delete;
-  return `objects: ${counts.snapshot}, events: ${events}, gaps: ${counts.gap}, size: ${Math.ceil(bytes / 1024)} KiB`;
+  return `objects: ${counts.snapshot}, events: ${events}, gaps: ${counts.gap}, runs: ${counts.run}, size: ${Math.ceil(bytes / 1024)} KiB`;
 }
 
 /** Fails at once for a wrong address, account or kind, where a recording would wait for them. */

@@ -33,6 +33,7 @@ export interface RunFlags extends KubeFlags, ScopeFlags, NatsFlags, WebhookSetti
   drainTimeout: number;
   blockTimeout: number;
   idleExit?: number;
+  runRecords?: "on" | "off";
 }
 
 export async function run(files: string[], flags: RunFlags): Promise<void> {
@@ -112,6 +113,7 @@ export async function work(
     watchdog,
     concurrency: flags.concurrency,
     resyncMs: flags.resync,
+    runRecords: flags.runRecords !== "off",
     idleExit: flags.idleExit
       ? { afterMs: flags.idleExit, exit: () => idle.abort(new Error("the worker is idle")) }
       : undefined,

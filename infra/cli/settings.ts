@@ -57,7 +57,7 @@ export const duration =
     throw new Error(`${JSON.stringify(value)} is not a duration from ${min} to ${max}, such as 30s or 5m`);
   };
 
-const oneOf =
+export const oneOf =
   <T extends string>(choices: readonly T[]) =>
   (value: string): T => {
     const choice = choices.find((candidate) => candidate === value.trim().toLowerCase());

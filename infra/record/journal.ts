@@ -4,7 +4,9 @@ import { isDeepStrictEqual } from "node:util";
 import { isSecret, type KubeObject } from "../../shared/api/objects.js";
 import type { Message } from "../../shared/ports/bus.js";
 import { decodeEnvelope, type Envelope, travelling } from "../../shared/protocol/envelope.js";
+import { RunRecord } from "../../shared/protocol/run-record.js";
 import type { Changed } from "../../shared/replay/capture/records.js";
+import { parseAs } from "../../shared/util/json.js";
 import type { Output } from "./output.js";
 import { originOf } from "./place.js";
 import type { Redactor } from "./redact.js";
@@ -23,9 +25,12 @@ export interface Sighting {
 
 export class Journal {
   coverage: Coverage = new Map();
+  /** The time of the snapshot. */
+  beganAt = 0;
   /** By subject, the live objects, cut down to their metadata. */
   readonly #known = new Map<string, KubeObject>();
   #gap = { reason: "", at: 0 };
+  #hasUnreadableRuns = false;
 
   constructor(
     readonly output: Output,
@@ -60,6 +65,21 @@ export class Journal {
     if (via === "list" && !isCatchingUp && covers(this.coverage, object, namespace))
       this.gap("the forwarder found changes by listing, and did not see them happen", sighting.time);
     this.#write(type, sighting, sighting.time);
+  }
+
+  /** A run that began before the snapshot saw states that the capture lacks, and is left out. */
+  run({ text, time }: Message): void {
+    const run = parseAs(RunRecord, text);
+    if (!run) {
+      if (!this.#hasUnreadableRuns)
+        this.warn("some run records are left out: they are damaged, or a later Sluice wrote them");
+      this.#hasUnreadableRuns = true;
+    } else if (this.selection.has(run.kind, run.key.namespace) && time - run.durationMs >= this.beganAt) {
+      for (const call of run.calls)
+        if (call.objects?.some((object) => !this.selection.has(object, object.metadata.namespace)))
+          delete call.objects;
+      this.output.write({ type: "run", at: time, run: this.redactor.applyToRun(run) });
+    }
   }
 
   #write(type: Changed["type"], { subject, envelope }: Sighting, at: number): void {

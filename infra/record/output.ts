@@ -2,7 +2,7 @@
 import { closeSync, openSync, rmSync, writeFileSync } from "node:fs";
 import { gzipSync } from "node:zlib";
 import { reasonOf, UsageError } from "../../shared/api/errors.js";
-import { encodeRecord, HEADER } from "../../shared/replay/capture/format.js";
+import { encodeRecord, HEADER, RUNS_HEADER } from "../../shared/replay/capture/format.js";
 import { isGzip } from "../../shared/replay/capture/lines.js";
 import type { CaptureRecord } from "../../shared/replay/capture/records.js";
 
@@ -20,7 +20,7 @@ const REASONS: Record<string, string> = {
 export class DiskError extends Error {}
 
 export class Output {
-  readonly counts = { snapshot: 0, upsert: 0, delete: 0, covered: 0, gap: 0, end: 0 };
+  readonly counts = { snapshot: 0, upsert: 0, delete: 0, run: 0, covered: 0, gap: 0, end: 0 };
   bytes = 0;
   readonly #file: number;
   #text = HEADER;
@@ -37,6 +37,7 @@ export class Output {
   /** A time that is earlier than the last record's becomes that. */
   write(record: CaptureRecord): void {
     this.#at = Math.max(this.#at, Math.floor(record.at));
+    if (record.type === "run" && this.counts.run === 0) this.#text += RUNS_HEADER;
     this.#text += encodeRecord({ ...record, at: this.#at });
     this.counts[record.type]++;
     if (this.#text.length > FLUSH_AT) this.flush();

@@ -3,7 +3,7 @@
 import { objectId, refOf } from "../../shared/api/objects.js";
 import type { Bus } from "../../shared/ports/bus.js";
 import type { Extent } from "../../shared/ports/history.js";
-import { subjects } from "../../shared/protocol/subjects.js";
+import { parseSubject, subjects } from "../../shared/protocol/subjects.js";
 import type { Journal, Sighting } from "./journal.js";
 import { originOf } from "./place.js";
 
@@ -36,10 +36,11 @@ export async function snapshotAsOf(
   for (const stream of ["EVENTS", "HISTORY"] as const) {
     for await (const batch of bus.scan(stream, subjects.all(stream), { signal })) {
       for (const message of batch) {
-        const { subject, seq } = originOf(message);
         const isLater = message.time > at;
-        if (isLater) first.EVENTS = Math.min(first.EVENTS, seq);
         if (isLater && stream === "HISTORY") first.HISTORY = Math.min(first.HISTORY, message.seq);
+        if (parseSubject.isRuns(message.subject)) continue;
+        const { subject, seq } = originOf(message);
+        if (isLater) first.EVENTS = Math.min(first.EVENTS, seq);
         const nearest = isLater ? after : before;
         const best = nearest.get(subject)?.seq;
         if (best !== undefined && (isLater ? best <= seq : best >= seq)) continue;

@@ -3,7 +3,7 @@
 import { systemClock } from "../../shared/adapters/clock.js";
 import type { Bus, Message } from "../../shared/ports/bus.js";
 import type { Extent } from "../../shared/ports/history.js";
-import { STREAM_ID, subjects } from "../../shared/protocol/subjects.js";
+import { parseSubject, STREAM_ID, subjects } from "../../shared/protocol/subjects.js";
 import { readGrants } from "../../shared/records/control.js";
 import type { Journal } from "./journal.js";
 import { horizonOf, snapshotAsOf } from "./past.js";
@@ -74,6 +74,7 @@ export class Recorder {
         journal.warn(
           "this account keeps no history, so of quick changes to one object only the last may be seen",
         );
+      journal.beganAt = survey.at;
       journal.cover(survey.coverage, survey.at);
       await this.#readEvents(bus, survey, signal);
     } else {
@@ -82,6 +83,7 @@ export class Recorder {
           "--since needs a history, and this account keeps none: see the forwarder's --history",
         );
       const at = Math.max(survey.at - sinceMs, horizonOf(history));
+      journal.beganAt = at;
       journal.cover(survey.coverage, at);
       const first = await snapshotAsOf(bus, journal, at, signal);
       if (at > survey.at - sinceMs) {
@@ -144,7 +146,8 @@ export class Recorder {
           // What the history still holds is read before the catching up, which would pass over it.
           hasDropped = survey.history !== undefined;
           mayHaveVanished = true;
-          place.through = Math.max(place.through, originOf(message).seq - 1);
+          if (!parseSubject.isRuns(message.subject))
+            place.through = Math.max(place.through, originOf(message).seq - 1);
         }
         this.#take(message, place);
       }
@@ -186,8 +189,9 @@ export class Recorder {
   }
 
   #take(message: Message, place: Place): void {
-    const { subject, seq } = originOf(message);
     place.read = message.seq;
+    if (parseSubject.isRuns(message.subject)) return this.journal.run(message);
+    const { subject, seq } = originOf(message);
     place.saw(seq);
     if (seq <= (place.ahead.get(subject) ?? 0)) return;
     place.ahead.delete(subject);

@@ -2,7 +2,10 @@
 import { createHmac, randomBytes } from "node:crypto";
 import { UsageError } from "../../shared/api/errors.js";
 import type { KubeObject } from "../../shared/api/objects.js";
+import type { RunRecord } from "../../shared/protocol/run-record.js";
 import { LAST_APPLIED } from "../../shared/replay/capture/kubectl.js";
+import { mapTexts } from "../../shared/runtime/record/hiding.js";
+import { isRecord } from "../../shared/util/json.js";
 
 const ANY = Symbol("any field or item");
 type Path = (string | typeof ANY)[];
@@ -11,6 +14,8 @@ type Path = (string | typeof ANY)[];
 const STEP = /\.((?:\\.|[^.[\]\\\s"'{}])+)|\.?\[(?:"([^"]+)"|'([^']+)'|(\d+)|\*?)\]/gy;
 /** What of the metadata a replay can do without. */
 const HIDEABLE = ["labels", "annotations"];
+/** Which hidden texts are looked for in run records. Replacing shorter ones would garble every message. */
+const QUOTED = { minLength: 4, maxLength: 65_536, count: 10_000 };
 
 function parsePath(text: string): Path {
   const dotted = text.trim().replace(/^(\$?\.)?/, ".");
@@ -38,6 +43,8 @@ export class Redactor {
   /** Never stored, so a marker cannot be tested against guesses. */
   readonly #key = randomBytes(32);
   readonly #paths: Map<string, Path>;
+  /** The latest texts that were hidden, with their markers. An error or an effect may quote them. */
+  readonly #hidden = new Map<string, string>();
   /** The paths that have matched nothing so far. */
   readonly unused: Set<string>;
 
@@ -53,8 +60,48 @@ export class Redactor {
       delete metadata.annotations[LAST_APPLIED];
       if (Object.keys(metadata.annotations).length === 0) delete metadata.annotations;
     }
-    for (const [text, path] of this.#paths) if (this.#hide(object, path)) this.unused.delete(text);
+    this.#hideAll(object);
     return object;
+  }
+
+  /** Changes `run`. The paths apply to the objects in it, and to each effect's result. */
+  applyToRun(run: RunRecord): RunRecord {
+    for (const { objects = [], result } of run.calls) {
+      for (const object of objects) this.apply(object);
+      this.#hideAll(result);
+      // An external function's reply.
+      if (isRecord(result) && Array.isArray(result.children))
+        for (const child of result.children) this.#hideAll(child);
+    }
+    if (this.#paths.size === 0) return run;
+    for (const call of run.calls) {
+      // A guess at a hidden value could be tested against a hash.
+      delete call.hash;
+      if (call.verb === "effect") call.target = this.#unquoted(call.target);
+      call.result = mapTexts(call.result, this.#unquoted);
+      if (call.error) call.error.message = this.#unquoted(call.error.message);
+      if (call.error?.cause) call.error.cause = this.#unquoted(call.error.cause);
+    }
+    run.error &&= this.#unquoted(run.error);
+    return run;
+  }
+
+  readonly #unquoted = (text: string): string => {
+    const quoted = [...this.#hidden].filter(([hidden]) => text.includes(hidden));
+    quoted.sort(([a], [b]) => b.length - a.length);
+    return quoted.reduce((left, [hidden, marker]) => left.replaceAll(hidden, marker), text);
+  };
+
+  #hideAll(value: unknown): void {
+    for (const [text, path] of this.#paths) if (this.#hide(value, path)) this.unused.delete(text);
+  }
+
+  #marker(text: string): string {
+    const marker = `redacted-${createHmac("sha256", this.#key).update(text).digest("hex").slice(0, 12)}`;
+    this.#hidden.delete(text);
+    if (text.length >= QUOTED.minLength && text.length <= QUOTED.maxLength) this.#hidden.set(text, marker);
+    if (this.#hidden.size > QUOTED.count) this.#hidden.delete(this.#hidden.keys().next().value!);
+    return marker;
   }
 
   #hide(value: unknown, [step, ...rest]: Path): boolean {
@@ -68,8 +115,7 @@ export class Redactor {
 
   /** Equal texts get equal markers, so a replay still sees which changed. */
   #masked(value: unknown): unknown {
-    if (typeof value === "string")
-      return `redacted-${createHmac("sha256", this.#key).update(value).digest("hex").slice(0, 12)}`;
+    if (typeof value === "string") return this.#marker(value);
     if (typeof value === "number" || typeof value === "bigint") return 0;
     if (typeof value === "boolean") return false;
     this.#hide(value, [ANY]);

@@ -4,12 +4,12 @@ import { toSignedMillis } from "../api/duration.js";
 import { TerminalError } from "../api/errors.js";
 import type { RunResult } from "../api/function.js";
 import { type KubeObject, objectId, refOf } from "../api/objects.js";
+import { maskOf } from "../runtime/mask.js";
 import { sessionOf } from "../runtime/shared-session.js";
 import { stringifyExact } from "../util/exact-json.js";
 import { plain } from "../util/terminal.js";
 import { checkedChildren, currentChildren } from "./children.js";
 import { post } from "./endpoint.js";
-import { masked } from "./mask.js";
 import { execute, Stderr } from "./program.js";
 import { parseReply, type Reply } from "./reply.js";
 import type { Endpoint, Program } from "./target.js";
@@ -28,13 +28,16 @@ export async function delegate(
 
   const stderr = new Stderr();
   let reply: Reply | undefined;
-  const mask = (text: string): string => masked(text, [object, ...current, ...(reply?.children ?? [])]);
-  try {
-    reply = parseReply(
+  const mask = (text: string): string =>
+    text && maskOf([object, ...current, ...(reply?.children ?? [])])(text);
+  const ask = async (): Promise<Reply> =>
+    parseReply(
       await ("url" in target
         ? post(target, request, ctx.signal)
         : execute(target, request, stderr, ctx.signal)),
     );
+  try {
+    reply = await (session.exchange?.(ask) ?? ask());
   } finally {
     // Only now are the values of new Secrets known.
     for (const line of mask(stderr.text()).split("\n"))

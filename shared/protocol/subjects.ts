@@ -71,6 +71,7 @@ function keyTokens({ namespace, name }: Key): string {
 
 /** No name encodes to a token that ends in this. */
 const ASIDE = "==aside";
+const RUNS = "==runs-";
 
 export const subjects = {
   all: (stream: StreamName): string => `${stream.toLowerCase()}.>`,
@@ -87,6 +88,13 @@ export const subjects = {
   /** From a subject or filter of EVENTS to that of HISTORY, and back. */
   inHistory: (subject: string): string => subject.replace(/^events\./, "history."),
   inEvents: (subject: string): string => subject.replace(/^history\./, "events."),
+  /**
+   * A function's run records. They look like the copies of one more object of the primary's kind, so every release
+   * of the forwarder purges them with that kind's grant. No name encodes to a token that begins with "==".
+   */
+  runs: (fn: string, kind: KindRef, namespace: string): string =>
+    `history.${namespaceToken(namespace)}.${kindTokens(kind)}.${RUNS}${fn}`,
+  allRuns: (fn: string): string => `history.*.*.*.${RUNS}${fn}`,
   historyBarrier: "history.barrier",
 
   work: (subscription: string, lane: string, key: Key, cause: string): string =>
@@ -157,6 +165,7 @@ export const parseSubject = {
   /** Of an event, or of a key's work, timer, lease or reader. */
   namespace: (subject: string): string =>
     namespaceOfToken(subject.split(".")[NAMESPACE_AT[streamOf(subject)] ?? 0] ?? ""),
+  isRuns: (subject: string): boolean => subject.includes(`.${RUNS}`),
   isAside: (subject: string): boolean => subject.endsWith(ASIDE),
   /** Of a key's lease. A name that was cut stays so. */
   key(subject: string): Key {

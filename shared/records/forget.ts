@@ -13,12 +13,13 @@ export async function forgetSubscription(bus: Bus, { id, revisions }: MergedSubs
   for (const consumer of consumersOfAll(revisions)) await bus.deleteConsumer(consumer);
   await bus.purge("WORK", subjects.workIn(id, "*"));
 
-  // A function's scopes share its memos and readers. If one remains, the forwarder purges what that is not granted.
+  // A function's scopes share its memos, readers and run records. If one remains, the forwarder purges what that is not granted.
   const fn = functionOf(id);
   const ids = (await bus.subjects("CONTROL", subjects.subscription("*", "*"))).map(parseSubject.subscription);
   if (!ids.some((other) => other !== id && functionOf(other) === fn)) {
     await bus.purge("LEASES", subjects.keysIn(fn));
     await bus.purge("READERS", subjects.readersIn(fn));
+    await bus.history?.afterCopies(() => bus.purge("HISTORY", subjects.allRuns(fn)));
   }
 
   await bus.purge("LEASES", subjects.recordsOf(id));

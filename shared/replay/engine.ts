@@ -2,9 +2,11 @@
 import type { SluiceFunction } from "../api/function.js";
 import { kindId, type KubeObject, refOf, sameKind } from "../api/objects.js";
 import { finalizerOf } from "../protocol/marks.js";
+import type { Recorded } from "./capture/records.js";
 import { Kinds } from "./cluster/kinds.js";
 import { Store } from "./cluster/store.js";
 import { Lookahead, type Records } from "./lookahead.js";
+import { RunOrder } from "./recorded/order.js";
 import { Scheduler, type SchedulerOptions } from "./scheduler.js";
 import { AFTERMATH_MS } from "./settling.js";
 import type { EventStep, Step } from "./steps.js";
@@ -33,12 +35,17 @@ export async function* replay(
           options.only?.(fn, { namespace, name }) !== false,
       ),
   });
-  const scheduler = new Scheduler(functions, store, options);
+  const order = new RunOrder(input, (id) => store.captured(id));
+  const scheduler = new Scheduler(functions, store, order, options);
+  const plan = ({ run, at }: Recorded): void => {
+    const fn = functions.find(({ name, for: kind }) => name === run.function && sameKind(kind, run.kind));
+    if (fn && options.only?.(fn, run.key) !== false) order.plan(run, at);
+  };
   let idle = functions;
   let started = false;
 
-  for await (const items of input.read(records)) {
-    for (const item of items) {
+  for await (const items of input.read(records, plan)) {
+    for (const item of order.arrange(items)) {
       const { record } = item;
       // A snapshot is stored whole before anything runs.
       const setsUp = record.type === "snapshot" || record.type === "covered";
@@ -54,7 +61,10 @@ export async function* replay(
       if (record.type === "covered") store.cover(record);
       else if (record.type === "gap")
         yield { type: "warning", at, message: `events may be missing here: ${record.reason}` };
-      else if (record.type !== "end") {
+      else if (record.type === "run") {
+        await scheduler.runAsRecorded(record.run);
+        for (let step; scheduler.isDue(at) && (step = await scheduler.next(at));) yield step;
+      } else if (record.type !== "end") {
         if (idle.length > 0) idle = idle.filter((fn) => !sameKind(fn.for, record.object));
         if (record.type !== "snapshot") {
           const ref = refOf(record.object);

@@ -1,8 +1,10 @@
 // The input, read a fixed number of records ahead, so that a write can be matched with the event that it caused live.
 import { objectId, refOf } from "../api/objects.js";
-import type { CaptureRecord, Changed } from "./capture/records.js";
+import type { CaptureRecord, Changed, Recorded } from "./capture/records.js";
 
 const RECORDS_AHEAD = 2000;
+/** Once the input has a run record. The record of a long run comes far behind the point where the run began. */
+const RECORDS_AHEAD_OF_RUNS = 20_000;
 /** A later event than this is not taken for a write's own. */
 const ECHO_WITHIN_MS = 10_000;
 
@@ -12,6 +14,8 @@ export interface Item {
   record: CaptureRecord;
   /** Set if a replayed write has already had the effect of this event: to whether the input had the object then. */
   taken: "added" | "modified" | undefined;
+  /** It has been played before its turn, since a recorded run saw it. */
+  isPlayed?: boolean;
   id: string | undefined;
   next: Item | undefined;
 }
@@ -21,18 +25,28 @@ export class Lookahead {
   readonly #coming = new Map<string, { first: Item; last: Item }>();
 
   /** What can be seen ahead of an item does not depend on how the records were batched. */
-  async *read(records: Records): AsyncGenerator<Iterable<Item>> {
-    const ring: Item[] = [];
-    let count = 0;
-    const admit = function* (this: Lookahead, batch: (CaptureRecord | undefined)[]): Generator<Item> {
+  async *read(records: Records, onRun: (record: Recorded) => void): AsyncGenerator<Iterable<Item>> {
+    const ring = Array<Item | undefined>(RECORDS_AHEAD_OF_RUNS + 1).fill(undefined);
+    let [added, given, ahead] = [0, 0, RECORDS_AHEAD];
+    const give = (): Item => {
+      const at = given++ % ring.length;
+      const item = ring[at]!;
+      ring[at] = undefined;
+      return item;
+    };
+    const admit = function* (this: Lookahead, batch: CaptureRecord[]): Generator<Item> {
       for (const record of batch) {
-        const at = count++ % RECORDS_AHEAD;
-        const due = ring[at];
-        if (record) ring[at] = this.#add(record);
-        if (due) yield due;
+        ring[added++ % ring.length] = this.#add(record);
+        if (record.type === "run") {
+          ahead = RECORDS_AHEAD_OF_RUNS;
+          onRun(record);
+        }
+        if (added - given > ahead) yield give();
       }
     }.bind(this);
-    const rest = (): Iterable<Item> => admit(Array<undefined>(RECORDS_AHEAD).fill(undefined));
+    function* rest(): Generator<Item> {
+      while (given < added) yield give();
+    }
     try {
       for await (const batch of records) yield admit(batch);
     } catch (error) {
@@ -52,8 +66,13 @@ export class Lookahead {
     item.next = undefined;
   }
 
+  /** The object's first event that is yet to come. */
+  coming(id: string): Item | undefined {
+    return this.#coming.get(id)?.first;
+  }
+
   upcoming(id: string, now: number): { record: Changed; take(known: boolean): void } | undefined {
-    const item = this.#coming.get(id)?.first;
+    const item = this.coming(id);
     if (!item || item.record.at > now + ECHO_WITHIN_MS) return undefined;
     const take = (known: boolean): void => {
       item.taken = known ? "modified" : "added";

@@ -6,11 +6,13 @@ import type { SluiceFunction } from "../api/function.js";
 import type { Cache, Readers } from "../ports/cache.js";
 import type { WorkerIdentity } from "../protocol/memo.js";
 import { checkedResult, unanswered } from "../runtime/effect.js";
+import { type Account, RunNotes } from "../runtime/record/notes.js";
 import { runKey, type RunReport, type RunRequest } from "../runtime/run.js";
 import { parseExact } from "../util/exact-json.js";
 import { MemoryApi } from "./cluster/api.js";
 import { handOut } from "./cluster/secrets.js";
 import type { Store } from "./cluster/store.js";
+import { Playback, type Script } from "./recorded/playback.js";
 import type { RunStep } from "./steps.js";
 
 export const SELF: WorkerIdentity = { subscription: "replay", revision: "replay" };
@@ -37,6 +39,8 @@ export interface Ran extends Pick<RunStep, "writes" | "logs" | "effects"> {
   report: RunReport;
   /** It failed by asking what the input cannot answer, so a retry would fail too. */
   notCaptured: boolean;
+  /** If it had a record: what it did, in the same terms, and the recorded failures that it was given. */
+  played?: { account: Account; failures: string[] };
 }
 
 export class Runner {
@@ -69,6 +73,7 @@ export class Runner {
     { fn, key, triggers, memo }: Pick<RunRequest, "fn" | "key" | "triggers" | "memo">,
     now: number,
     readers: Readers,
+    script?: Script,
   ): Promise<Ran> {
     const api = new MemoryApi(this.store, this.options.can);
     const logs = (this.#logs = []);
@@ -76,6 +81,16 @@ export class Runner {
     const warning = `${fn.name} on ${key.name} is still running; a replay waits for it in real time, up to its timeout`;
     const cancelWarning = onSlow && timeouts ? systemClock.after(SLOW_MS, () => onSlow(warning)) : undefined;
     const effects: { name: string }[] = [];
+    let timeOut = (): void => {};
+    const playback =
+      script &&
+      new Playback(script, {
+        store: this.store,
+        hasCan: this.options.can !== undefined,
+        onEffect: (name) => effects.push({ name }),
+        timeOut: () => timeOut(),
+      });
+    const notes = playback && new RunNotes(fn, playback);
     const go = (): Promise<RunReport> =>
       runKey(
         { fn, key, triggers, memo, self: SELF, dirty: false },
@@ -87,19 +102,25 @@ export class Runner {
           clock: {
             now: () => now,
             random: () => 0,
-            after: (millis, then) => (timeouts ? systemClock.after(millis, then) : () => {}),
+            after: (millis, then) => {
+              timeOut = then;
+              return timeouts ? systemClock.after(millis, then) : () => {};
+            },
           },
           signal: this.#signal,
           assertHeld: () => {},
           effect: ({ name }) => (effects.push({ name }), this.#givenAnswer(name)),
+          notes,
           plainEvents: true,
           handOut,
         },
       );
-    const report = await (this.options.around?.({ fn, holdsEffects: false }, go) ?? go());
+    const holdsEffects = script?.holdsEffects ?? false;
+    const report = await (this.options.around?.({ fn, holdsEffects }, go) ?? go());
     cancelWarning?.();
     const notCaptured = report.error instanceof NotCapturedError;
-    return { report, writes: api.writes, logs, notCaptured, ...(effects.length > 0 && { effects }) };
+    const played = script?.record && { account: notes!.account(report.last), failures: playback!.failures };
+    return { report, writes: api.writes, logs, notCaptured, played, ...(effects.length > 0 && { effects }) };
   }
 
   async #givenAnswer(name: string): Promise<unknown> {

@@ -6,20 +6,29 @@ import type { Readers } from "../ports/cache.js";
 import { travelling } from "../protocol/envelope.js";
 import type { Key, Trigger } from "../protocol/keys.js";
 import type { Memo } from "../protocol/memo.js";
+import type { RunRecord } from "../protocol/run-record.js";
 import { anyNeedsRun } from "../runtime/needs-run.js";
 import { rateLimitDelay } from "../runtime/next-run.js";
 import { Router } from "../runtime/router.js";
 import { MemoryApi } from "./cluster/api.js";
 import { masked } from "./cluster/secrets.js";
 import type { Store } from "./cluster/store.js";
+import { jobId, type RunOrder } from "./recorded/order.js";
+import { hasTimedOut } from "./recorded/playback.js";
+import { divergence, lackingStates } from "./recorded/verdict.js";
 import { type Ran, Runner, type RunOptions, SELF } from "./runner.js";
 import { Aftermath, MAX_CHAIN, MAX_TIMERS_BETWEEN, maxKeys } from "./settling.js";
 import type { RunStep, Step } from "./steps.js";
 import { Timers } from "./timers.js";
 
+/** A woken key waits this long for a recorded run, and longer only for a run that had the same cause. */
+const WAIT_FOR_RECORD_MS = 10_000;
+
 export interface SchedulerOptions extends RunOptions {
   /** Narrows the keys that run. */
   only?: (fn: SluiceFunction, key: Key) => boolean;
+  /** By function. A run is held to its record only if both are of one revision. */
+  revisions?: Record<string, string>;
 }
 
 interface Job {
@@ -37,6 +46,8 @@ interface Job {
   aftermath?: Aftermath;
   /** It has been reported, and now only the input wakes it. */
   unsettled?: boolean;
+  /** The record of its last run that had one, and whether it has done just the same since. */
+  recorded?: { run: RunRecord; agrees: boolean };
 }
 
 const relations = ({ metadata }: KubeObject): string =>
@@ -63,6 +74,7 @@ export class Scheduler {
   constructor(
     functions: SluiceFunction[],
     private readonly store: Store,
+    private readonly order: RunOrder,
     private readonly options: SchedulerOptions,
   ) {
     this.#runner = new Runner(store, options);
@@ -80,12 +92,22 @@ export class Scheduler {
     for (const [fn, router] of this.#routers) {
       const { namespaced } = this.store.kinds.resource(fn.for);
       for (const { key, trigger } of router.route({ object, deleted: !after, former }, namespaced))
-        if (this.options.only?.(fn, key) !== false) this.#wake(this.#job(fn, key), trigger);
+        if (this.options.only?.(fn, key) !== false) this.#tell(this.#job(fn, key), trigger, after);
     }
     if (this.#readers.size === 0) return;
     const source = refOf(object);
     for (const job of this.#readers.get(objectId(source)) ?? [])
-      this.#wake(job, { why: "change", source, role: "read" });
+      this.#tell(job, { why: "change", source, role: "read" }, after);
+  }
+
+  /** Runs a key because the live worker did, whether or not anything has woken it here. */
+  async runAsRecorded(run: RunRecord): Promise<void> {
+    const [fn] = this.#routers.find(([{ name }]) => name === run.function)!;
+    const job = this.#job(fn, run.key);
+    const { triggers } = job;
+    Object.assign(job, { triggers: [], wokenBy: undefined, chain: 0, unsettled: false });
+    this.#waiting.delete(job);
+    await this.#run(job, triggers, run);
   }
 
   /** Whether `next` has anything to do. */
@@ -104,7 +126,7 @@ export class Scheduler {
   }
 
   #job(fn: SluiceFunction, key: Key): Job {
-    const id = `${fn.name} ${key.namespace}/${key.name}`;
+    const id = jobId(fn.name, key);
     let job = this.#jobs.get(id);
     if (!job) {
       const primary = { apiVersion: fn.for.apiVersion, kind: fn.for.kind, ...key };
@@ -112,6 +134,13 @@ export class Scheduler {
     }
     if (!this.#running) this.#jobLimit = maxKeys(this.#jobs.size);
     return job;
+  }
+
+  /** The store may not know a state for the echo of a write, but the record does. */
+  #tell(job: Job, trigger: Trigger, state: KubeObject | undefined): void {
+    const { run, agrees } = job.recorded ?? {};
+    const wrote = agrees && state && run?.versions[objectId(refOf(state))]?.wrote;
+    if (!wrote || !wrote.includes(state.metadata.resourceVersion)) this.#wake(job, trigger);
   }
 
   #wake(job: Job, trigger: Trigger): void {
@@ -139,6 +168,7 @@ export class Scheduler {
     const { store } = this;
     const { triggers, primary, wokenBy } = job;
     this.#waiting.delete(job);
+    if (this.#waitsForRecord(job)) return;
     job.triggers = [];
     job.wokenBy = undefined;
     // As a live worker drops the keys that it has no grant for.
@@ -160,18 +190,55 @@ export class Scheduler {
       const who = wokenBy === job ? "its own run" : wokenBy.id;
       this.#giveUp(job, `${MAX_CHAIN} runs in a row each woke the next; last, ${who} changed ${what}`);
     } else {
-      this.#running = job;
-      const ran = await this.#runner.run(
-        { fn: job.fn, key: job.key, memo: job.memo, triggers },
-        this.now,
-        this.#readersOf(job),
-      );
-      this.#running = undefined;
-      this.#commit(job, ran, triggers[0]?.why === "timer");
+      await this.#run(job, triggers, undefined);
     }
   }
 
-  #commit(job: Job, { report, writes, logs, effects, notCaptured }: Ran, byTimer: boolean): void {
+  /** Whether a woken key is left to a recorded run. It keeps its triggers until then. */
+  #waitsForRecord({ id, fn, triggers }: Job): boolean {
+    // The snapshot woke no key in the cluster, so no record could answer the effects of such a run.
+    if (this.event === 0 && this.order.holdsEffects(fn.name)) return true;
+    const next = this.order.next(id);
+    if (!next) return false;
+    const isCause = (one: Trigger): boolean =>
+      one.why === "change" && next.run.causes.includes(objectId(one.source));
+    return next.start - this.now <= WAIT_FOR_RECORD_MS || (this.event > 0 && triggers.some(isCause));
+  }
+
+  async #run(job: Job, triggers: Trigger[], record: RunRecord | undefined): Promise<void> {
+    const { fn, key, memo } = job;
+    const nearby = [job.recorded?.run, this.order.next(job.id)?.run].filter((run) => run !== undefined);
+    const holdsEffects = this.order.holdsEffects(fn.name);
+    const script = record || nearby.length > 0 || holdsEffects ? { record, nearby, holdsEffects } : undefined;
+    const lacking = record ? lackingStates(record, this.store) : [];
+    this.#running = job;
+    const ran = await this.#runner.run({ fn, key, memo, triggers }, this.now, this.#readersOf(job), script);
+    this.#running = undefined;
+    const step = this.#report(job, ran);
+    if (record) this.#compare(job, step, record, ran.played!, lacking);
+    else if (job.recorded) job.recorded.agrees = false;
+    this.#commit(job, ran.report, step, triggers[0]?.why === "timer");
+  }
+
+  #compare(
+    job: Job,
+    step: RunStep,
+    run: RunRecord,
+    played: NonNullable<Ran["played"]>,
+    lacking: string[],
+  ): void {
+    const { revision, durationMs } = run;
+    const differs = divergence(run, played.account);
+    job.recorded = { run, agrees: !differs };
+    step.why = run.why;
+    step.recorded = { revision, durationMs, failures: played.failures };
+    if (!differs) step.againAfterMs = run.againAfterMs;
+    if (revision !== this.options.revisions?.[run.function]) return;
+    if (differs) step.diverges = { ...differs, recorded: [...lacking, ...differs.recorded] };
+    else step.matches = true;
+  }
+
+  #report(job: Job, { report, writes, logs, effects, notCaptured }: Ran): RunStep {
     const { why, outcome, error, againAfterMs } = report.last;
     const { now: at, event } = this;
     const step: RunStep = {
@@ -188,20 +255,24 @@ export class Scheduler {
     if (effects) step.effects = effects;
     if (error !== undefined) step.error = error;
     // Each retry would cost the whole time-out again, in real time.
-    const hung = error?.startsWith("the run timed out");
     if (notCaptured) step.notCaptured = true;
-    else if (againAfterMs !== undefined && !hung) step.againAfterMs = againAfterMs;
+    else if (againAfterMs !== undefined && !hasTimedOut(error)) step.againAfterMs = againAfterMs;
     this.#steps.push(step);
+    return step;
+  }
 
-    if (!report.memo || outcome === "gone") return this.#forget(job);
+  #commit(job: Job, report: Ran["report"], step: RunStep, byTimer: boolean): void {
+    if (!report.memo || step.outcome === "gone") return this.#forget(job);
     job.memo = report.memo;
     if (report.given) this.store.claim(job.primary, report.given);
     this.#timers.clear(job);
-    if (hung) this.#giveUp(job, "its run timed out, and a replay does not retry that");
+    // The records say when the live worker ran it again.
+    if (job.recorded?.agrees) return;
+    if (hasTimedOut(step.error)) this.#giveUp(job, "its run timed out, and a replay does not retry that");
     if (step.againAfterMs === undefined) return;
     const verdict = this.ended ? (job.aftermath ??= new Aftermath()).judge(step, byTimer) : "goes on";
     if (verdict === "goes on")
-      this.#timers.set(job, at + Math.max(step.againAfterMs, rateLimitDelay(job.memo, at)));
+      this.#timers.set(job, step.at + Math.max(step.againAfterMs, rateLimitDelay(job.memo, step.at)));
     else if (verdict !== "rests") this.#giveUp(job, verdict.unsettled);
   }
 

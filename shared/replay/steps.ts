@@ -43,6 +43,11 @@ export interface RunStep {
   /** It failed on a read that the input cannot answer, and is not retried. */
   notCaptured?: true;
   againAfterMs?: number;
+  /** The live run that this one stands for. `failures` are the calls that were given their recorded error. */
+  recorded?: { revision: string; durationMs: number; failures: string[] };
+  /** For the recorded revision only: it did the same, or else what each side did that the other did not. */
+  matches?: true;
+  diverges?: { recorded: string[]; replayed: string[] };
 }
 
 /** A key that was still changing things, or failing, when it was given up. */

@@ -4,8 +4,9 @@ import { isDeepStrictEqual } from "node:util";
 import type { ApplyOptions } from "../api/context.js";
 import { hasCode, InvalidError, TerminalError } from "../api/errors.js";
 import { managersOf } from "../api/managed-fields.js";
-import { type KubeObject, type Manifest, objectId } from "../api/objects.js";
+import { isSecret, type KubeObject, type Manifest, objectId } from "../api/objects.js";
 import type { WriteOptions } from "../ports/kube.js";
+import type { Question } from "../ports/notes.js";
 import { essence } from "../protocol/fingerprint.js";
 import {
   BINDING,
@@ -44,9 +45,15 @@ export async function apply(
   if (session.applied.add(objectId(ref)).size > MAX_APPLIED)
     throw new TerminalError(`a run may apply at most ${MAX_APPLIED} objects`);
 
-  return session.turns.object(ref, async () => {
+  const applied = hashOf(manifest);
+  const question: Question = {
+    verb: "apply",
+    target: objectId(ref),
+    keep: session.keeps(ref, ref.namespace),
+    ...(isSecret(ref) ? { secret: manifest } : { hash: applied }),
+  };
+  const perform = async (): Promise<KubeObject> => {
     const known = view.known(ref);
-    const applied = hashOf(manifest);
     const manager = owner === "none" && !isPrimary ? keyManagerOf(fn.name, session.ref) : fn.name;
     const job: Application = {
       primary,
@@ -75,7 +82,8 @@ export async function apply(
     const bound = await bind(session, job, stored);
     tracked.applied = job.manifest === manifest && differOnlyInBinding(stored, bound) ? applied : undefined;
     return bound;
-  });
+  };
+  return session.turns.object(ref, () => session.noted(question, perform));
 }
 
 /** The state that the object is probably in, if an apply onto that state needs no further checks. */

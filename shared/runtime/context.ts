@@ -1,8 +1,18 @@
 // The `ctx` that a function is handed. Objects are copied on the way out, so that it may change them freely.
 import type { ConditionInput, Context, ListOptions, Patch, Target } from "../api/context.js";
 import { hasCode } from "../api/errors.js";
-import { type KindRef, type KubeObject, type Manifest, objectId, type ObjectRef } from "../api/objects.js";
+import {
+  isSecret,
+  kindId,
+  type KindRef,
+  type KubeObject,
+  type Manifest,
+  objectId,
+  type ObjectRef,
+} from "../api/objects.js";
 import { selectorText } from "../api/selector.js";
+import type { Question } from "../ports/notes.js";
+import { digestJson } from "../util/hash.js";
 import { checkedCopy } from "../util/json.js";
 import { apply } from "./apply.js";
 import { checkCall, misuse } from "./arguments.js";
@@ -10,6 +20,7 @@ import { can } from "./can.js";
 import { checkCondition } from "./conditions.js";
 import { effect } from "./effect.js";
 import type { EventRecorder } from "./kube-events.js";
+import { secretPatchedIn } from "./record/hiding.js";
 import { wakesReaders } from "./router.js";
 import type { Session } from "./session.js";
 import { SESSION, sharedSession } from "./shared-session.js";
@@ -29,7 +40,7 @@ export function createContext(
   const { fn, env, view, turns } = session;
   const context = {
     log: env.log,
-    now: () => new Date(env.clock.now()),
+    now: () => new Date(env.notes?.now(env.clock.now()) ?? env.clock.now()),
     [SESSION]: () => sharedSession(session),
 
     // Code that wakes from a freeze can run before the lease's own timer has.
@@ -54,7 +65,12 @@ export function createContext(
       const ref = await session.locate(kind, at, signal);
       if (wakesReaders(fn, ref)) await registerReader(session, ref);
       return turns.object(ref, async () => {
-        const { object } = view.note(ref, await view.read(ref, signal));
+        const question = {
+          verb: "get",
+          target: objectId(ref),
+          keep: session.keeps(ref, ref.namespace),
+        } as const;
+        const { object } = view.note(ref, await session.noted(question, () => view.read(ref, signal)));
         if (object) session.missed.delete(objectId(ref));
         else session.missed.add(objectId(ref));
         return object && session.handOut(object);
@@ -71,7 +87,11 @@ export function createContext(
         selector: selector === undefined ? "" : selectorText(selector),
       };
       return turns.list(kind, async () => {
-        const objects = await env.api.list(kind, { ...scope, signal });
+        const target = `${kindId(kind)} ${scope.namespace || "*"} ${scope.selector}`.trim();
+        const keep = session.keeps(kind, scope.namespace || (namespaced ? undefined : ""));
+        const objects = await session.noted({ verb: "list", target, keep }, () =>
+          env.api.list(kind, { ...scope, signal }),
+        );
         view.noteList({ kind, ...scope }, objects, primary.metadata.uid);
         return objects.map((object) => session.handOut(object));
       });
@@ -87,9 +107,15 @@ export function createContext(
         throw misuse("patch", 'the only subresource is "status"');
       const ref = await session.locate(target, target.metadata, signal);
       const sent = withUid(checkedCopy(given, `the patch for ${objectId(ref)}`), target.metadata.uid);
-      return session.handOut(
-        await turns.object(ref, () => patch(session, ref, sent, { manager: fn.name, subresource, signal })),
-      );
+      const question: Question = {
+        verb: "patch",
+        target: objectId(ref),
+        keep: session.keeps(ref, ref.namespace),
+        ...(isSecret(ref) ? { secret: secretPatchedIn(given) } : { hash: digestJson([sent, subresource]) }),
+      };
+      const write = (): Promise<KubeObject> =>
+        patch(session, ref, sent, { manager: fn.name, subresource, signal });
+      return session.handOut(await turns.object(ref, () => session.noted(question, write)));
     },
 
     async delete(target: Target, options?: unknown) {
@@ -107,7 +133,7 @@ export function createContext(
 
     can: (question: Parameters<Context["can"]>[0]) => can(session, question, run.signal),
 
-    effect: (...call: Parameters<typeof effect>[2]) => effect(env, run.signal, call),
+    effect: (...call: Parameters<typeof effect>[2]) => effect(session, run.signal, call),
 
     event(event: Parameters<Context["event"]>[0]) {
       if (!run.signal.aborted) reports.events.record(event);

@@ -4,7 +4,7 @@ import { NotCapturedError } from "../api/errors.js";
 import { stringifyExact } from "../util/exact-json.js";
 import { checkedCopy, isRecord } from "../util/json.js";
 import { misuse } from "./arguments.js";
-import type { Environment } from "./session.js";
+import type { Session } from "./session.js";
 
 const MAX_NAME_LENGTH = 200;
 const MAX_RESULT_KIB = 64;
@@ -12,7 +12,7 @@ const MAX_RESULT_KIB = 64;
 type Callback = (signal: AbortSignal, resource: unknown) => unknown;
 
 export async function effect(
-  env: Environment,
+  session: Session,
   signal: AbortSignal,
   [name, callback, options = {}]: [string, Callback, EffectOptions?],
 ): Promise<unknown> {
@@ -24,12 +24,14 @@ export async function effect(
   if (typeof secret !== "boolean" || Object.keys(others).length > 0)
     throw misuse("effect", "its only option is { secret: true }");
 
+  const { env } = session;
   env.assertHeld();
   signal.throwIfAborted();
-  if (!env.effect) throw unanswered(name);
   const perform = async (resource: unknown): Promise<unknown> =>
     checkedResult(name, await callback(signal, resource));
-  return env.effect({ name, secret, perform });
+  return session.noted({ verb: "effect", target: name, keep: secret ? "secret result" : "result" }, () =>
+    env.effect ? env.effect({ name, secret, perform }) : Promise.reject(unanswered(name)),
+  );
 }
 
 export function unanswered(name: string): NotCapturedError {

@@ -1,6 +1,6 @@
 // The function's finalizer on its primaries.
 import { hasCode } from "../api/errors.js";
-import type { KubeObject } from "../api/objects.js";
+import { type KubeObject, objectId } from "../api/objects.js";
 import { finalizerOf } from "../protocol/marks.js";
 import type { Session } from "./session.js";
 
@@ -15,6 +15,14 @@ export function holdsFinalizer({ metadata }: KubeObject, fn: string): boolean {
  * resourceVersion, so no other controller's finalizer is lost or brought back.
  */
 export async function setFinalizer(session: Session, uid: string, wanted: boolean): Promise<void> {
+  const { fn, view, ref } = session;
+  const current = view.latest(ref);
+  if (!current || holdsFinalizer(current, fn.name) === wanted) return;
+  const target = `${wanted ? "on" : "off"} ${objectId(ref)}`;
+  await session.noted({ verb: "finalizer", target }, () => write(session, uid, wanted));
+}
+
+async function write(session: Session, uid: string, wanted: boolean): Promise<void> {
   const { fn, env, view, ref } = session;
   for (let attempt = 1; ; attempt++) {
     const current = view.latest(ref);

@@ -2,11 +2,12 @@
 import type { ConditionInput } from "../api/context.js";
 import { messageOf, TerminalError } from "../api/errors.js";
 import type { SluiceFunction } from "../api/function.js";
-import type { KubeObject } from "../api/objects.js";
+import { type KubeObject, objectId } from "../api/objects.js";
 import { compileSelector } from "../api/selector.js";
 import { validated } from "../api/validate.js";
 import type { Cached } from "../ports/cache.js";
 import type { EventLog, Memo, Outcome } from "../protocol/memo.js";
+import { digestJson } from "../util/hash.js";
 import { deleteOrphans, orphansOf, prune } from "./children.js";
 import type { Reports } from "./context.js";
 import { EventRecorder } from "./kube-events.js";
@@ -112,14 +113,22 @@ async function callAndWriteStatus(
       progress.editedSpec = true;
       session.view.runAgainFor(session.ref);
     }
-    progress.status = await writeStatus(session, {
-      uid: primary.metadata.uid,
+    const { uid } = primary.metadata;
+    const report = {
+      uid,
       generation,
       given: returned?.status,
       conditions,
       succeeded: returned !== undefined,
-    });
+    };
+    const perform = (): Promise<Memo["status"]> => writeStatus(session, report);
+    if (!session.env.notes || (!report.given && conditions.length === 0)) progress.status = await perform();
+    else {
+      const hash = digestJson([report.given, conditions]);
+      progress.status = await session.noted({ verb: "status", target: objectId(session.ref), hash }, perform);
+    }
   };
+  session.env.notes?.calledWith(primary);
   let returned: Returned;
   try {
     returned = await invoke(session, handler, primary, reports);

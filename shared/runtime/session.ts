@@ -6,6 +6,7 @@ import { type KindRef, type KubeObject, objectId, type ObjectRef } from "../api/
 import type { Cache, Readers } from "../ports/cache.js";
 import type { Clock } from "../ports/clock.js";
 import type { KubeApi } from "../ports/kube.js";
+import type { Notes, Question } from "../ports/notes.js";
 import type { LeaseWatch } from "../ports/watchdog.js";
 import type { Key } from "../protocol/keys.js";
 import type { Memo } from "../protocol/memo.js";
@@ -34,6 +35,8 @@ export interface Environment {
   assertHeld: () => void;
   /** Performs an effect, or answers it in some other way. Without it, an effect throws `NotCapturedError`. */
   effect?: (call: EffectCall) => Promise<unknown>;
+  /** Without it, the run leaves no record. */
+  notes?: Notes | undefined;
   /** Traces the function's code and its callbacks to this run. */
   watch?: Pick<LeaseWatch, "call"> | undefined;
   /** From `retryLimiter`. Without it, a retry waits only for its own backoff. */
@@ -71,6 +74,20 @@ export class Session {
   /** Whether some write may have landed without the view knowing. */
   get unsure(): boolean {
     return this.#unanswered > 0;
+  }
+
+  /** Makes a call that belongs in the run's record. */
+  noted<T>(question: Question, perform: () => Promise<T>): Promise<T> {
+    return this.env.notes ? this.env.notes.call(question, perform) : perform();
+  }
+
+  /**
+   * The record keeps the objects that the stream does not carry. It is purged with the grant of its primary's
+   * namespace, so it holds none of another namespace.
+   */
+  keeps(kind: KindRef, namespace: string | undefined): Question["keep"] {
+    const isNear = namespace === "" || namespace === this.ref.namespace;
+    return isNear && !this.view.isDeclared(kind) ? "objects" : undefined;
   }
 
   /** Every write goes through here, except those of Kubernetes Events. */

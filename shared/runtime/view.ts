@@ -17,6 +17,7 @@ import { compileSelector } from "../api/selector.js";
 import type { Cache, Cached } from "../ports/cache.js";
 import type { Clock } from "../ports/clock.js";
 import type { KubeApi } from "../ports/kube.js";
+import type { Notes } from "../ports/notes.js";
 import { fingerprints } from "../protocol/fingerprint.js";
 import type { Entry } from "../protocol/memo.js";
 import { declaredKinds } from "../protocol/subscription.js";
@@ -55,7 +56,12 @@ export class RunView {
   constructor(
     private readonly fn: SluiceFunction,
     private readonly primary: ObjectRef,
-    private readonly ports: { api: KubeApi; cache: Cache; clock: Pick<Clock, "now"> },
+    private readonly ports: {
+      api: KubeApi;
+      cache: Cache;
+      clock: Pick<Clock, "now">;
+      notes?: Notes | undefined;
+    },
     before: Entry[],
     /** False if the last run may have written more than `before` says. */
     readonly trusted: boolean,
@@ -122,6 +128,7 @@ export class RunView {
 
   /** Notes a state that the function has read. If it had seen another, someone else has changed the object. */
   note(ref: ObjectRef, object: KubeObject | undefined): Tracked {
+    this.ports.notes?.saw(ref, object);
     const tracked = this.#find(ref);
     if (!tracked) return this.#open(ref, object, this.#wasMissed(object));
     if (!isSameState(tracked.object, object)) {
@@ -143,6 +150,7 @@ export class RunView {
    * run last read it. Otherwise the answer may carry someone else's change along.
    */
   noteWrite(ref: ObjectRef, object: KubeObject | undefined, explained: boolean): Tracked {
+    this.ports.notes?.wrote(ref, object);
     let tracked = this.#find(ref);
     if (!tracked) {
       tracked = this.#open(ref, object, !explained && this.#wasMissed(object));
@@ -165,6 +173,7 @@ export class RunView {
       const ref = refOf(object);
       const id = objectId(ref);
       ids.add(id);
+      this.ports.notes?.saw(ref, object);
       const isChild =
         this.isDeclared(ref) && object.metadata.ownerReferences?.some(({ uid }) => uid === owner);
       const isListedAgain = isSameState(this.#listed.get(id), object);

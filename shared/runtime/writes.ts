@@ -55,7 +55,9 @@ export async function remove(
 ): Promise<void> {
   const { env, view } = session;
   const seen = view.latest(ref);
-  const left = await session.write(signal, () => env.api.delete(ref, { ...preconditions, signal }));
+  const left = await session.noted({ verb: "delete", target: objectId(ref) }, () =>
+    session.write(signal, () => env.api.delete(ref, { ...preconditions, signal })),
+  );
   const explained = !left || (seen !== undefined && isDeepStrictEqual(undeleted(seen), undeleted(left)));
   view.noteWrite(ref, left, explained);
   // A primary that is kept by a finalizer has yet to be finalized.

@@ -30,7 +30,7 @@ import { Setup } from "./setup.js";
 
 export interface WorkerOptions extends Pick<
   WorkerContext,
-  "api" | "clock" | "log" | "watchdog" | "drain" | "halt"
+  "api" | "clock" | "log" | "watchdog" | "runRecords" | "drain" | "halt"
 > {
   functions: { fn: SluiceFunction; subscription: Subscription }[];
   connect: () => Promise<Bus>;
@@ -125,6 +125,7 @@ async function serve(
       log,
       observer,
       watchdog,
+      runRecords: options.runRecords,
       drain,
       halt,
     };

@@ -116,7 +116,7 @@ describe("a capture", () => {
   });
 
   it.each([
-    ['{"format":"sluice-capture","version":2}\n', /format version 2, and this Sluice reads version 1/],
+    ['{"format":"sluice-capture","version":3}\n', /format version 3, and this Sluice reads up to version 2/],
     [HEADER + HEADER, /line 2: a second capture/],
     [encodeRecord(upsert(thing("a"))), /lacks its header/],
     [`${HEADER}{"type":"end","at":"2030-01-01T00:00:00"}\n`, /line 2: at must be a time/],

@@ -10,6 +10,7 @@ import {
   logSettings,
   metricsSettings,
   natsSettings,
+  oneOf,
   scopeSettings,
   setting,
   text,
@@ -169,6 +170,15 @@ export function deployCommands(command: AddCommand): void {
         "SLUICE_IDLE_EXIT",
         "exit once there has been nothing to do for this long",
         duration("100ms", "365d"),
+      ),
+    )
+    .addOption(
+      setting(
+        "--run-records <on|off>",
+        "SLUICE_RUN_RECORDS",
+        "whether each run leaves a record for sluice record",
+        oneOf(["on", "off"]),
+        "on",
       ),
     )
     .action(async (files: string[], flags: RunFlags) => (await import("../run.js")).run(files, flags));

@@ -57,8 +57,10 @@ async function prepare(
     // A pause at a breakpoint is not the function's slowness.
     timeouts: !isInspected(),
   };
-  const functions = (await loadFunctions(files)).functions.map(({ fn }) => fn);
-  return run(readCapture(capture, onWarning, functions), functions, options);
+  const loaded = (await loadFunctions(files)).functions;
+  const functions = loaded.map(({ fn }) => fn);
+  const revisions = Object.fromEntries(loaded.map(({ fn, revision }) => [fn.name, revision]));
+  return run(readCapture(capture, onWarning, functions), functions, { ...options, revisions });
 }
 
 function warnIfNothingRan(runs: number, { only }: ReplayFlags): void {
@@ -88,6 +90,8 @@ async function effects(steps: AsyncIterable<Step>, flags: ReplayFlags): Promise<
         warn(`${step.function} never settles on ${step.key.name}: ${step.reason}`);
       if (step.type === "run" && step.notCaptured)
         warn(`${step.function} on ${step.key.name}: ${step.error}`);
+      if (step.type === "run" && step.diverges)
+        warn(`${step.function} on ${step.key.name} diverges from its recorded run after event ${step.event}`);
       yield step;
     }
   }

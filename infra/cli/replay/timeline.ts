@@ -16,6 +16,10 @@ export interface Summary {
   /** Keys that were given up. */
   unsettled: number;
   warnings: number;
+  /** Runs that had a record, and those of the recorded revision that did the same, or not. Absent with no record. */
+  recorded?: number;
+  matched?: number;
+  diverged?: number;
 }
 
 export function count(summary: Summary, step: Step): void {
@@ -26,6 +30,10 @@ export function count(summary: Summary, step: Step): void {
     summary.runs++;
     summary.writes += step.writes.length;
     if (step.outcome === "failed" || step.outcome === "terminal") summary.failed++;
+    if (!step.recorded) return;
+    summary.recorded = (summary.recorded ?? 0) + 1;
+    summary.matched = (summary.matched ?? 0) + (step.matches ? 1 : 0);
+    summary.diverged = (summary.diverged ?? 0) + (step.diverges ? 1 : 0);
   }
 }
 
@@ -80,7 +88,7 @@ export class Timeline {
     const same = this.#endings.get(key) === ending;
     if (run.outcome === "gone") this.#endings.delete(key);
     else this.#endings.set(key, ending);
-    return same && run.why === "timer" && run.writes.length + run.logs.length === 0;
+    return same && !run.diverges && run.why === "timer" && run.writes.length + run.logs.length === 0;
   }
 
   #folded(): string[] {
@@ -114,11 +122,32 @@ export class Timeline {
     }
   }
 
-  closing({ events, runs, writes, failed, unsettled, warnings }: Summary): string[] {
+  closing(summary: Summary): string[] {
+    const {
+      events,
+      runs,
+      writes,
+      failed,
+      unsettled,
+      warnings,
+      recorded = 0,
+      matched = 0,
+      diverged = 0,
+    } = summary;
     const parts = [counted(events, "event"), counted(runs, "run"), counted(writes, "write")];
     if (failed > 0) parts.push(counted(failed, "failed run"));
     if (warnings > 0) parts.push(counted(warnings, "warning"));
     const lines = [...this.#folded(), "", `${parts.join(", ")}.`];
+    const compared = matched + diverged;
+    if (compared > 0)
+      lines.push(
+        this.#paint(
+          diverged > 0 ? "red" : undefined,
+          `${matched} of ${counted(compared, "recorded run")} matched.`,
+        ),
+      );
+    if (recorded > compared)
+      lines.push(`Not compared: ${counted(recorded - compared, "recorded run")} of another revision.`);
     const more =
       this.#unsettled.size === MAX_UNSETTLED_NAMED && unsettled > MAX_UNSETTLED_NAMED ? ", ..." : "";
     if (unsettled > 0)
@@ -150,17 +179,32 @@ export class Timeline {
       const rest = Object.keys(fields).length > 0 ? ` ${safeJson(fields)}` : "";
       return this.#paint("dim", plain(`log ${level}: ${message}${rest}`, MAX_TEXT));
     });
+    const failures = run.recorded?.failures ?? [];
+    const effects = (run.effects ?? [])
+      .map(({ name }) => `effect ${name}`)
+      .filter((line) => !failures.some((failure) => failure.startsWith(`${line} failed: `)))
+      .map((line) => plain(line));
     const again = againAfterMs === undefined ? "" : `; again in ${span(againAfterMs)}`;
     const end = `=> ${outcome}${error === undefined ? "" : `: ${plain(error, MAX_TEXT)}`}${again}`;
     const body = [
       ...run.writes.flatMap((write) => this.#write(write)),
+      ...effects,
+      ...failures.map((line) => this.#paint("yellow", plain(line, MAX_TEXT))),
       ...logs,
       this.#paint(error === undefined ? undefined : "red", end),
+      ...this.#divergence(run),
     ];
     return [
       ...this.#stamped(run.at, undefined, `run ${keyText(run.function, run.key)} (${run.why})`),
       ...body.map((line) => `${INDENT}  ${line}`),
     ];
+  }
+
+  #divergence({ diverges }: RunStep): string[] {
+    if (!diverges) return [];
+    const side = (name: "recorded" | "replayed"): string[] =>
+      diverges[name].map((line) => `  ${name}: ${plain(line, MAX_TEXT)}`);
+    return [this.#paint("red", "DIVERGES from the recorded run"), ...side("recorded"), ...side("replayed")];
   }
 
   #write({ verb, ref, intent, before, after }: Write): string[] {

@@ -21,6 +21,11 @@ export class NatsHistory implements EventHistory {
     this.js.wire.send({ subject: subjects.inHistory(subject), text, headers: sent });
   }
 
+  /** A recorder that knows only copies takes any message for one. This sequence never counts as an event that it has read. */
+  add(subject: string, text: string): void {
+    this.copy(subject, text, Number.MAX_SAFE_INTEGER);
+  }
+
   /** A stream handles one connection's messages in order, so the refusal of the barrier comes after the copies. */
   async afterCopies(purge: () => Promise<void>): Promise<void> {
     // A history that does not answer must not keep anything from being purged.

@@ -1,13 +1,19 @@
 // A capture on disk: JSON Lines. The first line gives the format's version, and each other line is one record.
+import { z } from "zod";
 import { isSecret, type KubeObject } from "../../api/objects.js";
 import { travelling } from "../../protocol/envelope.js";
+import { RunRecord } from "../../protocol/run-record.js";
 import { stringifyExact } from "../../util/exact-json.js";
 import { isRecord } from "../../util/json.js";
 import type { CaptureRecord } from "./records.js";
 
-const VERSION = 1;
+const NEWEST = 2;
 
-export const HEADER = `${JSON.stringify({ format: "sluice-capture", version: VERSION })}\n`;
+const header = (version: number): string => `${JSON.stringify({ format: "sluice-capture", version })}\n`;
+
+export const HEADER = header(1);
+/** Comes before the first run record. A Sluice that knows no run records stops there, and asks for an upgrade. */
+export const RUNS_HEADER = header(2);
 
 export function encodeRecord({ type, at, ...rest }: CaptureRecord): string {
   return `${stringifyExact({ type, at: new Date(at).toISOString(), ...rest })}\n`;
@@ -16,11 +22,11 @@ export function encodeRecord({ type, at, ...rest }: CaptureRecord): string {
 /** Throws if `value` is the header of a format that this Sluice does not read. */
 export function isHeader(value: unknown): boolean {
   if (!isRecord(value) || value.format !== "sluice-capture") return false;
-  if (value.version === VERSION) return true;
-  if (typeof value.version !== "number" || value.version < VERSION)
+  if (value.version === 1 || value.version === NEWEST) return true;
+  if (typeof value.version !== "number" || value.version < NEWEST)
     throw new Error("the header has no valid format version");
   throw new Error(
-    `the capture has format version ${value.version}, and this Sluice reads version ${VERSION}: upgrade Sluice`,
+    `the capture has format version ${value.version}, and this Sluice reads up to version ${NEWEST}: upgrade Sluice`,
   );
 }
 
@@ -62,8 +68,10 @@ export function timeOf(value: unknown): number {
   return isText(value) && TIME.test(value) ? Date.parse(value) : NaN;
 }
 
-export function decodeRecord(value: unknown): CaptureRecord {
+/** Undefined for the header that announces run records. */
+export function decodeRecord(value: unknown): CaptureRecord | undefined {
   expect(isRecord(value), "a record", "a JSON object");
+  if (isHeader(value) && value.version === NEWEST) return undefined;
   if (isHeader(value)) throw new Error("a second capture begins here: replay one at a time");
   const { type, object, partial = false, kind, namespaces, reason } = value;
   const at = timeOf(value.at);
@@ -90,12 +98,18 @@ export function decodeRecord(value: unknown): CaptureRecord {
         kind: { apiVersion: kind.apiVersion, kind: kind.kind },
         namespaces: namespaces as string[] | "all",
       };
+    case "run": {
+      const { data: run, error } = RunRecord.safeParse(value.run);
+      if (run) return { type, at, run };
+      const { path, message } = error.issues[0]!;
+      throw new Error(`the run record is damaged: ${z.core.toDotPath(["run", ...path])}: ${message}`);
+    }
     case "gap":
       expect(isText(reason), "reason", "text");
       return { type, at, reason };
     case "end":
       return { type, at };
     default:
-      throw new Error("type must be snapshot, upsert, delete, covered, gap or end");
+      throw new Error("type must be snapshot, upsert, delete, covered, run, gap or end");
   }
 }

@@ -23,9 +23,10 @@ class CaptureInput {
 
   add(value: unknown): CaptureRecord[] {
     const record = decodeRecord(value);
+    if (!record) return [];
     if (this.isEnded) throw new Error("a record follows the end record");
     if (record.type === "snapshot" && this.#hasEvents) throw new Error("a snapshot record follows an event");
-    this.#hasEvents ||= record.type === "upsert" || record.type === "delete";
+    this.#hasEvents ||= record.type === "upsert" || record.type === "delete" || record.type === "run";
     this.isEnded = record.type === "end";
     record.at = this.#at = Math.max(this.#at, record.at);
     return [record];

@@ -1,5 +1,6 @@
 // What a replay is fed, whichever kind of file it came from. Times are milliseconds since 1970, and never go back.
 import type { KindRef, KubeObject } from "../../api/objects.js";
+import type { RunRecord } from "../../protocol/run-record.js";
 
 /** From here on, an object of this kind in these namespaces that the input lacks does not exist. */
 export interface Covered {
@@ -32,4 +33,11 @@ export interface End {
   at: number;
 }
 
-export type CaptureRecord = Covered | Changed | Gap | End;
+/** A live run, which had ended by `at`. */
+export interface Recorded {
+  type: "run";
+  at: number;
+  run: RunRecord;
+}
+
+export type CaptureRecord = Covered | Changed | Recorded | Gap | End;

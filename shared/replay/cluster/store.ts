@@ -33,6 +33,12 @@ export class Store {
     return this.#slots.get(kindId(ref))?.get(`${ref.namespace}/${ref.name}`);
   }
 
+  /** The input's newest state of the object with this `objectId`. */
+  captured(id: string): KubeObject | undefined {
+    const [kind = "", place = ""] = id.split(/ (.*)/s);
+    return this.#slots.get(kind)?.get(place.includes("/") ? place : `/${place}`)?.captured;
+  }
+
   cached(ref: ObjectRef): Cached | undefined {
     const { current, last, partial = false } = this.slot(ref) ?? {};
     const object = current ?? last;

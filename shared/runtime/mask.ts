@@ -1,13 +1,14 @@
-// A traceback or a debug line may print a Secret that the program was given, or has just made.
+// An error, a traceback or a debug line may quote a Secret that the run has read, or has just made.
 import { isSecret, type Manifest } from "../api/objects.js";
 import { isRecord } from "../util/json.js";
 
 /** Hiding shorter values would garble the text, and give them away by where it does. */
 const MIN_LENGTH = 4;
 
-/** `text` without the values of the Secrets among `objects`: as base64, plain, escaped for JSON, or line by line. */
-export function masked(text: string, objects: Manifest[]): string {
-  if (!text) return text;
+export const MASK = "***";
+
+/** Takes the values of the Secrets among `objects` out of a text: as base64, plain, escaped for JSON, or line by line. */
+export function maskOf(objects: Manifest[]): (text: string) => string {
   const forms = objects
     .filter(isSecret)
     .flatMap(({ data, stringData }) => [
@@ -21,7 +22,7 @@ export function masked(text: string, objects: Manifest[]): string {
     })
     .filter(({ length }) => length >= MIN_LENGTH)
     .sort((a, b) => b.length - a.length);
-  return forms.reduce((left, form) => left.replaceAll(form, "***"), text);
+  return (text) => forms.reduce((left, form) => left.replaceAll(form, MASK), text);
 }
 
 function valuesOf(field: unknown): string[] {
