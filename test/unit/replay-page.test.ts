@@ -23,14 +23,16 @@ const run = (name: string, more: Partial<RunStep> = {}): RunStep => ({
 const rowsOf = (steps: RunStep[]) => steps.map((step) => rowOf(step, undefined));
 
 describe("the rows of a page", () => {
-  it("show a run's effects, and both sides of a divergence", () => {
+  it("show a run's effects, its recorded failures, and both sides of a divergence", () => {
     const diverges = { recorded: ["=> failed"], replayed: ["=> reconciled"] };
-    const row = rowOf(run("a", { effects: [{ name: "create role" }], diverges }), undefined);
+    const recorded = { revision: "r", durationMs: 1, failures: ["effect create role failed: down"] };
+    const row = rowOf(run("a", { effects: [{ name: "create role" }], recorded, diverges }), undefined);
     expect(row.marks).toEqual(["diverges"]);
     expect(row.after?.sections.slice(2)).toMatchObject([
       { heading: "Diverges: in the cluster", lines: diverges.recorded },
       { heading: "Diverges: in this replay", lines: diverges.replayed },
       { heading: "Effects", lines: ["create role"] },
+      { heading: "Failed in the cluster", lines: recorded.failures },
     ]);
   });
 

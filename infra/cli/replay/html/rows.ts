@@ -67,6 +67,7 @@ function sectionsOf(run: RunStep): Section[] {
       "Effects",
       effects.map(({ name }) => name),
     ),
+    ...unlessEmpty("Failed in the cluster", run.recorded?.failures ?? []),
     ...run.writes.map(writeSection),
     ...unlessEmpty("Logs", logs),
   ];
