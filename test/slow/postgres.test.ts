@@ -1,7 +1,7 @@
 // functions/postgres against a real PostgreSQL, and the replay of what it did there.
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { gunzipSync } from "node:zlib";
-import { readFileSync } from "node:fs";
 import pg from "pg";
 import { beforeAll, expect, it } from "vitest";
 import { Database, identityOf } from "../../functions/postgres/kind.js";
@@ -116,11 +116,11 @@ it("replays a whole life, and its outage, without touching a database of the sam
   for (const command of [replay, withPage]) expect(await command.exited).toMatchObject({ code: 0 });
   expect(await connections()).toBe(before + 1);
   expect(await orders.existing()).toEqual(["database", "role"]);
-  if (process.env.KEEP) (await import("node:fs")).cpSync(dir, process.env.KEEP, { recursive: true });
 
   expect(replay.stdout).toMatch(
     /=> reconciled[^]*=> failed: cannot reach PostgreSQL: connect ECONNREFUSED[^]*=> reconciled[^]*=> finalized/,
   );
+  expect(replay.stdout).toMatch(/effect drop database[^]*\n(\d+) of \1 recorded runs matched\./);
   expect(replay.output).not.toMatch(/DIVERGES|NEVER SETTLES|no record/);
 
   const captured = String(gunzipSync(readFileSync(capture)));
