@@ -110,6 +110,8 @@ export function deploymentOf(
           readinessProbe: probe("/readyz"),
         },
         spec: {
+          // Otherwise the worker is process 1, which cannot kill itself when a run never yields.
+          shareProcessNamespace: true,
           topologySpreadConstraints: [
             {
               maxSkew: 1,

@@ -31,6 +31,7 @@ export interface Obstacle {
     | "deleting"
     | "not-selected"
     | "crashing"
+    | "no-slot"
     | "terminal";
   message: string;
 }
@@ -49,6 +50,7 @@ export interface KeyExplanation {
   obstacles: Obstacle[];
 }
 
+const LONG_WAIT_MS = 5000;
 const LAST_DATE = 8.64e15;
 const iso = (millis: number): string => new Date(Math.max(0, Math.min(millis, LAST_DATE))).toISOString();
 
@@ -126,6 +128,13 @@ export async function explainKey(bus: Bus, served: Served, object: ObjectRef): P
   // Where the primary is not served, it adds nothing that the other kinds are not either.
   for (const fault of faults[0] ? [faults[0]] : faults) if (fault) obstacles.push(fault);
   if (now - heartbeat >= ALIVE_MS) add("no-worker", "no worker is running this function");
+  else if (state === "queued" && work && now - work.time > LONG_WAIT_MS) {
+    const seconds = Math.round((now - work.time) / 1000);
+    add(
+      "no-slot",
+      `it has waited ${seconds} s for a slot: the workers are busy with other keys, or their runs hang`,
+    );
+  }
 
   const isVisible = forwarderAlive && !faults[0];
   if (envelope?.type !== "upsert") {

@@ -7,7 +7,7 @@ import { decodeLease, encodeMessage, type StoredLease } from "../protocol/messag
 import { subjects } from "../protocol/subjects.js";
 import { LEASE_MS, LEASE_RENEW_MS, LEASE_VALID_MS } from "../protocol/timings.js";
 
-/** A larger value is set aside before the first renewal, so that renewing and polling a lease stay cheap. */
+/** A larger memo is set aside, in a message of its own, before the first renewal, so that renewing and polling a lease stay cheap. */
 const MAX_RENEWED_BYTES = 16 << 10;
 const [ABANDON_ATTEMPTS, ABANDON_RETRY_MS] = [240, 500];
 
@@ -181,7 +181,7 @@ export class Lease {
 
   async #setValueAside(summary: unknown): Promise<void> {
     const { subject, value } = this.record;
-    // It is only a saving, so it is tried once.
+    // If this fails, renewals go on with the whole value.
     this.#summary = undefined;
     const options = { timeoutMs: LEASE_RENEW_MS };
     this.#asideSeq = await this.bus.publish(

@@ -14,9 +14,9 @@ export interface ThreadData {
   leases: MessagePort;
 }
 
-export const [EXECUTING, TICKS, HAS_GIVEN_UP] = [0, 1, 2];
+export const [EXECUTING, TICKS, HAS_GIVEN_UP, MUST_END] = [0, 1, 2, 3];
 
-/** Without a lease, the id has ended. */
+/** `[id, lease]` when a lease is taken, and `[id]` when it ends; or a heartbeat that starts or stops. */
 export type Held = [id: number, lease?: WatchedLease] | { heartbeat: string; isKept: boolean };
 export type Renewed = [id: number, validUntil: number];
 

@@ -2,6 +2,7 @@
 // only this thread, and the watchdog's thread has to know while this one is blocked.
 import { createHook, executionAsyncResource } from "node:async_hooks";
 import type { RunName } from "../ports/watchdog.js";
+import { EXECUTING } from "./messages.js";
 
 export interface TrackedRun {
   id: number;
@@ -16,7 +17,7 @@ export class RunTracker {
   /** It may have ended, if a callback has outlived it. */
   current: TrackedRun | undefined;
 
-  /** `shared[0]` is kept equal to the id of the current run, or 0. */
+  /** `shared[EXECUTING]` is kept equal to the id of the current run, or 0. */
   constructor(private readonly shared: Int32Array) {
     createHook({
       init: (_id, _type, _trigger, resource: Resource) => {
@@ -43,6 +44,6 @@ export class RunTracker {
 
   #enter(run: TrackedRun | undefined): void {
     this.current = run;
-    this.shared[0] = run?.id ?? 0;
+    this.shared[EXECUTING] = run?.id ?? 0;
   }
 }

@@ -3,11 +3,12 @@ import { parentPort, receiveMessageOnPort, workerData } from "node:worker_thread
 import { systemClock } from "../adapters/clock.js";
 import type { WatchedLease } from "../ports/watchdog.js";
 import { BlockWatcher, type MainThread } from "../worker/watchdog/blocking.js";
-import type { StandIn } from "../worker/watchdog/stand-in.js";
+import type { Renewer } from "../worker/watchdog/renewer.js";
 import {
   EXECUTING,
   HAS_GIVEN_UP,
   type Held,
+  MUST_END,
   processTime,
   type Renewed,
   type ThreadData,
@@ -37,17 +38,17 @@ const main: MainThread = {
     port.postMessage([id, until - systemClock.elapsed() + processTime()] satisfies Renewed),
 };
 
-async function loadStandIn(): Promise<StandIn> {
-  const [{ StandIn }, { connectNats }, { createLogger }] = await Promise.all([
-    import("../worker/watchdog/stand-in.js"),
+async function loadRenewer(): Promise<Renewer> {
+  const [{ Renewer }, { connectNats }, { createLogger }] = await Promise.all([
+    import("../worker/watchdog/renewer.js"),
     import("../adapters/nats/connect.js"),
     import("../telemetry/log.js"),
   ]);
-  return new StandIn(() => connectNats(nats, "sluice watchdog"), systemClock, await createLogger(log));
+  return new Renewer(() => connectNats(nats, "sluice watchdog"), systemClock, await createLogger(log));
 }
 
-let standIn: Promise<StandIn> | undefined;
-const watcher = new BlockWatcher(main, systemClock, () => (standIn ??= loadStandIn()));
+let renewer: Promise<Renewer> | undefined;
+const watcher = new BlockWatcher(main, systemClock, () => (renewer ??= loadRenewer()));
 const probes = new ProbeRelay(watcher, tell);
 
 parentPort!.on("message", (message: ToThread) => {
@@ -64,6 +65,7 @@ parentPort!.on("message", (message: ToThread) => {
 });
 
 await watcher.run();
-// Process 1 of a container cannot kill itself. There, the liveness probe ends it.
+// Process 1 of a container cannot kill itself. There the main thread exits if it wakes, or the liveness probe ends it.
+Atomics.store(shared, MUST_END, 1);
 probes.isStuck = true;
 process.kill(process.pid, "SIGKILL");

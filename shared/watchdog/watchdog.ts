@@ -10,6 +10,7 @@ import { GIVE_UP_MS, TICK_MS } from "../worker/watchdog/blocking.js";
 import {
   HAS_GIVEN_UP,
   type Held,
+  MUST_END,
   processTime,
   type Renewed,
   type ThreadData,
@@ -22,7 +23,7 @@ import { RunTracker, type TrackedRun } from "./run-tracker.js";
 const MAX_ID = 2 ** 31 - 1;
 
 export class ThreadWatchdog implements Watchdog {
-  readonly #shared = new Int32Array(new SharedArrayBuffer(12));
+  readonly #shared = new Int32Array(new SharedArrayBuffer(16));
   readonly #thread: Worker;
   readonly #leases: MessagePort;
   /** By lease, until when the thread has made it valid, in `processTime`. */
@@ -62,17 +63,19 @@ export class ThreadWatchdog implements Watchdog {
     );
     process.on("uncaughtException", (error) => {
       const run = tracker.current;
-      if (run && this.#validUntil.has(run.id)) run.fail(error);
-      log[run ? "error" : "fatal"](about(run, error), `a callback threw: ${messageOf(error)}`);
-      if (!run) process.exit(1);
+      if (this.#isUnderWay(run)) run.fail(error);
+      // A run's callback on a shared client cannot be traced to it. So while any run is under way, it may be a run's.
+      const isFatal = !run && this.#validUntil.size === 0;
+      log[isFatal ? "fatal" : "error"](about(run, error), `a callback threw: ${messageOf(error)}`);
+      if (isFatal) process.exit(1);
     });
     process.on("exit", (exitCode) => {
       const run = tracker.current;
-      const isUnderWay = run && this.#validUntil.has(run.id);
-      if (run && !isUnderWay && exitCode !== 0)
-        log.fatal(about(run, undefined), "a callback of its finished run ended the worker");
-      if (this.#validUntil.size === 0) return;
-      this.#tell({ exitCode, culprit: isUnderWay ? run.id : 0 });
+      const culprit = this.#isUnderWay(run) ? run.id : 0;
+      if (tracker.current && !culprit && exitCode !== 0)
+        log.fatal(about(tracker.current, undefined), "a callback of its finished run ended the worker");
+      if (this.#validUntil.size === 0 || this.#shared[MUST_END]) return;
+      this.#tell({ exitCode, culprit });
       Atomics.wait(this.#shared, HAS_GIVEN_UP, 0, GIVE_UP_MS);
     });
   }
@@ -115,6 +118,10 @@ export class ThreadWatchdog implements Watchdog {
     throw new Error("the watchdog has ended");
   };
 
+  #isUnderWay(run: TrackedRun | undefined): run is TrackedRun {
+    return run !== undefined && this.#validUntil.has(run.id);
+  }
+
   #tick(): void {
     Atomics.add(this.#shared, TICKS, 1);
     this.#readRenewals();
@@ -122,6 +129,7 @@ export class ThreadWatchdog implements Watchdog {
   }
 
   #readRenewals(): void {
+    if (this.#shared[MUST_END]) process.exit(1);
     for (let received; (received = receiveMessageOnPort(this.#leases));) {
       const [id, validUntil] = received.message as Renewed;
       if (this.#validUntil.has(id)) this.#validUntil.set(id, validUntil);

@@ -11,11 +11,13 @@ import type { InboxItem } from "./inbox.js";
 
 /** A message that is this much later than the last sign of the run did not cause that run. */
 const CHANGED_AFTER_MS = 1500;
-/** All that a dead replica's keys can spare, if they are to run within 6 s. */
+/** How long a first retry waits for its turn. Its lease took 5 s to run out, and it must start within 6. */
 const FIRST_RETRY_WAIT_MS = 600;
+/** How long a retry runs alone before the next may start. */
+const ALONE_MS = 3000;
 
 /** If a blamed key may not run yet, sets its timer and resolves to true. */
-export async function backOff(
+export async function deferIfBlamed(
   { fn, bus, cache, self, log, observer }: WorkerContext,
   key: Key,
   { subject, seq, time, crashes }: LeaseRecord,
@@ -45,20 +47,22 @@ export async function afterBackoff({ bus, self }: WorkerContext): Promise<void> 
 
 /** Retries crashed keys one after another, so that a second crash counts only against the key that causes it. */
 export class CrashRetries {
-  #earlier: Promise<unknown> = Promise.resolve();
+  /** Resolves once the latest retry has ended, or has had its time alone. */
+  #previous: Promise<unknown> = Promise.resolve();
 
   constructor(
     private readonly clock: Clock,
     private readonly drain: AbortSignal,
   ) {}
 
-  inTurn<T>(crashes: Crashes | undefined, task: () => Promise<T>): Promise<T> {
-    if (!crashes) return task();
-    const [earlier, patienceMs] = [this.#earlier, isBlamed(crashes) ? Infinity : FIRST_RETRY_WAIT_MS];
-    const done = scoped([this.drain], ({ signal }) =>
-      Promise.race([earlier, this.clock.sleep(patienceMs, signal)]),
-    ).then(task);
-    this.#earlier = Promise.allSettled([earlier, done]).then(() => {});
+  inTurn<T>(crashes: Crashes, task: () => Promise<T>): Promise<T> {
+    const turn = this.#atMost(this.#previous, isBlamed(crashes) ? Infinity : FIRST_RETRY_WAIT_MS);
+    const done = turn.then(task);
+    this.#previous = turn.then(() => this.#atMost(Promise.allSettled([done]), ALONE_MS));
     return done;
+  }
+
+  async #atMost(promise: Promise<unknown>, millis: number): Promise<void> {
+    await scoped([this.drain], ({ signal }) => Promise.race([promise, this.clock.sleep(millis, signal)]));
   }
 }

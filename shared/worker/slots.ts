@@ -7,12 +7,11 @@ const KEPT_ONE_IN = 8;
 /** A key that waits this long beside free slots is turned away. It would otherwise hide the keys behind it in WORK. */
 const TURN_AWAY_MS = 500;
 
-/** Call the function to free the slot. */
-export type Admission = (() => void) | "turned away" | "draining";
+type SlotAnswer = { free: () => void } | "turned away" | "draining";
 
 interface Waiter {
   namespace: string;
-  admit: (admission: Admission) => void;
+  admit: (answer: SlotAnswer) => void;
 }
 
 export class Slots {
@@ -38,14 +37,14 @@ export class Slots {
     return this.#free > (this.#running.has(namespace) && this.isShared() ? this.#kept : 0);
   }
 
-  async take(namespace: string): Promise<Admission> {
+  async take(namespace: string): Promise<SlotAnswer> {
     if (this.drain.aborted) return "draining";
     if (this.hasRoomFor(namespace)) return this.#occupy(namespace);
     return new Promise((resolve) => {
-      const admit = (admission: Admission): void => {
+      const admit = (answer: SlotAnswer): void => {
         cancel();
         this.#waiters.delete(waiter);
-        resolve(admission);
+        resolve(answer);
       };
       const look = (): void => {
         if (this.#free > 0) admit("turned away");
@@ -57,9 +56,9 @@ export class Slots {
     });
   }
 
-  #occupy(namespace: string): () => void {
+  #occupy(namespace: string): SlotAnswer {
     this.#count(namespace, 1);
-    return () => {
+    const free = (): void => {
       this.#count(namespace, -1);
       const runsOf = (waiter: Waiter): number => this.#running.get(waiter.namespace) ?? 0;
       for (;;) {
@@ -69,6 +68,7 @@ export class Slots {
         next.admit(this.#occupy(next.namespace));
       }
     };
+    return { free };
   }
 
   #count(namespace: string, runs: number): void {

@@ -6,7 +6,11 @@ import { eventually } from "../support/wait.js";
 
 const RISKY = `
 import { execSync } from "node:child_process";
+import { EventEmitter } from "node:events";
+const client = new EventEmitter();
+setInterval(() => client.emit("tick"), 100);
 const DEEDS = {
+  shared: () => new Promise(() => client.once("tick", () => { throw new Error("untraced"); })),
   exec: () => execSync("sleep 6"),
   work: () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 400),
   wait: () => sleep(3000),
@@ -56,14 +60,16 @@ it("loses no lease to synchronous code, and answers its probes meanwhile", async
 it("fails the run whose callback throws, and not the process", async () => {
   const sys = await system();
   const { worker } = await sys.start(RISKY);
-  await Promise.all(["callback", "late", "fine"].map((text) => sys.widget(text, { text })));
+  await Promise.all(["callback", "late", "shared", "fine"].map((text) => sys.widget(text, { text })));
   expect((await eventually(() => sys.runs("callback")[1])).msg).toBe("failed: from a timer");
   expect((await worker.waitForLog("a callback threw: after the run")).object).toBe(`${sys.ns}/late`);
   expect([...sys.runs("late"), ...sys.runs("fine")].map(({ msg }) => msg)).toEqual([
     "reconciled",
     "reconciled",
   ]);
-  expect(worker.running).toBe(true);
+  await worker.waitForLog("a callback threw: untraced");
+  await sys.widget("later");
+  await eventually(() => sys.runs("later")[0]);
 });
 
 it.each([

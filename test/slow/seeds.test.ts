@@ -5,6 +5,10 @@ import { simulate } from "../sim/simulate.js";
 
 const SEEDS = "7 10 12 18 27 36 68 124 129 1.70 1.96 1.99 1.110 1.208 1.267 1.308 1.323 1.352 1.396 1.417";
 
-it.each(SEEDS.split(" "))("the world of seed %s has no violation", async (seed) => {
-  expect((await simulate(seed, 200)).violation).toBeUndefined();
-}, 120_000);
+it.each(SEEDS.split(" "))(
+  "the world of seed %s has no violation",
+  async (seed) => {
+    expect((await simulate(seed, 200)).violation).toBeUndefined();
+  },
+  120_000,
+);

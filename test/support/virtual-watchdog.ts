@@ -1,10 +1,10 @@
-// A worker's watchdog on virtual time: the real `BlockWatcher` and `StandIn`, with a second clock for their thread.
+// A worker's watchdog on virtual time: the real `BlockWatcher` and `Renewer`, with a second clock for their thread.
 import type { Logger } from "pino";
 import type { VirtualClock } from "../../shared/adapters/memory/clock.js";
 import type { Bus } from "../../shared/ports/bus.js";
 import type { Watchdog, WatchedLease } from "../../shared/ports/watchdog.js";
 import { BlockWatcher } from "../../shared/worker/watchdog/blocking.js";
-import { StandIn } from "../../shared/worker/watchdog/stand-in.js";
+import { Renewer } from "../../shared/worker/watchdog/renewer.js";
 
 export const BLOCK_LIMIT_MS = 45_000;
 
@@ -28,7 +28,7 @@ export class VirtualWatchdog implements Watchdog {
 
   constructor(private readonly threads: Threads) {
     const { main, own, connect, log, end } = threads;
-    const standIn = new StandIn(connect, own, log);
+    const renewer = new Renewer(connect, own, log);
     let ticks = 0;
     const mainThread = {
       ticks: () => (main.isFrozen ? ticks : ++ticks),
@@ -36,7 +36,7 @@ export class VirtualWatchdog implements Watchdog {
       held: () => ({ leases: this.#leases, heartbeats: this.#heartbeats }),
       renewed: (id, until) => void (this.#leases.has(id) && this.#validUntil.set(id, until)),
     };
-    this.#watcher = new BlockWatcher(mainThread, own, async () => standIn);
+    this.#watcher = new BlockWatcher(mainThread, own, async () => renewer);
     this.#watcher.limitMs = BLOCK_LIMIT_MS;
     void this.#watcher.run().then(end);
   }

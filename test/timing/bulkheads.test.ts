@@ -145,6 +145,19 @@ it(
 );
 
 it(
+  "explains that a key waits for a slot",
+  onVirtualTime(async (sys) => {
+    sys.forwarder();
+    sys.worker(HANGS, { concurrency: 1 });
+    await sys.widget("hung", { hangs: true });
+    await sys.pass(5 * SECOND);
+    await sys.widget("behind");
+    await sys.pass(7 * SECOND);
+    expect((await explain(sys, "behind")).obstacles).toMatchObject([{ code: "no-slot" }]);
+  }),
+);
+
+it(
   "explains that a key is being deleted while its finalize waits",
   onVirtualTime(async (sys) => {
     sys.forwarder();

@@ -21,6 +21,7 @@ function fleet(sys: VirtualSystem) {
       await worker.clock.sleep(20);
       if (does === "block") await worker.watchdog.block(`${HOME}/${name}`, ms ?? Infinity);
       if (does === "exit") await worker.watchdog.exit(`${HOME}/${name}`);
+      if (does === "exit untraced") await worker.watchdog.exit("");
       if (does === "die") await new Promise(() => worker.kill());
       await worker.clock.sleep(does === "wait" ? ms : 0);
       return { requeueAfter: again };
@@ -74,6 +75,7 @@ it(
 
 it.each([
   ["exit", "its run ended its worker with exit code 1"],
+  ["exit untraced", expect.stringMatching(/^its worker died/)],
   ["die", expect.stringMatching(/^its worker died or was cut off during each of its last \d+ runs/)],
 ])(
   "backs off a key whose runs %s, and serves each healthy change within 10 s",

@@ -3,7 +3,7 @@
 import type { Clock } from "../../ports/clock.js";
 import type { WatchedLease } from "../../ports/watchdog.js";
 import { LEASE_RENEW_MS } from "../../protocol/timings.js";
-import type { StandIn } from "./stand-in.js";
+import type { Renewer } from "./renewer.js";
 
 /** How often the main thread shows that it is turning, and how often the watchdog looks. */
 export const TICK_MS = 200;
@@ -36,7 +36,7 @@ export class BlockWatcher {
     private readonly main: MainThread,
     private readonly clock: Clock,
     /** It is asked for only once it is needed, so most workers never load it. */
-    private readonly standIn: () => Promise<StandIn>,
+    private readonly renewer: () => Promise<Renewer>,
   ) {}
 
   /** Resolves once the limit has been passed and the leases are given up. The process must then end. */
@@ -49,7 +49,8 @@ export class BlockWatcher {
       // Time is counted in looks, so that a freeze of the whole process is not taken for a block.
       await clock.sleep(TICK_MS);
       const { leases } = main.held();
-      if (ticks !== (ticks = main.ticks())) {
+      if (ticks !== main.ticks()) {
+        ticks = main.ticks();
         this.silentMs = 0;
         shares.clear();
       } else {
@@ -73,11 +74,11 @@ export class BlockWatcher {
     const { leases, heartbeats } = this.main.held();
     if (leases.size + heartbeats.size === 0) return;
     this.#isRenewing = true;
-    const standIn = await this.standIn();
+    const renewer = await this.renewer();
     await Promise.allSettled([
-      ...[...heartbeats].map((subject) => standIn.heartbeat(subject)),
+      ...[...heartbeats].map((subject) => renewer.heartbeat(subject)),
       ...[...leases].map(async ([id, lease]) => {
-        const validUntil = await standIn.renew(lease);
+        const validUntil = await renewer.renew(lease);
         if (validUntil !== undefined) this.main.renewed(id, validUntil);
       }),
     ]);
@@ -88,8 +89,8 @@ export class BlockWatcher {
   async giveUp(culprit: number, deed: string): Promise<void> {
     this.#hasGivenUp = true;
     const { leases } = this.main.held();
-    const written = this.standIn().then((standIn) =>
-      standIn.giveUp([...leases.values()], leases.get(culprit), deed),
+    const written = this.renewer().then((renewer) =>
+      renewer.giveUp([...leases.values()], leases.get(culprit), deed),
     );
     await Promise.race([written, this.clock.sleep(GIVE_UP_MS)]);
   }

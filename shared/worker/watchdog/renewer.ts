@@ -7,7 +7,7 @@ import type { WatchedLease } from "../../ports/watchdog.js";
 import { decodeLease, EMPTY, encodeMessage, type StoredLease } from "../../protocol/messages.js";
 import { LEASE_RENEW_MS, LEASE_VALID_MS } from "../../protocol/timings.js";
 
-export class StandIn {
+export class Renewer {
   readonly #failures: FailureLog;
   #bus: Promise<Bus> | undefined;
 
@@ -29,22 +29,26 @@ export class StandIn {
     return sent === undefined ? undefined : sent + LEASE_VALID_MS;
   }
 
-  /** Frees every lease at once, so that other replicas need not wait. Only the key of `culprit` is backed off. */
+  /**
+   * Frees every lease at once, so that other replicas need not wait. The crash counts against the key of `culprit`.
+   * If no run is known to be the culprit, it counts against each key, as when a worker is killed.
+   */
   async giveUp(leases: WatchedLease[], culprit: WatchedLease | undefined, deed: string): Promise<void> {
-    const run = culprit?.run;
-    const cause = `its run ${deed}`;
-    if (run) this.log.fatal({ function: run.function, object: run.object }, cause);
-    else this.log.fatal(`code outside any run ${deed}`);
+    const blamed = culprit?.run;
+    const cause = blamed && `its run ${deed}`;
+    if (blamed) this.log.fatal({ function: blamed.function, object: blamed.object }, cause);
+    else
+      this.log.fatal(
+        { running: leases.flatMap(({ run }) => run?.object ?? []) },
+        `code of no known run ${deed}`,
+      );
     const free = (lease: WatchedLease): Promise<unknown> =>
-      this.#rewrite(lease, ({ crashes, ...rest }) => ({
-        ...rest,
-        holder: undefined,
-        dirty: true,
-        crashes:
-          run && lease === culprit
-            ? { count: (crashes?.count ?? 0) + 1, subscription: run.subscription, cause }
-            : crashes,
-      }));
+      this.#rewrite(lease, ({ crashes, ...rest }) => {
+        const { subscription } = lease.run ?? {};
+        if (subscription && (!blamed || lease === culprit))
+          crashes = { count: (crashes?.count ?? 0) + 1, subscription, cause };
+        return { ...rest, holder: undefined, dirty: true, crashes };
+      });
     await Promise.allSettled(leases.map(free));
   }
 
