@@ -30,6 +30,8 @@ export const Call = z.object({
   target: z.string(),
   /** Of what a write asked for. Absent where that may depend on a hidden value. */
   hash: z.string().optional(),
+  /** The resourceVersion in the answer to an apply or a patch. */
+  version: z.string().optional(),
   /** What an effect or an access review gave. */
   result: z.unknown().optional(),
   /** What the API server gave, for a kind that the stream does not carry. Empty if there was no object. */

@@ -35,7 +35,7 @@ export async function* replay(
           options.only?.(fn, { namespace, name }) !== false,
       ),
   });
-  const order = new RunOrder(input, (id) => store.captured(id));
+  const order = new RunOrder(input, store);
   const scheduler = new Scheduler(functions, store, order, options);
   const plan = ({ run, at }: Recorded): void => {
     const fn = functions.find(({ name, for: kind }) => name === run.function && sameKind(kind, run.kind));
@@ -71,7 +71,7 @@ export async function* replay(
           const known = item.taken ? item.taken === "modified" : store.slot(ref)?.captured;
           const change = record.type === "delete" ? "deleted" : known ? "modified" : "added";
           const step: EventStep = { type: "event", at, number: ++scheduler.event, change, ref };
-          if (item.taken) step.echo = true;
+          if (item.taken && !item.isForeign) step.echo = true;
           yield step;
         }
         if (!item.taken) store.ingest(record);

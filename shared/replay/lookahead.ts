@@ -16,6 +16,8 @@ export interface Item {
   taken: "added" | "modified" | undefined;
   /** It has been played before its turn, since a recorded run saw it. */
   isPlayed?: boolean;
+  /** It was taken in the middle of a recorded run, but shows someone else's change. */
+  isForeign?: boolean;
   id: string | undefined;
   next: Item | undefined;
 }

@@ -6,7 +6,7 @@ import type { Readers } from "../ports/cache.js";
 import { travelling } from "../protocol/envelope.js";
 import type { Key, Trigger } from "../protocol/keys.js";
 import type { Memo } from "../protocol/memo.js";
-import type { RunRecord } from "../protocol/run-record.js";
+import { EXCHANGE, type RunRecord } from "../protocol/run-record.js";
 import { anyNeedsRun } from "../runtime/needs-run.js";
 import { rateLimitDelay } from "../runtime/next-run.js";
 import { Router } from "../runtime/router.js";
@@ -68,6 +68,7 @@ export class Scheduler {
   readonly #timers = new Timers<Job>();
   readonly #readers = new Map<string, Set<Job>>();
   readonly #steps: Step[] = [];
+  readonly #warnedOf = new Set<string>();
   #running: Job | undefined;
   #jobLimit = maxKeys(0);
 
@@ -209,8 +210,12 @@ export class Scheduler {
     const { fn, key, memo } = job;
     const nearby = [job.recorded?.run, this.order.next(job.id)?.run].filter((run) => run !== undefined);
     const holdsEffects = this.order.holdsEffects(fn.name);
-    const script = record || nearby.length > 0 || holdsEffects ? { record, nearby, holdsEffects } : undefined;
+    const script =
+      record || nearby.length > 0 || holdsEffects
+        ? { record, nearby, holdsEffects, order: this.order }
+        : undefined;
     const lacking = record ? lackingStates(record, this.store) : [];
+    if (record) job.recorded = { run: record, agrees: true };
     this.#running = job;
     const ran = await this.#runner.run({ fn, key, memo, triggers }, this.now, this.#readersOf(job), script);
     this.#running = undefined;
@@ -233,9 +238,20 @@ export class Scheduler {
     step.why = run.why;
     step.recorded = { revision, durationMs, failures: played.failures };
     if (!differs) step.againAfterMs = run.againAfterMs;
-    if (revision !== this.options.revisions?.[run.function]) return;
+    const own = this.options.revisions?.[run.function];
+    if (own === undefined) return;
+    if (own !== revision) return this.#warnOfOldReplies(run);
     if (differs) step.diverges = { ...differs, recorded: [...lacking, ...differs.recorded] };
     else step.matches = true;
+  }
+
+  /** A change to an external function's program would otherwise seem to change nothing. */
+  #warnOfOldReplies({ function: fn, calls }: RunRecord): void {
+    if (this.#warnedOf.has(fn) || !calls.some(({ target }) => target === EXCHANGE)) return;
+    this.#warnedOf.add(fn);
+    this.#warn(
+      `${fn} has changed since the recording, but its program is not run: the recorded replies answer`,
+    );
   }
 
   #report(job: Job, { report, writes, logs, effects, notCaptured }: Ran): RunStep {

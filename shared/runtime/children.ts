@@ -18,6 +18,7 @@ async function deleteEach(session: Session, refs: ObjectRef[], rule: DeletionRul
   for (const ref of refs) {
     try {
       const child = await read(session, ref);
+      env.notes?.saw(ref, child);
       const owner = child && !child.metadata.deletionTimestamp ? rule(child) : undefined;
       if (child && owner && wasWrittenFor(child, owner, fn, remembered.get(objectId(ref)))) {
         const { uid, resourceVersion } = child.metadata;

@@ -76,6 +76,8 @@ it("forgets one scope or all, releases only its own finalizer, and leaves other 
   await eventually(async () => expect([await traces("old_all"), await traces(second)]).toEqual([[], []]));
   expect(await traces(`leases.key.old.${sys.ns}`)).toHaveLength(1);
 
+  expect(await traces("==runs-old")).toEqual([expect.stringContaining(sys.ns)]);
+
   await admin.delete(a);
   await eventually(async () => !(await finalizers(a)).includes("kube-sluice.dev/kept"));
   const last = await forget(["old"], { ...nats, WATCH_NAMESPACE: sys.ns });
@@ -83,6 +85,7 @@ it("forgets one scope or all, releases only its own finalizer, and leaves other 
   await eventually(async () =>
     expect([await traces("old_"), await traces(".old."), await traces("Secret")]).toEqual([[], [], []]),
   );
+  expect(await traces("==runs-")).toEqual([expect.stringMatching(/==runs-kept$/)]);
   await eventually(() => proxy.watches("secrets").length === 0);
   expect(await traces("kept_")).toEqual(
     expect.arrayContaining(kept.filter((name) => /^kept_|^control/.test(name))),

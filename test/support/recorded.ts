@@ -12,8 +12,8 @@ export async function recordHistory(env: Record<string, string>, ...flags: strin
 }
 
 /** The runs and the summary of `sluice replay --json`. */
-export async function replayed(capture: string, ...args: string[]) {
-  const replay = sluice(["replay", capture, ...args, "--json"]);
+export async function replayed(capture: string, file: string, env = {}) {
+  const replay = sluice(["replay", capture, file, "--json"], env);
   if ((await replay.exited).code !== 0) throw new Error(replay.stderr);
   const steps = replay.stdout
     .trim()

@@ -1,6 +1,7 @@
 // `sluice replay`: runs functions on a capture, and prints what they do or how that differs. It opens no socket.
 import { statSync } from "node:fs";
 import { UsageError } from "../../../shared/api/errors.js";
+import { subscriptionOf } from "../../../shared/protocol/subscription.js";
 import { readExpectation, writeExpectation } from "../../../shared/replay/compare/expectation.js";
 import { compare, differenceLines, type Effect, effectsOf } from "../../../shared/replay/compare/effects.js";
 import { replay as run } from "../../../shared/replay/engine.js";
@@ -59,7 +60,9 @@ async function prepare(
   };
   const loaded = (await loadFunctions(files)).functions;
   const functions = loaded.map(({ fn }) => fn);
-  const revisions = Object.fromEntries(loaded.map(({ fn, revision }) => [fn.name, revision]));
+  const revisions = Object.fromEntries(
+    loaded.map(({ fn, revision }) => [fn.name, subscriptionOf(fn, revision, {}).revision]),
+  );
   return run(readCapture(capture, onWarning, functions), functions, { ...options, revisions });
 }
 

@@ -1,14 +1,17 @@
 // Puts each recorded run where the live run began. Its record comes later than that, after the events of its own writes,
 // and times alone are too coarse. So a run goes after the states that it saw, and before those that it did not.
-import { hasReached, isOlder, type KubeObject } from "../../api/objects.js";
+import { hasReached, isOlder, type KubeObject, refOf } from "../../api/objects.js";
 import type { Key } from "../../protocol/keys.js";
 import type { RunRecord, Versions } from "../../protocol/run-record.js";
 import type { Changed } from "../capture/records.js";
+import type { Store } from "../cluster/store.js";
 import type { Item, Lookahead } from "../lookahead.js";
 import { Timers } from "../timers.js";
 
 /** How much later or earlier than its time says a run or an event may have been. */
 const SKEW_MS = 2000;
+/** A run's start is worked out from when its record was stored, and so can seem later than it was. */
+const START_ERROR_MS = 250;
 
 export interface Planned {
   run: RunRecord;
@@ -38,8 +41,7 @@ export class RunOrder {
 
   constructor(
     private readonly input: Lookahead,
-    /** The input's newest state of an object that has been played. */
-    private readonly captured: (id: string) => KubeObject | undefined,
+    private readonly store: Store,
   ) {}
 
   /** Call it as the look-ahead meets a run's record. */
@@ -60,6 +62,24 @@ export class RunOrder {
   /** The next recorded run of a key, if the look-ahead has come to it. */
   next(job: string): Planned | undefined {
     return this.#ofKey.get(job)?.values().next().value;
+  }
+
+  /**
+   * Brings an object up to the version that answered a live write, and gives it if that took any event. Someone else
+   * may have changed it in the middle of the run.
+   */
+  catchUp({ versions }: RunRecord, id: string, version: string): KubeObject | undefined {
+    let last: Changed | undefined;
+    for (let item; (item = this.input.coming(id));) {
+      const record = item.record as Changed;
+      const { resourceVersion } = record.object.metadata;
+      if (item.isPlayed || !hasReached(version, resourceVersion)) break;
+      item.taken = this.store.captured(id) ? "modified" : "added";
+      item.isForeign = !versions[id]?.wrote?.includes(resourceVersion);
+      this.input.pass(item);
+      this.store.ingest((last = record));
+    }
+    return last && this.store.slot(refOf(last.object))?.current;
   }
 
   /** The items with each run in its place, at its start. Each must be played before the next is asked for. */
@@ -88,7 +108,8 @@ export class RunOrder {
     const versions = run.versions[id]!;
     if (start > record.at + SKEW_MS) return false;
     if (!foundNone(versions)) return isUnseen(versions, record);
-    return !this.captured(id) && !this.#deletionOf(id, start);
+    // An object that is there well before the run must have gone again, though its deletion may be published later.
+    return record.at > start - START_ERROR_MS && !this.store.captured(id) && !this.#deletionOf(id, start);
   }
 
   /** A run, after its key's earlier runs and the events that it saw. */
@@ -117,7 +138,7 @@ export class RunOrder {
     const until = start + run.durationMs + SKEW_MS;
     if (!event || event.record.at > until) return undefined;
     const isSeen = foundNone(versions)
-      ? this.captured(id) && this.#deletionOf(id, until)
+      ? this.store.captured(id) && this.#deletionOf(id, until)
       : !isUnseen(versions, event.record as Changed);
     return isSeen ? event : undefined;
   }

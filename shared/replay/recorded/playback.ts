@@ -10,6 +10,7 @@ import type { Answers } from "../../runtime/record/notes.js";
 import { wireCopy } from "../../util/json.js";
 import { withPlaceholder } from "../cluster/secrets.js";
 import type { Store } from "../cluster/store.js";
+import type { RunOrder } from "./order.js";
 import { asksTheSame, describeCall } from "./verdict.js";
 
 /** What the input holds for one run. */
@@ -19,6 +20,7 @@ export interface Script {
   /** The key's records before and after. They answer access reviews and reads that nothing else can. */
   nearby: RunRecord[];
   holdsEffects: boolean;
+  order: Pick<RunOrder, "catchUp">;
 }
 
 export interface Stage {
@@ -69,6 +71,7 @@ export class Playback implements Answers {
     // A patch needs something to apply to.
     if (stored && verb === "patch") this.#learn(stored);
     const written = await perform();
+    if (call?.version) return this.script.order.catchUp(this.script.record!, target, call.version) ?? written;
     return stored && !isSecret(stored) ? stored : written;
   }
 

@@ -41,9 +41,9 @@ export function describeCall({ verb, target, hash, error }: Call): string {
   return `${verb} ${target}${content}${error ? ` failed: ${error.message}` : ""}`;
 }
 
-/** The delay after a failure is Sluice's choice, and has jitter. */
+/** Any other delay is Sluice's choice, and not the function's. */
 const requeueOf = ({ outcome, againAfterMs }: Account): number | undefined =>
-  outcome === "failed" ? undefined : againAfterMs;
+  outcome === "reconciled" || outcome === "finalized" ? againAfterMs : undefined;
 
 function endsTheSame(a: Account, b: Account): boolean {
   return a.outcome === b.outcome && requeueOf(a) === requeueOf(b) && sameText(a.error, b.error);
