@@ -53,7 +53,7 @@ export async function invoke(
   try {
     const result = await new Promise((resolve, reject) => {
       stop = (reason) => {
-        reject(reason as Error);
+        reject(reason);
         run.abort(reason);
       };
       const context = createContext(session, primary, reports, run);
