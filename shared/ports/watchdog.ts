@@ -19,7 +19,7 @@ export interface LeaseWatch {
   /** Until when the watchdog's own renewals make the lease valid, in `Clock.elapsed` time. */
   validUntil(): number;
   /** Calls a function's code. That code and its callbacks count as this run, and `fail` gets what a callback throws. */
-  call<T>(code: () => T, fail: (error: unknown) => void): T;
+  call<T>(code: () => T, fail: (error: Error) => void): T;
   end(): void;
 }
 

@@ -45,8 +45,8 @@ export async function invoke(
   env.assertHeld();
   env.signal.throwIfAborted();
   const run = new LazyAbort();
-  let stop: (reason: unknown) => void;
-  const follow = (): void => stop(env.signal.reason);
+  let stop: (reason: Error) => void;
+  const follow = (): void => stop(env.signal.reason as Error);
   const expire = (): void => stop(new Error(`the run timed out after ${fn.timeoutMs / 1000} s`));
   const cancelTimeout = env.clock.after(fn.timeoutMs, expire);
   env.signal.addEventListener("abort", follow);

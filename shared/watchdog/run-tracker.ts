@@ -7,7 +7,7 @@ import { EXECUTING } from "./messages.js";
 export interface TrackedRun {
   id: number;
   name: RunName | undefined;
-  fail: (error: unknown) => void;
+  fail: (error: Error) => void;
 }
 
 const RUN = Symbol("run");
