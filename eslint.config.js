@@ -9,13 +9,13 @@ const LAYERS = [
   ["infra"],
   ["functions/authorizer"],
   ["functions/watch-forwarder", "functions/timers"],
-  ["shared/inspect", "shared/loader", "shared/testing", "shared/watchdog"],
+  ["shared/inspect", "shared/loader", "shared/testing", "shared/watchdog", "shared/diff"],
   ["shared/replay", "shared/admission", "shared/external"],
   ["shared/telemetry"],
   ["shared/worker"],
   ["shared/runtime"],
   ["shared/adapters", "shared/records"],
-  ["shared/loops"],
+  ["shared/loops", "shared/seal"],
   ["shared/ports"],
   ["shared/protocol"],
   ["shared/api"],
@@ -38,7 +38,7 @@ const adapters = folders(["adapters"], "Take a port as an argument.");
 const sockets = {
   regex: "adapters/(kube|nats)/",
   allowTypeImports: true,
-  message: "A replay opens no socket.",
+  message: "A replay opens no socket, and a diff is handed its client.",
 };
 const records = folders(["records"], "A run reaches NATS only through its own ports.");
 const forbid = (files, ...patterns) => ({
@@ -57,7 +57,7 @@ function layer(folder, others = [nats, kube]) {
 const limitsOf = (folder) => [
   ...layer(folder),
   ...(PORTS_ONLY.test(folder) ? [adapters] : []),
-  ...(/replay|testing/.test(folder) ? [sockets] : []),
+  ...(/replay|testing|diff/.test(folder) ? [sockets] : []),
   ...(/runtime/.test(folder) ? [records] : []),
 ];
 

@@ -3,7 +3,7 @@ import { defineConfig } from "vitest/config";
 import { SlowFirst } from "./test/support/sequencer.js";
 
 /** These run other programs or read large files, so `npm run test:fast` leaves them out. */
-const HEAVY = "test/unit/{capture,dev-input,external,install,released,replay-command,types}.test.ts";
+const HEAVY = "test/unit/{capture,dev-input,external,install,released,replay-command,seal,types}.test.ts";
 
 // The servers are Go programs, and trade memory for CPU.
 process.env.GOGC ??= "400";

@@ -8,6 +8,7 @@ import type { WorkerIdentity } from "../protocol/memo.js";
 import { checkedResult, unanswered } from "../runtime/effect.js";
 import { runKey, type RunReport, type RunRequest } from "../runtime/run.js";
 import { parseExact } from "../util/exact-json.js";
+import { unguarded } from "../util/guarded.js";
 import { MemoryApi } from "./cluster/api.js";
 import { handOut } from "./cluster/secrets.js";
 import type { Store } from "./cluster/store.js";
@@ -106,7 +107,7 @@ export class Runner {
     const { effects = {} } = this.options;
     if (!Object.hasOwn(effects, name)) throw unanswered(name);
     const given = effects[name];
-    const answer: unknown = typeof given === "function" ? await (given as () => unknown)() : given;
+    const answer: unknown = typeof given === "function" ? await unguarded(given as () => unknown) : given;
     if (answer instanceof Error) throw answer;
     return checkedResult(name, answer);
   }

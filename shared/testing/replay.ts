@@ -6,11 +6,14 @@ import { compare, differenceLines, effectsOf } from "../replay/compare/effects.j
 import { replay as engine } from "../replay/engine.js";
 import { readCapture } from "../replay/capture/read.js";
 import type { RunStep, Step, UnsettledStep } from "../replay/steps.js";
+import { Seal } from "../seal/seal.js";
 import { type Changes, changesOf } from "./changes.js";
 
 export interface ReplayOptions {
   /** A file from `sluice replay --save`. The replay rejects, with the differences, if it does anything else. */
   expect?: string | URL;
+  /** As `sluice replay --sealed`. A function that has `setup`, or recorded effects, is sealed without it. */
+  sealed?: boolean;
   /** Stops after this event. 0 is the snapshot. */
   until?: number;
   /** The answer to `ctx.can`, which throws without one. */
@@ -32,17 +35,18 @@ const pathOf = (file: string | URL): string => (typeof file === "string" ? file 
 export async function replay(
   capture: string | URL,
   functions: SluiceFunction | readonly SluiceFunction[],
-  { expect, until, can, effects }: ReplayOptions = {},
+  { expect, until, can, effects, sealed = false }: ReplayOptions = {},
 ): Promise<ReplayResult> {
   const list = [functions].flat();
   if (list.length === 0 || !list.every(isFunction))
     throw new TypeError("replay takes a function that came from defineFunction, or an array of them");
   const warnings: string[] = [];
   const steps: Step[] = [];
+  const seal = new Seal({ always: sealed, warn: (message) => warnings.push(message) });
   const running = engine(
     readCapture(pathOf(capture), (message) => warnings.push(message), list),
-    list,
-    { until, can, effects },
+    list.map((fn) => seal.guard(fn)),
+    { until, can, effects, around: seal.around },
   );
   let next = await running.next();
   for (; !next.done; next = await running.next()) {

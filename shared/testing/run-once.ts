@@ -9,6 +9,7 @@ import { Store } from "../replay/cluster/store.js";
 import { Runner } from "../replay/runner.js";
 import type { RunStep } from "../replay/steps.js";
 import { Router } from "../runtime/router.js";
+import { Seal } from "../seal/seal.js";
 import { isRecord, wireCopy } from "../util/json.js";
 import { type Changes, changesOf, find } from "./changes.js";
 
@@ -49,6 +50,9 @@ export async function runOnce(
   options: RunOnceOptions = {},
 ): Promise<RunOnceResult> {
   if (!isFunction(fn)) throw new TypeError("runOnce takes a function that came from defineFunction");
+  const warnings: RunStep["logs"] = [];
+  const warn = (message: string): void => void warnings.push({ level: "warn", message });
+  if (fn.setup) fn = new Seal({ always: true, warn }).guard(fn);
   const at = options.now?.getTime() ?? Date.UTC(2000, 0, 1);
   const store = storeOf(fn, objects, at);
   const { namespaced } = store.kinds.resource(fn.for);
@@ -97,7 +101,7 @@ export async function runOnce(
     conditions: Object.fromEntries(conditions.map((condition) => [condition.type, condition])),
     effects: effects.map(({ name }) => name),
     requeueAfter: outcome === "failed" ? undefined : againAfterMs,
-    logs: [...logs, ...[...mapErrors.keys()].map((message) => ({ level: "error", message }))],
+    logs: [...logs, ...warnings, ...[...mapErrors.keys()].map((message) => ({ level: "error", message }))],
   };
 }
 

@@ -2,9 +2,10 @@
 import { Option } from "commander";
 import { UsageError } from "../../../shared/api/errors.js";
 import type { DevOptions } from "../dev.js";
+import type { DiffFlags } from "../diff/index.js";
 import type { ReplayFlags } from "../replay/index.js";
 import type { RecordFlags } from "../record.js";
-import { logSettings, natsSettings, scopeSettings, webhookUrlSettings } from "../settings.js";
+import { kubeSettings, logSettings, natsSettings, scopeSettings, webhookUrlSettings } from "../settings.js";
 import type { AddCommand } from "./group.js";
 
 const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
@@ -64,6 +65,7 @@ export function developCommands(command: AddCommand): void {
     "sluice replay bug.jsonl website.ts --only website/hello",
     [],
   )
+    .option("--sealed", "fail a run that opens a socket or starts a program")
     .option("--only <object>", "run one object's keys: [KIND/][NAMESPACE/]NAME")
     .option("--until <event>", "stop after the event of this number; 0 is the snapshot", (value) => {
       if (/^\d{1,15}$/.test(value)) return Number(value);
@@ -84,5 +86,22 @@ export function developCommands(command: AddCommand): void {
     .option("--json", "print JSON Lines")
     .action(async (capture: string, files: string[], flags: ReplayFlags) =>
       (await import("../replay/index.js")).replay(capture, files, flags),
+    );
+
+  command(
+    "diff <files...>",
+    "show what functions would change in the cluster, and change nothing",
+    "sluice diff website.ts -n shop",
+    [kubeSettings],
+  )
+    .option(
+      "-n, --namespace <names>",
+      "only primaries in these namespaces, and cluster-scoped ones; may be repeated",
+      repeated,
+    )
+    .option("--only <object>", "run one object's keys: [KIND/][NAMESPACE/]NAME")
+    .option("--json", "print JSON Lines")
+    .action(async (files: string[], flags: DiffFlags) =>
+      (await import("../diff/index.js")).diff(files, flags),
     );
 }

@@ -9,12 +9,14 @@ import type { Step } from "../../../shared/replay/steps.js";
 import { counted, plain, safeJson } from "../../../shared/util/terminal.js";
 import { loadFunctions } from "../../../shared/loader/load.js";
 import { isInspected } from "../../../shared/loader/modules.js";
+import { sealOfProcess } from "../seal.js";
 import { onlyObject } from "./only.js";
 import { Output } from "./output.js";
 import { count, type Summary, Timeline } from "./timeline.js";
 
 export interface ReplayFlags {
   json?: boolean;
+  sealed?: boolean;
   only?: string;
   until?: number;
   can?: "yes" | "no";
@@ -46,10 +48,12 @@ export async function replay(capture: string, files: string[], flags: ReplayFlag
 async function prepare(
   capture: string,
   files: string[],
-  { only, until, can }: ReplayFlags,
+  { only, until, can, sealed = false }: ReplayFlags,
   onWarning: (message: string) => void,
 ): Promise<AsyncIterable<Step>> {
+  const seal = sealOfProcess({ always: sealed, warn, crashCode: 1 });
   const options = {
+    around: seal.around,
     only: only === undefined ? undefined : onlyObject(only),
     until,
     can: can && can === "yes",
@@ -57,7 +61,7 @@ async function prepare(
     // A pause at a breakpoint is not the function's slowness.
     timeouts: !isInspected(),
   };
-  const functions = (await loadFunctions(files)).functions.map(({ fn }) => fn);
+  const functions = await seal.load(async () => (await loadFunctions(files)).functions.map(({ fn }) => fn));
   return run(readCapture(capture, onWarning, functions), functions, options);
 }
 

@@ -1,0 +1,121 @@
+// Keeps a function's code from reaching the outside world where it is only being tried: in a replay, a test or a diff.
+// It guards against accidents, and is no sandbox. A function that is not sealed is only watched, and warned of.
+import * as timers from "node:timers/promises";
+import { NotCapturedError } from "../api/errors.js";
+import type { SluiceFunction, Watch } from "../api/function.js";
+import { type Guard, guarded } from "../util/guarded.js";
+import { interceptPrograms } from "./programs.js";
+import { interceptSockets } from "./sockets.js";
+
+/** Taken now, since a test may fake the timers later. */
+const nextTurn = timers.setImmediate;
+let intercepting = false;
+
+/** Like any question that a replay cannot answer, it fails the run, and a retry would not help. */
+export class SealedError extends NotCapturedError {
+  constructor(readonly target: string) {
+    super(`sealed code may not reach ${target}: make that call inside ctx.effect`);
+  }
+}
+
+export class Seal {
+  /** By name, so that two versions of a function are treated alike. */
+  readonly #sealedNames = new Set<string>();
+  readonly #warned = new Set<string>();
+  /** Code that a file started as it loaded belongs to no run. It follows the function that ran last. */
+  #lastWasSealed = false;
+
+  /** With `always`, all code is sealed, from the moment when its file loads. */
+  constructor(private readonly options: { always: boolean; warn: (message: string) => void }) {
+    if (intercepting) return;
+    intercepting = true;
+    interceptSockets();
+    interceptPrograms();
+  }
+
+  /** For a replay's option of this name: seals a function whose effects the capture holds. */
+  readonly around = <T>(run: { fn: SluiceFunction; holdsEffects: boolean }, go: () => T): T => {
+    if (run.holdsEffects) this.#sealedNames.add(run.fn.name);
+    return go();
+  };
+
+  /** Runs the code that loads function files. Its result's functions are guarded as by `guard`. */
+  async load(load: () => Promise<SluiceFunction[]>): Promise<SluiceFunction[]> {
+    const who = "a function's file";
+    const guard: Guard = (target) =>
+      this.options.always || this.#lastWasSealed ? this.#refuseLate(who, target) : this.#allow(who, target);
+    const functions = (await guarded(guard, load)).map((fn) => this.guard(fn));
+    this.#lastWasSealed = functions.every(({ name }) => this.#isSealed(name));
+    return functions;
+  }
+
+  /** The same function, with its code under guard. One that has `setup` is sealed. */
+  guard(fn: SluiceFunction): SluiceFunction {
+    const { name, reconcile, finalize } = fn;
+    if (fn.setup) this.#sealedNames.add(name);
+    const guardMap = ({ kind, map }: Watch): Watch => ({
+      kind,
+      map: map && ((object) => this.#map(name, () => map(object))),
+    });
+    return {
+      ...fn,
+      watches: fn.watches.map(guardMap),
+      reconcile: (object, ctx) => this.#run(name, () => reconcile(object, ctx)),
+      finalize: finalize && ((object, ctx) => this.#run(name, () => finalize(object, ctx))),
+    };
+  }
+
+  #isSealed(name: string): boolean {
+    return this.options.always || this.#sealedNames.has(name);
+  }
+
+  /** The first attempt ends the run at once, whatever the code does with the error. */
+  #run<T>(name: string, code: () => T | Promise<T>): T | Promise<T> {
+    this.#lastWasSealed = this.#isSealed(name);
+    if (!this.#lastWasSealed) return guarded((target) => this.#allow(name, target), code);
+    return new Promise<T>((resolve, reject) => {
+      let state: "running" | "refused" | "ended" = "running";
+      const guard: Guard = (target) => {
+        if (state === "ended") return this.#refuseLate(name, target);
+        state = "refused";
+        const refusal = new SealedError(target);
+        reject(refusal);
+        return refusal;
+      };
+      const call = async (): Promise<T> => {
+        try {
+          return await guarded(guard, code);
+        } finally {
+          // A `fetch` that nothing awaits gets to its socket within this turn of the event loop.
+          await nextTurn();
+          if (state === "running") state = "ended";
+        }
+      };
+      call().then(resolve, reject);
+    });
+  }
+
+  #map<T>(name: string, code: () => T): T {
+    if (!this.#isSealed(name)) return guarded((target) => this.#allow(name, target), code);
+    return guarded((target) => this.#refuseLate(name, target), code);
+  }
+
+  #allow(who: string, target: string): undefined {
+    this.#warnOnce(
+      `${who} really reached ${target}: make that call inside ctx.effect, or seal the replay`,
+      target,
+    );
+  }
+
+  /** There is no run to fail. */
+  #refuseLate(who: string, target: string): SealedError {
+    const refusal = new SealedError(target);
+    this.#warnOnce(`${who}, outside a run: ${refusal.message}`, `refused ${target}`);
+    return refusal;
+  }
+
+  #warnOnce(message: string, id: string): void {
+    if (!this.#warned.has(id)) this.options.warn(message);
+    this.#warned.add(id);
+  }
+}
