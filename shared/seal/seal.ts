@@ -1,7 +1,7 @@
 // Keeps a function's code from reaching the outside world where it is only being tried: in a replay, a test or a diff.
 // It guards against accidents, and is no sandbox. A function that is not sealed is only watched, and warned of.
 import * as timers from "node:timers/promises";
-import { NotCapturedError } from "../api/errors.js";
+import { NotCapturedError, UsageError } from "../api/errors.js";
 import type { SluiceFunction, Watch } from "../api/function.js";
 import { type Guard, guarded } from "../util/guarded.js";
 import { interceptPrograms } from "./programs.js";
@@ -39,12 +39,20 @@ export class Seal {
     return go();
   };
 
-  /** Runs the code that loads function files. Its result's functions are guarded as by `guard`. */
+  /** Loads function files under guard, and guards their functions. Throws UsageError if a sealed file reaches out. */
   async load(load: () => Promise<SluiceFunction[]>): Promise<SluiceFunction[]> {
     const who = "a function's file";
-    const guard: Guard = (target) =>
-      this.options.always || this.#lastWasSealed ? this.#refuseLate(who, target) : this.#allow(who, target);
-    const functions = (await guarded(guard, load)).map((fn) => this.guard(fn));
+    const isSealed = (): boolean => this.options.always || this.#lastWasSealed;
+    const watch: Guard = (target) => (isSealed() ? this.#refuseLate(who, target) : this.#allow(who, target));
+    const loaded = await (isSealed() ? this.#sealed(who, load) : guarded(watch, load)).catch(
+      (error: unknown) => {
+        if (!(error instanceof SealedError)) throw error;
+        throw new UsageError(
+          `a sealed file may not reach ${error.target} as it loads: move that into setup, and use it inside ctx.effect`,
+        );
+      },
+    );
+    const functions = loaded.map((fn) => this.guard(fn));
     this.#lastWasSealed = functions.every(({ name }) => this.#isSealed(name));
     return functions;
   }
@@ -69,14 +77,19 @@ export class Seal {
     return this.options.always || this.#sealedNames.has(name);
   }
 
-  /** The first attempt ends the run at once, whatever the code does with the error. */
   #run<T>(name: string, code: () => T | Promise<T>): T | Promise<T> {
     this.#lastWasSealed = this.#isSealed(name);
-    if (!this.#lastWasSealed) return guarded((target) => this.#allow(name, target), code);
+    return this.#lastWasSealed
+      ? this.#sealed(name, code)
+      : guarded((target) => this.#allow(name, target), code);
+  }
+
+  /** Rejects at the first attempt, whatever the code does with the error. */
+  #sealed<T>(who: string, code: () => T | Promise<T>): Promise<T> {
     return new Promise<T>((resolve, reject) => {
       let state: "running" | "refused" | "ended" = "running";
       const guard: Guard = (target) => {
-        if (state === "ended") return this.#refuseLate(name, target);
+        if (state === "ended") return this.#refuseLate(who, target);
         state = "refused";
         const refusal = new SealedError(target);
         reject(refusal);

@@ -47,7 +47,7 @@ async function stage() {
     const objects = (await Promise.all(kinds.map((kind) => admin.list(kind, ns)))).flat();
     return objects.map(({ kind, metadata }) => `${kind} ${metadata.name} ${metadata.resourceVersion}`);
   }
-  /** One real run, as a worker makes it. */
+  /** One real run. It has no memo, and so prunes nothing. */
   async function deploy(fn: any) {
     const ports = {
       api: await connect(cluster.kubeconfig),
@@ -92,7 +92,7 @@ async function stage() {
 
 describe("a diff", () => {
   it("shows creations, fields, pruning, status and the finalizer, and then that nothing is left to change", async () => {
-    const { deploy, diff } = await stage();
+    const { ns, deploy, diff } = await stage();
     const version = (n: number, more: object) =>
       functionOf(
         async (_: unknown, ctx: any) => {
@@ -118,6 +118,7 @@ describe("a diff", () => {
     expect(JSON.stringify(changes)).not.toContain("owner-binding");
     expect(events).toEqual([{ type: "Normal", reason: "Ran", message: "version 2" }]);
     await deploy(next);
+    await admin.delete({ ...ConfigMap, name: "only-1", namespace: ns });
     expect(await diff(next)).toMatchObject({ verdict: "unchanged", outcome: "reconciled" });
   });
 

@@ -218,19 +218,21 @@ export default defineFunction({ name: "f", for: ${JSON.stringify(Website)}, ${op
     return { code: (await command.exited).code, stdout: command.stdout, stderr: command.stderr };
   }
 
-  it("--sealed holds while a file loads, and survives a refusal that nothing catches", async () => {
+  it("--sealed holds while a file loads", async () => {
     const { url, address, seen } = await listening();
-    const file = fileOf(
-      `void fetch("${url}");`,
-      `await new Promise(() => setTimeout(() => execSync("true")));`,
+    const { code, stderr } = await run([fileOf(`void fetch("${url}");`, ""), "--sealed"]);
+    expect(stderr).toMatch(
+      new RegExp(`^sluice: a sealed file may not reach ${address} as it loads: .*ctx.effect\n$`),
     );
-    // Without `process.binding`, as under Node's permission model.
-    const { code, stdout, stderr } = await run([file, "--sealed"], {
-      NODE_OPTIONS: "--import=data:text/javascript,delete(process.binding)",
-    });
+    expect([code, seen.connections]).toEqual([2, 0]);
+  });
+
+  it("survives a refusal that nothing catches, and needs no process.binding", async () => {
+    const file = fileOf("", `await new Promise(() => setTimeout(() => execSync("true")));`);
+    const env = { NODE_OPTIONS: "--import=data:text/javascript,delete(process.binding)" };
+    const { code, stdout, stderr } = await run([file, "--sealed"], env);
     expect(stdout).toContain(`=> failed: ${refusalOf("the program true")}`);
-    expect(stderr).toBe(`sluice: warning: a function's file, outside a run: ${refusalOf(address)}\n`);
-    expect([code, seen.connections]).toEqual([0, 0]);
+    expect([code, stderr]).toEqual([0, ""]);
   });
 
   it("seals both sides of --against if one has setup, and a connection made while loading carries nothing", async () => {
@@ -239,8 +241,9 @@ export default defineFunction({ name: "f", for: ${JSON.stringify(Website)}, ${op
       net.createServer((socket) => socket.on("data", (data) => (received += data))),
     );
     const top = `const db = net.connect(${port}, "${HOST}"); await new Promise((done) => db.on("connect", done));`;
-    const [before, after] = ["", "setup() {},"].map((options) => fileOf(top, `db.write("DROP");`, options));
-    const { stdout, stderr } = await run([after!, "--against", before!]);
+    const after = fileOf(top, `db.write("DROP");`, "setup() {},");
+    const before = fileOf("", `net.connect(${port}, "${HOST}").write("DROP");`);
+    const { stdout, stderr } = await run([after, "--against", before]);
     expect(stdout).toBe("No difference in writes or outcomes.\n");
     expect(stderr).toContain(`a function's file really reached ${address}`);
     expect(stderr).toContain(`f on hello: ${refusalOf(address)}`);

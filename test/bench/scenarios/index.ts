@@ -2,6 +2,7 @@
 import { atSize } from "./at-size.js";
 import { churn } from "./churn.js";
 import { coldStart } from "./cold-start.js";
+import { diff } from "./diff.js";
 import { failover } from "./failover.js";
 import { fairness } from "./fairness.js";
 import { flat } from "./flat.js";
@@ -24,6 +25,7 @@ export const SCENARIOS = [
   churn,
   largeObjects,
   replay,
+  diff,
   newTeam,
   flat,
   ...teams,
