@@ -30,6 +30,8 @@ const PACKAGE = {
   scripts: {
     dev: "sluice dev greeting.ts --apply sample.yaml",
     test: "jiti greeting.test.ts",
+    replay: "sluice replay --sealed",
+    diff: "sluice diff greeting.ts",
     manifests: "sluice manifests greeting.ts",
   },
   dependencies: { "kube-sluice": `file:vendor/${TARBALL}` },

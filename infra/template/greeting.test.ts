@@ -18,3 +18,10 @@ await test("changes nothing the second time", async () => {
   assert.ifError(second.error);
   assert.deepEqual(second.writes, []);
 });
+
+await test("fails, and so is retried, while the board is down", async () => {
+  const published = { ...sample, spec: { to: "world", publish: true } };
+  const result = await runOnce(greeting, [published], { effects: { publish: new Error("it is down") } });
+  assert.deepEqual(result.effects, ["publish"]);
+  assert.equal(result.outcome, "failed");
+});

@@ -102,7 +102,7 @@ it(
       await run(app, process.execPath, join(ROOT, "dist/infra/cli/main.js"), "init");
       return [];
     });
-    expect(await run(app, "npm", "test")).toMatch(/pass 2\b/);
+    expect(await run(app, "npm", "test")).toMatch(/pass 3\b/);
 
     const tsc = [
       join(ROOT, "node_modules/typescript/bin/tsc"),
