@@ -40,7 +40,7 @@ export class Seal {
   };
 
   /** Loads function files under guard, and guards their functions. Throws UsageError if a sealed file reaches out. */
-  async load(load: () => Promise<SluiceFunction[]>): Promise<SluiceFunction[]> {
+  async load<T extends { fn: SluiceFunction }>(load: () => Promise<{ functions: T[] }>): Promise<T[]> {
     const who = "a function's file";
     const isSealed = (): boolean => this.options.always || this.#lastWasSealed;
     const watch: Guard = (target) => (isSealed() ? this.#refuseLate(who, target) : this.#allow(who, target));
@@ -52,8 +52,8 @@ export class Seal {
         );
       },
     );
-    const functions = loaded.map((fn) => this.guard(fn));
-    this.#lastWasSealed = functions.every(({ name }) => this.#isSealed(name));
+    const functions = loaded.functions.map((one) => ({ ...one, fn: this.guard(one.fn) }));
+    this.#lastWasSealed = functions.every(({ fn }) => this.#isSealed(fn.name));
     return functions;
   }
 

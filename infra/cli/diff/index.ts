@@ -49,7 +49,7 @@ async function compute(files: string[], flags: DiffFlags): Promise<KeyDiff[]> {
     process.stderr.write(`sluice: warning: ${plain(message, 2000)}\n`);
   };
   const seal = sealOfProcess({ always: true, warn, crashCode: EXIT.trouble });
-  const functions = await seal.load(async () => (await loadFunctions(files)).functions.map(({ fn }) => fn));
+  const functions = (await seal.load(() => loadFunctions(files))).map(({ fn }) => fn);
   const client = await connectForDryRuns(flags);
   client.onWarning(warn);
   try {

@@ -61,7 +61,7 @@ async function prepare(
     // A pause at a breakpoint is not the function's slowness.
     timeouts: !isInspected(),
   };
-  const functions = await seal.load(async () => (await loadFunctions(files)).functions.map(({ fn }) => fn));
+  const functions = (await seal.load(() => loadFunctions(files))).map(({ fn }) => fn);
   return run(readCapture(capture, onWarning, functions), functions, options);
 }
 
