@@ -33,7 +33,12 @@ export class Seal {
     interceptPrograms();
   }
 
-  /** For a replay's option of this name: seals a function whose effects the capture holds. */
+  /** Seals the functions of these names. */
+  add(names: Iterable<string>): void {
+    for (const name of names) this.#sealedNames.add(name);
+  }
+
+  /** For a replay's option of this name. A capture that comes from a pipe shows its effects only as it is played. */
   readonly around = <T>(run: { fn: SluiceFunction; holdsEffects: boolean }, go: () => T): T => {
     if (run.holdsEffects) this.#sealedNames.add(run.fn.name);
     return go();

@@ -5,6 +5,7 @@ import { readExpectation } from "../replay/compare/expectation.js";
 import { compare, differenceLines, effectsOf } from "../replay/compare/effects.js";
 import { replay as engine } from "../replay/engine.js";
 import { readCapture } from "../replay/capture/read.js";
+import { functionsWithEffects } from "../replay/capture/with-effects.js";
 import type { RunStep, Step, UnsettledStep } from "../replay/steps.js";
 import { Seal } from "../seal/seal.js";
 import { type Changes, changesOf } from "./changes.js";
@@ -43,6 +44,7 @@ export async function replay(
   const warnings: string[] = [];
   const steps: Step[] = [];
   const seal = new Seal({ always: sealed, warn: (message) => warnings.push(message) });
+  seal.add(await functionsWithEffects(pathOf(capture)));
   const running = engine(
     readCapture(pathOf(capture), (message) => warnings.push(message), list),
     list.map((fn) => seal.guard(fn)),

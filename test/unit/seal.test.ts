@@ -15,6 +15,7 @@ import { defineExternalFunction, defineFunction } from "kube-sluice";
 import { replay, runOnce } from "kube-sluice/testing";
 import { WebSocket } from "undici";
 import { describe, expect, it } from "vitest";
+import { functionsWithEffects } from "../../shared/replay/capture/with-effects.js";
 import { Seal } from "../../shared/seal/seal.js";
 import { connectionName, programName } from "../../shared/seal/targets.js";
 import { cleanup, tempDir } from "../support/cleanup.js";
@@ -251,7 +252,20 @@ export default defineFunction({ name: "f", for: ${JSON.stringify(Website)}, ${op
   });
 });
 
-it("seals a function once the capture is known to hold its effects", async () => {
+it("finds the functions that have effects anywhere in a capture", async () => {
+  const run = (name: string, call: object) =>
+    JSON.stringify({ type: "run", run: { function: name, calls: [call] } });
+  const lines = [
+    run("reads", { verb: "get", target: "effect" }),
+    ...Array(5000).fill("{}"),
+    run("late", { verb: "effect" }),
+  ];
+  const dir = tempDir({ "capture.jsonl": lines.join("\n") });
+  expect([...(await functionsWithEffects(join(dir, "capture.jsonl")))]).toEqual(["late"]);
+  expect([...(await functionsWithEffects(join(dir, "missing")))]).toEqual([]);
+});
+
+it("seals a function once a piped capture is known to hold its effects", async () => {
   const seal = new Seal({ always: false, warn: ignore });
   const fn = seal.guard(functionOf(() => void execSync("true"), {}));
   expect((await runOnce(fn, [SITE])).outcome).toBe("reconciled");

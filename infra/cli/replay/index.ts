@@ -5,6 +5,7 @@ import { readExpectation, writeExpectation } from "../../../shared/replay/compar
 import { compare, differenceLines, type Effect, effectsOf } from "../../../shared/replay/compare/effects.js";
 import { replay as run } from "../../../shared/replay/engine.js";
 import { readCapture } from "../../../shared/replay/capture/read.js";
+import { functionsWithEffects } from "../../../shared/replay/capture/with-effects.js";
 import type { Step } from "../../../shared/replay/steps.js";
 import { counted, plain, safeJson } from "../../../shared/util/terminal.js";
 import { loadFunctions } from "../../../shared/loader/load.js";
@@ -52,6 +53,7 @@ async function prepare(
   onWarning: (message: string) => void,
 ): Promise<AsyncIterable<Step>> {
   const seal = sealOfProcess({ always: sealed, warn, crashCode: 1 });
+  seal.add(await functionsWithEffects(capture));
   const options = {
     around: seal.around,
     only: only === undefined ? undefined : onlyObject(only),
