@@ -80,7 +80,7 @@ export class MemoryApi implements KubeApi {
     }
     if (this.can === undefined)
       throw new NotCapturedError(
-        "cannot answer ctx.can: no capture holds access reviews; give the answer with --can yes or --can no (in a test, the option `can`)",
+        "cannot answer ctx.can: the input has no record of this access review; give the answer with --can yes or --can no (in a test, the option `can`)",
       );
     return { ...(object as KubeObject), status: { allowed: this.can } };
   }
