@@ -79,7 +79,7 @@ async function measure(
       `${example}: ${matched} of ${recorded} match; ${runs.length - recorded} more runs`,
       ...diverged,
     );
-    expect.soft(matched).toBeGreaterThan(steps / 2);
+    expect.soft(matched).toBeGreaterThanOrEqual(USERS);
     // How many states the forwarder passes over depends on the machine's speed, so only the rest is held to a bound.
     const unexplained = diverged.filter(({ recorded: [first] }) => !first.startsWith("saw "));
     expect.soft(unexplained.length).toBeLessThanOrEqual(Math.ceil(recorded / 100));
