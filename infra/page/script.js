@@ -158,7 +158,7 @@ function filtered() {
     return hasKey && (outcome === "" || outcomesOf(row).has(outcome));
   };
   const runs = new Set(report.rows.filter(passes));
-  const causes = new Set([...runs].filter((row) => row.caused).map((row) => row.event));
+  const causes = new Set([...runs].map((row) => row.cause));
   return report.rows.filter((row) => runs.has(row) || (row.type === "event" && causes.has(row.event)));
 }
 

@@ -20,13 +20,13 @@ const run = (name: string, more: Partial<RunStep> = {}): RunStep => ({
   outcome: "reconciled",
   ...more,
 });
-const rowsOf = (steps: RunStep[]) => steps.map((step) => rowOf(step, undefined));
+const rowsOf = (steps: RunStep[]) => steps.map((step) => rowOf(step, 0, new Map()));
 
 describe("the rows of a page", () => {
   it("show a run's effects, its recorded failures, and both sides of a divergence", () => {
     const diverges = { recorded: ["=> failed"], replayed: ["=> reconciled"] };
     const recorded = { revision: "r", durationMs: 1, failures: ["effect create role failed: down"] };
-    const row = rowOf(run("a", { effects: [{ name: "create role" }], recorded, diverges }), undefined);
+    const row = rowOf(run("a", { effects: [{ name: "create role" }], recorded, diverges }), 0, new Map());
     expect(row.marks).toEqual(["diverges"]);
     expect(row.after?.sections.slice(2)).toMatchObject([
       { heading: "Diverges: in the cluster", lines: diverges.recorded },
@@ -37,7 +37,7 @@ describe("the rows of a page", () => {
   });
 
   it("have no character that reorders a line", () => {
-    const row = rowOf(run("a\u202e", { why: "\u202e", error: "b\u202ec" }), undefined);
+    const row = rowOf(run("a\u202e", { why: "\u202e", error: "b\u202ec" }), 0, new Map());
     expect(JSON.stringify(row)).not.toContain("\u202e");
   });
 

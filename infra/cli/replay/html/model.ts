@@ -26,8 +26,8 @@ export interface Row {
   subject: string;
   /** A run's cause, or what happened. */
   text: string;
-  /** The event before this run is its cause. */
-  caused?: boolean;
+  /** The number of the event that caused this run, if an event did. */
+  cause?: number;
   marks: Mark[];
   /** Absent if only the version of `--against` made this run. */
   after?: Side;

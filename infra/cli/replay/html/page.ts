@@ -4,8 +4,9 @@ import { writeFile } from "node:fs/promises";
 import { basename, dirname } from "node:path";
 import { text } from "node:stream/consumers";
 import { reasonOf, UsageError } from "../../../../shared/api/errors.js";
+import { objectId } from "../../../../shared/api/objects.js";
 import type { Difference } from "../../../../shared/replay/compare/effects.js";
-import type { EventStep, Step } from "../../../../shared/replay/steps.js";
+import type { Step } from "../../../../shared/replay/steps.js";
 import { counted, plain } from "../../../../shared/util/terminal.js";
 import { documentOf, SIGNATURE } from "./document.js";
 import type { Mark, Row } from "./model.js";
@@ -33,11 +34,15 @@ export class Page {
 
   /** Passes `steps` on. "before" is the version of `--against`. */
   async *collect(side: "before" | "after", steps: AsyncIterable<Step>): AsyncGenerator<Step> {
-    let last: EventStep | undefined;
+    let event = 0;
+    const latest = new Map<string, number>();
     for await (const step of steps) {
-      if (step.type === "event") last = step;
+      if (step.type === "event") {
+        event = step.number;
+        latest.set(objectId(step.ref), event);
+      }
       if (step.type === "run" && step.matches && side === "after") this.#matched++;
-      const row = rowOf(step, last);
+      const row = rowOf(step, event, latest);
       this.#rows[side].push(row);
       this.#size += JSON.stringify(row).length;
       if (this.#size > MAX_MEGABYTES * 1e6)

@@ -1,7 +1,7 @@
 // The steps of a replay, worded as the rows of a page.
 import { objectId } from "../../../../shared/api/objects.js";
 import { changeLines, fieldChanges } from "../../../../shared/replay/compare/fields.js";
-import type { EventStep, RunStep, Step, Write } from "../../../../shared/replay/steps.js";
+import type { RunStep, Step, Write } from "../../../../shared/replay/steps.js";
 import { isRecord } from "../../../../shared/util/json.js";
 import { plain, safeJson } from "../../../../shared/util/terminal.js";
 import { span } from "../../span.js";
@@ -13,9 +13,9 @@ const MAX_TEXT = 10_000;
 /** A browser obeys the characters that reorder a line, as a terminal does. */
 export const shown = (text: string): string => plain(text, MAX_TEXT);
 
-/** `last` is the latest event, which may be `step` itself. */
-export function rowOf(step: Step, last: EventStep | undefined): Row {
-  const base = { type: step.type, time: new Date(step.at).toISOString(), event: last?.number ?? 0 };
+/** `event` is how many events have been read. `latest` has the number of each object's latest event, by its id. */
+export function rowOf(step: Step, event: number, latest: ReadonlyMap<string, number>): Row {
+  const base = { type: step.type, time: new Date(step.at).toISOString(), event };
   switch (step.type) {
     case "event": {
       const text = step.echo ? `${step.change} (echo of a write)` : step.change;
@@ -32,7 +32,8 @@ export function rowOf(step: Step, last: EventStep | undefined): Row {
         ...base,
         subject: shown(keyText(step.function, step.key)),
         text: shown(step.why),
-        caused: last && step.why.startsWith(`${objectId(last.ref)} `),
+        // Such as "ConfigMap shop/a changed".
+        cause: latest.get(step.why.split(" ", 2).join(" ")),
         marks: marksOf(step),
         after: { outcome: step.outcome, sections: sectionsOf(step) },
       };
