@@ -89,6 +89,8 @@ export interface WatchOptions {
   onThrottled?: (refusal: Error) => void;
 }
 
+export type VersionOptions = Pick<WatchOptions, "namespace" | "resourceVersion" | "signal">;
+
 export type WatchEvent =
   | { type: "ADDED" | "MODIFIED" | "DELETED"; object: KubeObject }
   | { type: "BOOKMARK"; resourceVersion: string };
@@ -101,6 +103,8 @@ export interface KubeWatch {
    * `resourceVersion` is too old. A version that lies in the future is accepted, and the watch stays silent.
    */
   watch(kind: KindRef, options: WatchOptions): AsyncGenerator<WatchEvent[]>;
+  /** Throws ApiError 410 if a watch from `resourceVersion` would. It can take a second, and fetches no object. */
+  checkVersion(kind: KindRef, options: VersionOptions): Promise<void>;
 }
 
 /** The object as it was at an earlier version of the cluster. Fails with a 410 after some minutes. */

@@ -1,7 +1,7 @@
 // The forwarder's watches, behind an API server that misbehaves. The tests share one forwarder.
 import { beforeAll, beforeEach, expect, it } from "vitest";
 import { admin, apiProxy, cleanup, consistently, eventsOf, eventually } from "../support/index.js";
-import { kubeconfigFor, system, tcpProxy } from "../support/index.js";
+import { kubeconfigFor, looseCrd, system, tcpProxy, uniqueName } from "../support/index.js";
 
 const OBSERVER = `
 export default defineFunction({ name: "observer", for: Widget, reconcile() {} });`;
@@ -137,4 +137,27 @@ it("guarantee 7: a throttled, failed or partial list buries nothing", async () =
   expect(times[1] - times[0]).toBeGreaterThan(990);
   expect(events.buried()).toEqual(buried);
   for (const widget of standing) await events.holding(widget);
+});
+
+// These watches are so short that the API server never closes one early.
+it("publishes a field that a CRD has just gained, which an open watch drops", async () => {
+  const Comet = { apiVersion: `${uniqueName()}.example.com/v1`, kind: "Comet" };
+  const crd: any = looseCrd(Comet);
+  const properties = {};
+  crd.spec.versions[0].schema.openAPIV3Schema.properties.spec = { type: "object", properties };
+  await admin.installCrd(crd);
+  sys.worker(`
+    export default defineFunction({ name: "comet", for: ${JSON.stringify(Comet)}, reconcile() {} });`);
+  const comet = await admin.create({ ...Comet, metadata: { name: "a", namespace: sys.ns } });
+  await held(comet);
+
+  for (const field of ["first", "second"]) {
+    properties[field] = { type: "string" };
+    await admin.installCrd(crd);
+    const changed = await eventually(async () => {
+      const object = await admin.patch(comet, { spec: { [field]: "new" } });
+      return field in object.spec && object;
+    });
+    await eventually(async () => expect((await events.holding(changed)).object.spec).toEqual(changed.spec));
+  }
 });

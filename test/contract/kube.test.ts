@@ -374,6 +374,7 @@ describe("the memory cluster's controls", () => {
     for (const read of [
       () => past(4),
       () => pages.next(),
+      () => kube.checkVersion(ConfigMap, { namespace: "", resourceVersion: versionOf(added[4]!) }),
       () => watchFrom(kube, versionOf(added[4]!)).next(),
     ])
       expect(await failureOf(read())).toMatchObject({ code: 410 });

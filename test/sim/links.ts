@@ -98,6 +98,9 @@ export class KubeLink extends Link implements Kube {
   delete = (ref, { signal, ...options }: any) =>
     this.#call(ref.namespace, signal, () => this.world.cluster.delete(ref, options));
 
+  checkVersion = (kind, { signal, ...options }: any) =>
+    this.#call("", signal, () => this.world.cluster.checkVersion(kind, options), false);
+
   async *pages(kind, { signal, ...options }: any) {
     // Small pages, so that objects change in the middle of a list.
     const pages = this.world.cluster.pages(kind, { limit: 25, ...options });

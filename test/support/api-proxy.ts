@@ -18,6 +18,7 @@ export interface Call {
   query: URLSearchParams;
   headers: IncomingHttpHeaders;
   body: string;
+  /** False for `checkVersion`, whose watch selects nothing. */
   watch: boolean;
   /** Set once an answer has begun. */
   status?: number;
@@ -97,7 +98,7 @@ function callOf(incoming: IncomingMessage, body: string, response: ServerRespons
     query: searchParams,
     headers: incoming.headers,
     body,
-    watch: ["true", "1"].includes(searchParams.get("watch") ?? ""),
+    watch: ["true", "1"].includes(searchParams.get("watch") ?? "") && !searchParams.has("labelSelector"),
     open: true,
     respond(code, answer, headers) {
       answer ??= { apiVersion: "v1", kind: "Status", status: "Failure", code, message: "said the proxy" };

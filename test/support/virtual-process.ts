@@ -124,6 +124,8 @@ export class VirtualProcess {
     return {
       ...Object.fromEntries(calls),
       pages: (kind, options) => this.#stream("list", kind, cluster.pages(kind, options)),
+      checkVersion: (kind, options) =>
+        this.#request("watch", kind, () => cluster.checkVersion(kind, options)),
       watch: (kind, options) => this.#stream("watch", kind, cluster.watch(kind, options)),
     };
   }

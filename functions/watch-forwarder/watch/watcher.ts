@@ -25,6 +25,7 @@ const REFUSAL_GRACE_MS = 5000;
 const HEALTHY_AFTER_MS = 1000;
 /** Above this rate events are taken in batches, which costs each process on their way far less for each. */
 const BUSY = { perSecond: 100, gatherMs: 80, fullBatch: 200 };
+/** When a CRD changes, its watches go on pruning by the old schema for a second, and are then closed. With a margin. */
 const STALE_SCHEMA_MS = 6000;
 /** How long after its time-out a watch that has not ended counts as stalled. */
 const STALLED_AFTER_MS = 2000;
@@ -51,6 +52,8 @@ export class Watcher {
   readonly #observer: WatchObserver;
   readonly #freshness: Freshness;
   #cursor: string | undefined;
+  /** The events after this version may have been pruned by an old schema. */
+  #schemaUncheckedSince: string | undefined;
   #listedAt = -Infinity;
   /** When the connection last broke, unless a watch has opened since. */
   #brokeAt = Infinity;
@@ -151,6 +154,7 @@ export class Watcher {
     if (this.#cursor === undefined) {
       this.#cursor = await this.#lister.listForAll();
       this.#listedAt = clock.elapsed();
+      this.#schemaUncheckedSince = undefined;
       freshness.heard();
       this.#lister.listForWaiting();
     }
@@ -178,6 +182,7 @@ export class Watcher {
     const due = askedAt + timeoutSeconds * 1000 - HEALTHY_AFTER_MS;
     const rate = new Rate();
     let changedAt = -Infinity;
+    let beforeLastSeconds = this.#cursor;
     try {
       for await (const events of kube.watch(this.kind, { ...options, resourceVersion: this.#cursor })) {
         this.#observer.heard("watching");
@@ -193,6 +198,7 @@ export class Watcher {
           if (change) for (const sink of sinks) sink.watched(change);
           behind ||= sinks.some(({ backpressure }) => backpressure?.isFull);
         }
+        if (clock.elapsed() < due - STALE_SCHEMA_MS) beforeLastSeconds = this.#cursor;
         if (behind) await waitForRoom(() => this.sinks, clock, signal);
         else if (rate.add(events.length, clock.elapsed()) > BUSY.perSecond && events.length < BUSY.fullBatch)
           await clock.sleep(BUSY.gatherMs, signal);
@@ -206,10 +212,30 @@ export class Watcher {
       // The check of the cursor comes next, and should be answered at once.
       freshness.silenceMs = 0;
     }
-    // When a CRD changes, its watches go on pruning by the old schema for a second, and are then closed.
-    const suspect = clock.elapsed() < due && clock.elapsed() - changedAt < STALE_SCHEMA_MS;
-    if (suspect && (await kube.resource(this.kind, signal)).custom)
-      this.#forgetCursor("the CRD may have changed");
+    const endedEarly = clock.elapsed() < due;
+    if (clock.elapsed() - changedAt < STALE_SCHEMA_MS && (await kube.resource(this.kind, signal)).custom) {
+      if (endedEarly) return this.#forgetCursor("the CRD may have changed");
+      this.#schemaUncheckedSince ??= beforeLastSeconds;
+    }
+    void this.#checkSchema();
+  }
+
+  /**
+   * A watch that ends on time does not tell whether its CRD has just changed. The API server does: it starts a new
+   * watch cache then, which knows no earlier version. The next watch does not wait for the answer.
+   */
+  async #checkSchema(): Promise<void> {
+    const resourceVersion = this.#schemaUncheckedSince;
+    if (resourceVersion === undefined) return;
+    this.#schemaUncheckedSince = undefined;
+    const options = { namespace: this.namespace, resourceVersion, signal: this.#stop.signal };
+    try {
+      await this.settings.kube.checkVersion(this.kind, options);
+    } catch (error) {
+      if (!hasCode(error, 410)) return void (this.#schemaUncheckedSince = resourceVersion);
+      this.#log.info("the CRD may have changed; listing again");
+      for (const sink of this.sinks) this.requestList(sink);
+    }
   }
 
   /** After etcd is restored the cursor can lie in the future, where a watch is accepted and stays silent. */

@@ -17,6 +17,7 @@ import type {
   Kube,
   Page,
   PageOptions,
+  VersionOptions,
   WatchEvent,
   WatchOptions,
   WriteOptions,
@@ -159,12 +160,18 @@ export class KubeClient implements Kube {
   }
 
   /** Throws if the API server is late in ending the watch, and after an ERROR event. */
-  async *watch(kind: KindRef, options: WatchOptions): AsyncGenerator<WatchEvent[]> {
+  async checkVersion(kind: KindRef, options: VersionOptions): Promise<void> {
+    // No object both has and lacks a label, so only bookmarks come.
+    const watch = this.watch(kind, { ...options, timeoutSeconds: 1 }, "any,!any");
+    while (!(await watch.next()).done);
+  }
+
+  async *watch(kind: KindRef, options: WatchOptions, labelSelector?: string): AsyncGenerator<WatchEvent[]> {
     const { namespace, resourceVersion, timeoutSeconds, signal, onThrottled } = options;
     const action = `watch ${collectionId(kind, namespace)}`;
     const path =
       collectionPath(action, kind, await this.resource(kind, signal), namespace) +
-      query({ watch: true, allowWatchBookmarks: true, resourceVersion, timeoutSeconds });
+      query({ watch: true, allowWatchBookmarks: true, resourceVersion, timeoutSeconds, labelSelector });
     const accept = options.metadataOnly ? metadataAs("PartialObjectMetadata") : undefined;
     const streamMs = (timeoutSeconds + WATCH_GRACE_S) * 1000;
     try {

@@ -19,7 +19,15 @@ import {
 import { resourceOf } from "../../../api/resources.js";
 import { compileSelector } from "../../../api/selector.js";
 import type { Clock } from "../../../ports/clock.js";
-import type { Kube, Page, PageOptions, WatchEvent, WatchOptions, WriteOptions } from "../../../ports/kube.js";
+import type {
+  Kube,
+  Page,
+  PageOptions,
+  VersionOptions,
+  WatchEvent,
+  WatchOptions,
+  WriteOptions,
+} from "../../../ports/kube.js";
 import { ownTheSame } from "./managers.js";
 import { type Authorize, isAccessReview, reviewed } from "./reviews.js";
 import * as rules from "./rules.js";
@@ -122,6 +130,12 @@ export class MemoryCluster implements Kube {
   }
 
   /** The watch opens when its first batch is asked for. */
+  async checkVersion(kind: KindRef, { resourceVersion, signal }: VersionOptions): Promise<void> {
+    signal?.throwIfAborted();
+    const action = `watch ${this.#served(kind).id}`;
+    this.#storage.since(parseVersion(resourceVersion, action), action);
+  }
+
   async *watch(kind: KindRef, options: WatchOptions): AsyncGenerator<WatchEvent[]> {
     const { metadataOnly, timeoutSeconds, signal } = options;
     signal?.throwIfAborted();
