@@ -2,8 +2,7 @@ import { join } from "node:path";
 import { replay } from "kube-sluice/testing";
 import { expect, it } from "vitest";
 import website from "../../functions/website/index.js";
-import { apiProxy } from "../support/api-proxy.js";
-import { accessOf } from "../support/cluster.js";
+import { accessOf, apiProxy } from "../support/cluster.js";
 import { liveWrites, replayedWrites } from "../support/fidelity.js";
 import {
   admin,

@@ -15,7 +15,7 @@ const ROUNDS: FaultKind[][] = [
     "black-hole the API server",
   ],
   ["wipe NATS", "restart the API server", "freeze the forwarder", "restore from backup"],
-  ["restore an older etcd", "restart NATS", "kill a NATS node", "fill the account"],
+  ["restore an older etcd", "restart NATS", "kill a NATS node", "fill the account", "break a kind"],
 ];
 
 it("guarantees 1, 2, 7, 10 and 11 hold under churn through every kind of fault", async () => {

@@ -12,7 +12,7 @@ type Stage = Servers & { users: Users };
 interface Kind {
   /** Its share of a long soak. The slow ones come less often. */
   weight: number;
-  target(stage: Stage, random: Random): Member | Stage["nats"] | Stage["plane"] | Users;
+  target(stage: Stage, random: Random): Member | Stage["nats"] | Stage["plane"] | Stage["gate"] | Users;
   strike(target: any, stage: Stage, random: Random): Promise<unknown>;
 }
 
@@ -81,6 +81,23 @@ export const FAULTS = {
       apiLink.restore();
       // Left open, a dead socket would hold its request for the 35 s that the API server may take to answer.
       apiLink.cut();
+    },
+  },
+  "break a kind": {
+    weight: 2,
+    target: ({ gate }) => gate,
+    /** As a conversion webhook does that is down, or that hangs. */
+    async strike(gate: Stage["gate"], _, random) {
+      const [path, hangs] = [
+        random.pick(["/widgets", "/configmaps", "/secrets"]),
+        random.pick([true, false]),
+      ];
+      const mended = outage(random);
+      const mend = gate.intercept((call) => call.path.endsWith(path) && (hangs ? mended : call.respond(500)));
+      for (const watch of gate.watches(path)) watch.end();
+      await mended;
+      mend();
+      gate.clear();
     },
   },
   "kill a NATS node": {

@@ -3,6 +3,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { writeKubeconfig } from "../../infra/local/control-plane.js";
+import { proxyTo } from "../support/api-proxy.js";
 import { tempDir } from "../support/cleanup.js";
 import { natsCluster } from "../support/nats-cluster.js";
 import { ROOT, sluice } from "../support/process.js";
@@ -23,8 +24,11 @@ export async function startStage(dir: string) {
   const history = new History(dir, plane.etcd.url);
   const cache = tempDir();
 
-  async function member(name: string, args: string[], own: Record<string, string> = {}) {
-    const apiLink = await tcpProxy(plane.url);
+  /** Before the forwarders alone, so that a kind can be broken for them. */
+  const gate = await proxyTo(plane);
+
+  async function member(name: string, apiUrl: string, args: string[], own: Record<string, string> = {}) {
+    const apiLink = await tcpProxy(apiUrl);
     const natsLinks = await Promise.all(nats.nodes.map(({ url }) => tcpProxy(url)));
     const KUBECONFIG = join(tempDir(), "kubeconfig");
     await writeKubeconfig(KUBECONFIG, { ...plane, url: apiLink.url });
@@ -50,10 +54,10 @@ export async function startStage(dir: string) {
 
   const run = ["run", join(ROOT, "test/soak/function.ts")];
   const workers = await Promise.all(
-    [0, 1, 2].map((n) => member(`worker${n}`, run, { SOAK_RUNS: history.runsFile })),
+    [0, 1, 2].map((n) => member(`worker${n}`, plane.url, run, { SOAK_RUNS: history.runsFile })),
   );
   const forwarders = await Promise.all(
-    [0, 1].map((n) => member(`forwarder${n}`, ["forward", "--watch-timeout=3s"])),
+    [0, 1].map((n) => member(`forwarder${n}`, gate.url, ["forward", "--watch-timeout=3s"])),
   );
-  return { plane, nats, history, workers, forwarders };
+  return { plane, gate, nats, history, workers, forwarders };
 }

@@ -8,7 +8,6 @@ import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 import type { Access } from "../../infra/local/control-plane.js";
 import { cleanup } from "./cleanup.js";
-import { cluster, kubeconfigFor } from "./cluster.js";
 
 export interface Call {
   method: string;
@@ -41,9 +40,7 @@ export interface Call {
 /** A request goes on once each hook has resolved, unless one answered or cut it. So awaiting delays or holds it. */
 export type Hook = (call: Call) => unknown;
 
-/** `kubeconfig` leads through the proxy with the token of `access`, by default the shared administrator's. */
-export async function apiProxy(access: Partial<Access> = {}) {
-  const target = { ...cluster, ...access };
+export async function proxyTo(target: Pick<Access, "url" | "caFile">) {
   const cert = readFileSync(target.caFile);
   const key = readFileSync(target.caFile.replace(/\.crt$/, ".key"));
   const agent = new Agent({ keepAlive: true, ca: cert });
@@ -73,7 +70,6 @@ export async function apiProxy(access: Partial<Access> = {}) {
     );
   return {
     url,
-    kubeconfig: await kubeconfigFor({ ...target, url }),
     /** The requests so far with this method, whose path contains or matches `path`. */
     requests,
     writes: (path?: string | RegExp) => requests(undefined, path).filter((call) => call.method !== "GET"),

@@ -3,6 +3,7 @@
 import { join } from "node:path";
 import { inject, type TestContext } from "vitest";
 import { type Access, writeKubeconfig } from "../../infra/local/control-plane.js";
+import { proxyTo } from "./api-proxy.js";
 import { cleanup, tempDir, uniqueName } from "./cleanup.js";
 import { Client, ignoreNotFound } from "./client.js";
 import { eventually } from "./wait.js";
@@ -103,4 +104,10 @@ export async function serviceAccount(
 export async function accessOf(account: string, client = admin): Promise<Access> {
   const path = `/api/v1/namespaces/${account.replace("/", "/serviceaccounts/")}/token`;
   return { ...client.access, token: (await client.request("POST", path, { spec: {} })).status.token };
+}
+
+/** `kubeconfig` leads through the proxy with the token of `access`, by default the shared administrator's. */
+export async function apiProxy(access: Partial<Access> = {}) {
+  const proxy = await proxyTo({ ...cluster, ...access });
+  return { ...proxy, kubeconfig: await kubeconfigFor({ ...access, url: proxy.url }) };
 }

@@ -1,6 +1,6 @@
 // What a live worker asked the API server for, and what a replay of its capture asks for, in one form.
 import type { RunStep } from "../../shared/replay/steps.js";
-import type { apiProxy } from "./api-proxy.js";
+import type { apiProxy } from "./cluster.js";
 
 /**
  * Leaves out what two live runs would not agree on either: Secret values, the time, the preconditions of a write,

@@ -1,8 +1,9 @@
-export { apiProxy, type Call } from "./api-proxy.js";
+export type { Call } from "./api-proxy.js";
 export { cleanup, showOnFailure, tempDir, uniqueName } from "./cleanup.js";
 export { Client } from "./client.js";
 export {
   admin,
+  apiProxy,
   cluster,
   kubeconfigFor,
   namespace,

@@ -1,7 +1,7 @@
 // Ways for a test to decide when things happen: holding a function's run, or a watch's events.
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { apiProxy } from "./api-proxy.js";
+import { apiProxy } from "./cluster.js";
 import { tempDir } from "./cleanup.js";
 
 /** With `source` in a function file, `await gate(ctx, name)` logs "at gate NAME" and waits for `open(name)`. */
