@@ -29,7 +29,9 @@ it("finds a finalizer that went before finalize ran", () => {
   expect(skippedFinalizers([{ before: widget(1, [], { annotations: { finalized: "yes" } }) }], [])).toEqual(
     [],
   );
-  expect(skippedFinalizers([{ before: widget(1, []) }], [])).toHaveLength(1);
+  const deletionTimestamp = "2026-01-01T00:00:00Z";
+  expect(skippedFinalizers([{ before: widget(1, [], { deletionTimestamp }) }], [])).toHaveLength(1);
+  expect(skippedFinalizers([{ before: widget(1, []) }], [])).toEqual([]);
 });
 
 it("finds the deletion of a wanted child, or of a copy", () => {

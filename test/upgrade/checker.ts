@@ -1,4 +1,5 @@
 // The checks of the upgrade test's workload. Each gives one line for each violation.
+import { isDeleteRace } from "../workload/writes.js";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import type { Run, Step } from "../soak/history.js";
@@ -40,7 +41,12 @@ export function divergences(widgets: any[], configMaps: any[]): string[] {
 /** `finalize` leaves a mark on its object, so etcd's order shows whether it ran before the finalizer went. */
 export function skippedFinalizers(steps: Step[], runs: Run[]): string[] {
   const released = steps.flatMap((step) =>
-    "restored" in step || !holdsFinalizer(step.before) || holdsFinalizer(step.after) ? [] : [step.before],
+    "restored" in step ||
+    !holdsFinalizer(step.before) ||
+    holdsFinalizer(step.after) ||
+    isDeleteRace(step.before, step.after)
+      ? []
+      : [step.before],
   );
   return [
     ...released

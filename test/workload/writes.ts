@@ -55,7 +55,7 @@ export class WriteChecker {
     else this.#gone.add(uid);
     const isFinalized =
       before?.metadata.annotations?.finalized || this.deletedByOthers.has(uid) || this.#wasRestored;
-    if (holdsFinalizer(before) && !holdsFinalizer(after) && !isFinalized)
+    if (holdsFinalizer(before) && !holdsFinalizer(after) && !isFinalized && !isDeleteRace(before, after))
       return [1, "lost its finalizer before finalize had run"];
     if (before && after && hasRival(before) && !hasRival(after) && !this.#wasRestored)
       return [11, "lost another controller's condition"];
@@ -92,4 +92,9 @@ export class WriteChecker {
     );
     return wasDropped ? undefined : [7, "was deleted, though its owner wants it"];
   }
+}
+
+/** A delete that the API server began before the finalizer came removes the object at once. No client can prevent it. */
+export function isDeleteRace(before, after): boolean {
+  return !after && !before.metadata.deletionTimestamp;
 }
