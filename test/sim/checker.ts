@@ -108,7 +108,11 @@ export class Checker {
   stored(sender: Process | undefined, before, after): void {
     if (sender && keyOf((after ?? before).metadata.name) !== POISON) this.changedAt = this.world.time.now;
     const violation = this.writes.check(before, after);
-    if (violation) this.world.violate(violation);
+    if (!violation) return;
+    // A run whose lease was wiped may prune by its own spec, though its successor has written by a later one.
+    const { lease, unfencedUntil } = this.#of(violation.key);
+    const overlaps = lease?.process !== sender && this.world.time.now <= unfencedUntil;
+    if (violation.guarantee !== 7 || !overlaps) this.world.violate(violation);
   }
 
   /** Guarantees 6 and 9. */
