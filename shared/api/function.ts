@@ -117,6 +117,8 @@ export interface SluiceFunction {
   readonly version?: string;
   /** Finds the files, other than modules, that are part of its source. Absolute. */
   readonly files?: () => string[];
+  /** Its logic is a program or an endpoint. */
+  readonly external?: true;
   readonly setup?: SetupHook<unknown>;
   readonly teardown?: (resource: unknown) => unknown;
   readonly reconcile: Handler<KubeObject, Record<string, unknown>>;

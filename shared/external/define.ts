@@ -33,7 +33,7 @@ export function defineExternalFunction<const For extends KindRef>(
     reconcile: handler("reconcile"),
     finalize: finalize ? handler("finalize") : undefined,
   } as unknown as FunctionDefinition<KindRef, []>);
-  return "command" in run ? { ...fn, files: () => filesOf(run) } : fn;
+  return { ...fn, external: true, ...("command" in run && { files: () => filesOf(run) }) };
 }
 
 function schemaFor(given: { run?: unknown }): z.ZodType<{ run: Program | Endpoint; finalize?: boolean }> {

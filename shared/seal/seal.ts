@@ -11,10 +11,24 @@ import { interceptSockets } from "./sockets.js";
 const nextTurn = timers.setImmediate;
 let intercepting = false;
 
+/** What to say of a target that was refused, and of one that was reached. */
+const ADVICE = {
+  refused: "make that call inside ctx.effect",
+  reached: "make that call inside ctx.effect, or seal the replay",
+};
+/** Sluice makes an external function's call, so there is none that its author could move. */
+const ADVICE_IF_EXTERNAL: typeof ADVICE = {
+  refused: "this external function's reply is not known",
+  reached: "replay a capture that holds its run records, or seal the replay",
+};
+
 /** Like any question that a replay cannot answer, it fails the run, and a retry would not help. */
 export class SealedError extends NotCapturedError {
-  constructor(readonly target: string) {
-    super(`sealed code may not reach ${target}: make that call inside ctx.effect`);
+  constructor(
+    readonly target: string,
+    advice = ADVICE,
+  ) {
+    super(`sealed code may not reach ${target}: ${advice.refused}`);
   }
 }
 
@@ -73,8 +87,8 @@ export class Seal {
     return {
       ...fn,
       watches: fn.watches.map(guardMap),
-      reconcile: (object, ctx) => this.#run(name, () => reconcile(object, ctx)),
-      finalize: finalize && ((object, ctx) => this.#run(name, () => finalize(object, ctx))),
+      reconcile: (object, ctx) => this.#run(fn, () => reconcile(object, ctx)),
+      finalize: finalize && ((object, ctx) => this.#run(fn, () => finalize(object, ctx))),
     };
   }
 
@@ -82,21 +96,22 @@ export class Seal {
     return this.options.always || this.#sealedNames.has(name);
   }
 
-  #run<T>(name: string, code: () => T | Promise<T>): T | Promise<T> {
+  #run<T>({ name, external }: SluiceFunction, code: () => T | Promise<T>): T | Promise<T> {
+    const advice = external ? ADVICE_IF_EXTERNAL : ADVICE;
     this.#lastWasSealed = this.#isSealed(name);
     return this.#lastWasSealed
-      ? this.#sealed(name, code)
-      : guarded((target) => this.#allow(name, target), code);
+      ? this.#sealed(name, code, advice)
+      : guarded((target) => this.#allow(name, target, advice), code);
   }
 
   /** Rejects at the first attempt, whatever the code does with the error. */
-  #sealed<T>(who: string, code: () => T | Promise<T>): Promise<T> {
+  #sealed<T>(who: string, code: () => T | Promise<T>, advice = ADVICE): Promise<T> {
     return new Promise<T>((resolve, reject) => {
       let state: "running" | "refused" | "ended" = "running";
       const guard: Guard = (target) => {
         if (state === "ended") return this.#refuseLate(who, target);
         state = "refused";
-        const refusal = new SealedError(target);
+        const refusal = new SealedError(target, advice);
         reject(refusal);
         return refusal;
       };
@@ -118,11 +133,8 @@ export class Seal {
     return guarded((target) => this.#refuseLate(name, target), code);
   }
 
-  #allow(who: string, target: string): undefined {
-    this.#warnOnce(
-      `${who} really reached ${target}: make that call inside ctx.effect, or seal the replay`,
-      target,
-    );
+  #allow(who: string, target: string, advice = ADVICE): undefined {
+    this.#warnOnce(`${who} really reached ${target}: ${advice.reached}`, target);
   }
 
   /** There is no run to fail. */

@@ -200,8 +200,13 @@ describe("a replay", () => {
 
   it("names an external function's program, and none of Sluice's own", async () => {
     const run = { command: ["echo", "{}"], directory: tempDir() };
-    const { warnings } = await replay(SAMPLE, defineExternalFunction({ name: "f", for: Website, run }));
-    expect(warnings).toEqual([expect.stringContaining("f really reached the program echo:")]);
+    const fn = defineExternalFunction({ name: "f", for: Website, run });
+    expect((await replay(SAMPLE, fn)).warnings).toEqual([
+      "f really reached the program echo: replay a capture that holds its run records, or seal the replay",
+    ]);
+    expect((await replay(SAMPLE, fn, { sealed: true })).runs).toMatchObject([
+      { error: "sealed code may not reach the program echo: this external function's reply is not known" },
+    ]);
   });
 });
 
