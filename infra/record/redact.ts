@@ -4,6 +4,7 @@ import { UsageError } from "../../shared/api/errors.js";
 import type { KubeObject } from "../../shared/api/objects.js";
 import type { RunRecord } from "../../shared/protocol/run-record.js";
 import { LAST_APPLIED } from "../../shared/replay/capture/kubectl.js";
+import { cutQuotation } from "../../shared/runtime/mask.js";
 import { mapTexts } from "../../shared/runtime/record/hiding.js";
 import { isRecord } from "../../shared/util/json.js";
 
@@ -78,12 +79,21 @@ export class Redactor {
       // A guess at a hidden value could be tested against a hash.
       delete call.hash;
       if (call.verb === "effect") call.target = this.#unquoted(call.target);
+      // A list's selector follows its kind and namespace.
+      if (call.verb === "list") call.target = call.target.replace(/(?<=^\S+ \S+ ).*/s, this.#unquoted);
       call.result = mapTexts(call.result, this.#unquoted);
-      if (call.error) call.error.message = this.#unquoted(call.error.message);
-      if (call.error?.cause) call.error.cause = this.#unquoted(call.error.cause);
+      if (call.error) call.error.message = this.#unquotedMessage(call.error.message);
+      if (call.error?.cause) call.error.cause = this.#unquotedMessage(call.error.cause);
     }
-    run.error &&= this.#unquoted(run.error);
+    run.error &&= this.#unquotedMessage(run.error);
     return run;
+  }
+
+  /** A record holds only the start of a long message, which may end in the middle of a hidden text. */
+  #unquotedMessage(message: string): string {
+    const cut = cutQuotation(message, this.#hidden.keys());
+    if (!cut) return this.#unquoted(message);
+    return this.#unquoted(message.slice(0, cut.at)) + this.#hidden.get(cut.value)!;
   }
 
   readonly #unquoted = (text: string): string => {
@@ -98,9 +108,13 @@ export class Redactor {
 
   #marker(text: string): string {
     const marker = `redacted-${createHmac("sha256", this.#key).update(text).digest("hex").slice(0, 12)}`;
-    this.#hidden.delete(text);
-    if (text.length >= QUOTED.minLength && text.length <= QUOTED.maxLength) this.#hidden.set(text, marker);
-    if (this.#hidden.size > QUOTED.count) this.#hidden.delete(this.#hidden.keys().next().value!);
+    if (text.length < QUOTED.minLength || text.length > QUOTED.maxLength) return marker;
+    // The API server escapes line breaks and quotation marks in the values that it refuses.
+    for (const form of [text, JSON.stringify(text).slice(1, -1)]) {
+      this.#hidden.delete(form);
+      this.#hidden.set(form, marker);
+      if (this.#hidden.size > QUOTED.count) this.#hidden.delete(this.#hidden.keys().next().value!);
+    }
     return marker;
   }
 

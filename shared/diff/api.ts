@@ -11,6 +11,7 @@ import {
 import type { Patch } from "../api/context.js";
 import { ApiError, hasCode, InvalidError, NotAuthorizedError } from "../api/errors.js";
 import {
+  isSecret,
   type KindRef,
   type KubeObject,
   type Manifest,
@@ -22,6 +23,7 @@ import {
 import type { FieldSchema, KubeApi, WriteOptions } from "../ports/kube.js";
 import { isBinding } from "../protocol/marks.js";
 import { InferredOwnership } from "../replay/cluster/ownership.js";
+import { secretPatchedIn } from "../runtime/record/hiding.js";
 import { wireCopy } from "../util/json.js";
 import { type Draft, type Part, withStamps } from "./draft.js";
 import type { Drafts } from "./drafts.js";
@@ -48,6 +50,8 @@ export class DiffApi implements KubeApi {
   readonly events: WouldRecord[] = [];
   /** The API server's refusals, by what was asked. A later success clears one: the runtime has found a way around it. */
   readonly refusals = new Map<string, string>();
+  /** What the run asked to write to Secrets. No draft holds the values of a write that was refused. */
+  readonly sentSecrets: Manifest[] = [];
 
   constructor(
     private readonly client: DryRuns,
@@ -79,6 +83,7 @@ export class DiffApi implements KubeApi {
   }
 
   apply(manifest: Manifest, options: WriteOptions): Promise<KubeObject> {
+    if (isSecret(manifest)) this.sentSecrets.push(manifest);
     return this.#write(refOf(manifest), options.signal, async (draft) => {
       const { ref, current, live, base } = draft;
       const demanded = { ...options.precondition, ...manifest.metadata };
@@ -107,6 +112,7 @@ export class DiffApi implements KubeApi {
   }
 
   patch(ref: ObjectRef, patch: Patch, options: WriteOptions): Promise<KubeObject> {
+    if (isSecret(ref)) this.sentSecrets.push(secretPatchedIn(patch));
     return this.#write(ref, options.signal, async (draft) => {
       const { current, base } = draft;
       if (!current) throw missing("patch", ref);

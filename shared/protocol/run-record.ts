@@ -82,3 +82,6 @@ export type RunRecord = z.infer<typeof RunRecord>;
 export const EXCHANGE = "external function";
 
 export const isRead = ({ verb }: Pick<Call, "verb">): boolean => verb === "get" || verb === "list";
+
+/** An effect's name and a list's selector are the function's own words, and may quote a hidden value. */
+export const hasFreeTarget = ({ verb }: Pick<Call, "verb">): boolean => verb === "effect" || verb === "list";

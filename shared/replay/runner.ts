@@ -120,7 +120,10 @@ export class Runner {
     const report = await (this.options.around?.({ fn, holdsEffects }, go) ?? go());
     cancelWarning?.();
     const notCaptured = report.error instanceof NotCapturedError;
-    const played = script?.record && { account: notes!.account(report.last), failures: playback!.failures };
+    const played = script?.record && {
+      account: notes!.account(report.last, report.error),
+      failures: playback!.failures,
+    };
     return { report, writes: api.writes, logs, notCaptured, played, ...(effects.length > 0 && { effects }) };
   }
 

@@ -4,12 +4,44 @@ import { isRecord } from "../util/json.js";
 
 /** Hiding shorter values would garble the text, and give them away by where it does. */
 const MIN_LENGTH = 4;
+/** How much of a value must end a message, to be taken for a quotation that was cut short. */
+const MIN_CUT_LENGTH = 8;
 
 export const MASK = "***";
 
 /** Takes the values of the Secrets among `objects` out of a text: as base64, plain, escaped for JSON, or line by line. */
 export function maskOf(objects: Manifest[]): (text: string) => string {
-  const forms = objects
+  const forms = formsOf(objects);
+  return (text) => forms.reduce((left, form) => left.replaceAll(form, MASK), text);
+}
+
+/** As `maskOf`, for a message that has been cut to a length, perhaps in the middle of a value. */
+export function cutMaskOf(objects: Manifest[]): (message: string) => string {
+  const [forms, mask] = [formsOf(objects), maskOf(objects)];
+  return (message) => {
+    const cut = cutQuotation(message, forms);
+    return cut ? mask(message.slice(0, cut.at)) + MASK : mask(message);
+  };
+}
+
+/** The longest end of `message` that is the start of one of `values`. */
+export function cutQuotation(
+  message: string,
+  values: Iterable<string>,
+): { at: number; value: string } | undefined {
+  let found;
+  for (const value of values) {
+    if (value.length <= MIN_CUT_LENGTH) continue;
+    const start = value.slice(0, MIN_CUT_LENGTH);
+    let at = message.indexOf(start);
+    while (at >= 0 && !value.startsWith(message.slice(at))) at = message.indexOf(start, at + 1);
+    if (at >= 0 && at < (found?.at ?? Infinity)) found = { at, value };
+  }
+  return found;
+}
+
+function formsOf(objects: Manifest[]): string[] {
+  return objects
     .filter(isSecret)
     .flatMap(({ data, stringData }) => [
       ...valuesOf(data).map((value) => Buffer.from(value, "base64")),
@@ -22,7 +54,6 @@ export function maskOf(objects: Manifest[]): (text: string) => string {
     })
     .filter(({ length }) => length >= MIN_LENGTH)
     .sort((a, b) => b.length - a.length);
-  return (text) => forms.reduce((left, form) => left.replaceAll(form, MASK), text);
 }
 
 function valuesOf(field: unknown): string[] {

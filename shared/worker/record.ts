@@ -13,7 +13,7 @@ const MAX_CAUSES = 10;
 export function leaveRecord(
   { fn, self, bus, clock, grants }: WorkerContext,
   { key, triggers, notes, startedAt, log }: Job,
-  { last }: RunReport,
+  { last, error }: RunReport,
 ): void {
   // What follows a revocation would miss its purge.
   if (!notes || !grants.table.allows(fn.for, key.namespace)) return;
@@ -27,7 +27,7 @@ export function leaveRecord(
       key,
       why: last.why,
       causes: [...causes].slice(0, MAX_CAUSES),
-      ...notes.account(last),
+      ...notes.account(last, error),
       durationMs: Math.ceil(clock.elapsed() - startedAt),
     };
     bus.history?.add(subjects.runs(fn.name, fn.for, key.namespace), stringifyExact(record));

@@ -319,12 +319,16 @@ describe("a diff", () => {
         await ctx.patch({ ...Secret, metadata: { name: "s" } }, { stringData: { password: "swordfish" } });
         await ctx.apply(child("copy", { url: `db://me:${old}@db` }));
         ctx.event({ reason: "Set", message: "to swordfish" });
+        // This write is refused, and its value is longer than an Event's message may be.
+        const token = "barracuda".repeat(200);
+        await ctx.apply({ ...Secret, metadata: { name: "Not_Valid" }, stringData: { token } }).catch(nothing);
+        ctx.event({ reason: "Refused", message: `not to ${token}` });
         throw new TerminalError(`${old} is wrong`);
       }),
     );
     expect(result.changes["update Secret s"]).toEqual({ "data.password": ["(hidden)", "(hidden, changed)"] });
     expect(result).toMatchObject({ verdict: "trouble", error: "*** is wrong" });
-    for (const value of ["hunter2", "swordfish"].flatMap((text) => [text, btoa(text)]))
+    for (const value of ["hunter2", "swordfish", "barracuda"].flatMap((text) => [text, btoa(text)]))
       expect(JSON.stringify(result)).not.toContain(value);
   });
 
@@ -402,7 +406,7 @@ describe("sluice diff", () => {
       "  FAILS: no [2Jway",
       "",
       "x NS/calls",
-      expect.stringContaining("NOT FULLY KNOWN"),
+      `  NOT FULLY KNOWN: sealed code may not reach 127.0.0.1:${port}: this external function's reply is not known`,
       "",
       "5 keys: 1 would change, 2 not fully known, 1 in trouble, 1 unchanged.",
       "",

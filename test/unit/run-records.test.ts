@@ -1,6 +1,7 @@
 // Replay of run records that are made by hand, to place them exactly, and the bounds of a record.
 import { defineExternalFunction, defineFunction } from "kube-sluice";
 import { describe, expect, it } from "vitest";
+import { Redactor } from "../../infra/record/redact.js";
 import { decodeRecord } from "../../shared/replay/capture/format.js";
 import { replay } from "../../shared/replay/engine.js";
 import { RunNotes } from "../../shared/runtime/record/notes.js";
@@ -184,5 +185,37 @@ describe("a record", () => {
     expect(text).toContain('"note":"it is ***"');
     expect(text).toContain('"stringData":{"key":"sluice-placeholder"}');
     expect(text).not.toMatch(/hunter2|guessable/);
+  });
+
+  it("guarantee 9: holds no part of a value that is longer than an error may be, nor one in a selector", async () => {
+    const notes = new RunNotes(logsVersion);
+    const stringData = { token: "hunter2".repeat(400), tenant: "acme" };
+    const secret = stored({ apiVersion: "v1", kind: "Secret" }, 1, { stringData });
+    notes.saw({ ...secret, ...secret.metadata }, secret);
+    await notes.call({ verb: "list", target: "Pod n tenant=acme", keep: "objects" }, async () => []);
+    const thrown = new Error(`bad token ${stringData.token}`);
+    expect(notes.account({ ...last, error: thrown.message.slice(0, 1024) }, thrown)).toMatchObject({
+      calls: [{ target: "Pod n tenant=***" }],
+      error: "bad token ***",
+    });
+  });
+
+  it("under --redact, holds no hidden text that is escaped, cut short or in a selector", () => {
+    const redactor = new Redactor(["spec"]);
+    const hidden = { tenant: "acme", conf: 'user "root"\npass x', page: "private text. ".repeat(400) };
+    const { spec } = redactor.apply(stored(Widget, 1, { spec: { ...hidden } })) as any;
+    const message = `Invalid value: ${JSON.stringify(hidden.conf)}`;
+    const calls = [
+      { verb: "list", target: "Pod acme tenant=acme" },
+      { verb: "apply", target: CHILD, error: { name: "Error", message } },
+    ];
+    const error = `too long: ${hidden.page}`.slice(0, 2048);
+    expect(redactor.applyToRun(run(0, 1, 1, { calls, error }).run as never)).toMatchObject({
+      calls: [
+        { target: `Pod acme tenant=${spec.tenant}` },
+        { error: { message: `Invalid value: "${spec.conf}"` } },
+      ],
+      error: `too long: ${spec.page}`,
+    });
   });
 });

@@ -1,5 +1,5 @@
 // Whether a replayed run did what the live run did. Reads and the order of calls are not compared.
-import { type Call, isRead } from "../../protocol/run-record.js";
+import { type Call, hasFreeTarget, isRead } from "../../protocol/run-record.js";
 import { MASK } from "../../runtime/mask.js";
 import type { Account } from "../../runtime/record/notes.js";
 import type { Store } from "../cluster/store.js";
@@ -31,7 +31,7 @@ type Asked = Pick<Call, "verb" | "target" | "hash">;
 export function asksTheSame(a: Asked, b: Asked): boolean {
   return (
     a.verb === b.verb &&
-    (a.verb === "effect" ? sameText(a.target, b.target) : a.target === b.target) &&
+    (hasFreeTarget(a) ? sameText(a.target, b.target) : a.target === b.target) &&
     (a.hash === b.hash || a.hash === undefined || b.hash === undefined)
   );
 }

@@ -1,10 +1,18 @@
 // Notes what a run does, and makes its record. Noting is cheap: the hiding and measuring wait until the run is over.
+import { messageWithCauses } from "../../api/errors.js";
 import type { SluiceFunction } from "../../api/function.js";
 import { type KubeObject, objectId, type ObjectRef, refOf, sameKind } from "../../api/objects.js";
 import type { Notes, Question } from "../../ports/notes.js";
 import { travelling } from "../../protocol/envelope.js";
 import type { Memo } from "../../protocol/memo.js";
-import { type Call, type Failure, isRead, type RunRecord, type Versions } from "../../protocol/run-record.js";
+import {
+  type Call,
+  type Failure,
+  hasFreeTarget,
+  isRead,
+  type RunRecord,
+  type Versions,
+} from "../../protocol/run-record.js";
 import { declaredKinds } from "../../protocol/subscription.js";
 import { stringifyExact } from "../../util/exact-json.js";
 import { wireCopy } from "../../util/json.js";
@@ -104,7 +112,8 @@ export class RunNotes implements Notes {
       this.#versions.set(objectId(ref), versions);
   }
 
-  account({ outcome, error, againAfterMs }: Memo["last"]): Account {
+  /** `thrown` is the run's error. The memo's text of it may be cut in the middle of a secret value. */
+  account({ outcome, error, againAfterMs }: Memo["last"], thrown?: unknown): Account {
     const secrets = this.#secrets;
     // Every answer is looked through for Secrets before any is masked.
     const drafts = [...this.#calls].map((noted) => ({ call: this.#draft(noted), ...noted.question }));
@@ -118,7 +127,7 @@ export class RunNotes implements Notes {
       call.objects &&= mapTexts(call.objects, secrets.mask) as KubeObject[];
       call.error &&= this.#masked(call.error);
       isBlind ||= keep === "secret result" || secrets.hits > 0;
-      if (call.verb === "effect") call.target = secrets.mask(call.target);
+      if (hasFreeTarget(call)) call.target = secrets.mask(call.target);
 
       if ((call.result !== undefined || call.objects) && bytesOf(call) > room)
         Object.assign(call, { result: undefined, objects: undefined, lacks: "too large" });
@@ -131,7 +140,7 @@ export class RunNotes implements Notes {
       calls,
       cut: this.#isCut || room < 0 || undefined,
       outcome,
-      error: error && secrets.mask(error),
+      error: error && this.#maskedMessage(thrown === undefined ? error : messageWithCauses(thrown)),
       againAfterMs,
     };
   }
@@ -156,14 +165,17 @@ export class RunNotes implements Notes {
     return { ...call, objects };
   }
 
+  #maskedMessage(text: string): string {
+    return this.#secrets.mask(text).slice(0, MAX_MESSAGE_LENGTH);
+  }
+
   #masked(failure: Failure): Failure {
-    const mask = (text: string): string => this.#secrets.mask(text).slice(0, MAX_MESSAGE_LENGTH);
     const { message, cause, code } = failure;
     return {
       ...failure,
-      message: mask(message),
-      cause: cause && mask(cause),
-      code: typeof code === "string" ? mask(code) : code,
+      message: this.#maskedMessage(message),
+      cause: cause && this.#maskedMessage(cause),
+      code: typeof code === "string" ? this.#maskedMessage(code) : code,
     };
   }
 }
