@@ -1,6 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { beforeAll, expect, it } from "vitest";
+import { purgeLost } from "../../functions/authorizer/purge.js";
+import { subjects } from "../../shared/protocol/subjects.js";
+import { connectBus } from "../support/bus.js";
 import { readAll } from "../support/capture.js";
 import {
   admin,
@@ -11,7 +14,9 @@ import {
   natsClient,
   Secret,
   sluice,
+  startNats,
   system,
+  Widget,
 } from "../support/index.js";
 import { recordHistory, replayed } from "../support/recorded.js";
 
@@ -166,4 +171,27 @@ it("leaves no record when they are turned off", async () => {
   await eventually(() => sys.runs("unrecorded").length > 0);
   await quiet.stop();
   expect(await count()).toEqual(before);
+});
+
+it("keeps records from a new history's first moment, and purges those of the function that loses a grant", async () => {
+  const bus = await connectBus((await startNats()).url);
+  // The worker last looked at the streams before the forwarder made this one.
+  await bus.history.bound({ ageMs: 60_000, bytes: 1 << 20 });
+  expect(bus.history).toMatchObject({ exists: false, mayExist: true });
+  const [lost, ...kept] = [
+    subjects.runs("f", Widget, "lent"),
+    subjects.runs("f", Widget, "own"),
+    subjects.runs("g", Widget, "lent"),
+  ];
+  for (const subject of [lost, ...kept]) bus.history.add(subject, "{}");
+  const stored = async () => new Set(await bus.subjects("HISTORY", subjects.all("HISTORY")));
+  await eventually(async () => expect(await stored()).toEqual(new Set([lost, ...kept])));
+
+  const grants = (namespace: string) => [{ kind: Widget, namespaces: [namespace], state: "synced" as const }];
+  const records = [
+    { subscription: "f_all", forwarder: "one", grants: grants("own") },
+    { subscription: "g_all", forwarder: "one", grants: grants("lent") },
+  ];
+  await purgeLost(bus, "f_all", Widget, grants("lent"), { records, isFed: () => false });
+  expect(await stored()).toEqual(new Set(kept));
 });

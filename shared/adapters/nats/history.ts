@@ -13,17 +13,24 @@ export class NatsHistory implements EventHistory {
     return this.js.hasHistory;
   }
 
+  get mayExist(): boolean {
+    return this.exists || !this.js.hasEvents;
+  }
+
   /** The stream's own `republish` cannot do this: it passes on the compare-and-set header, which HISTORY would refuse. */
   copy(subject: string, text: string, seq: number): void {
-    if (!this.exists) return;
-    const sent = headers();
-    sent.set(SEQUENCE_HEADER, String(seq));
-    this.js.wire.send({ subject: subjects.inHistory(subject), text, headers: sent });
+    if (this.exists) this.#send(subjects.inHistory(subject), text, seq);
   }
 
   /** A recorder that knows only copies takes any message for one. This sequence never counts as an event that it has read. */
   add(subject: string, text: string): void {
-    this.copy(subject, text, Number.MAX_SAFE_INTEGER);
+    this.#send(subject, text, Number.MAX_SAFE_INTEGER);
+  }
+
+  #send(subject: string, text: string, seq: number): void {
+    const sent = headers();
+    sent.set(SEQUENCE_HEADER, String(seq));
+    this.js.wire.send({ subject, text, headers: sent });
   }
 
   /** A stream handles one connection's messages in order, so the refusal of the barrier comes after the copies. */

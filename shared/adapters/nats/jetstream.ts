@@ -71,6 +71,8 @@ export class JetStream extends EventEmitter<{ reconnect: []; disconnect: [] }> {
   directReads = false;
   /** Whether the account had the stream HISTORY, when last looked at. */
   hasHistory = false;
+  /** Whether EVENTS held any message at that time. */
+  hasEvents = false;
   /** How many times the connection has been lost. */
   outages = 0;
 

@@ -99,10 +99,12 @@ export async function ensureStreams(js: JetStream): Promise<StreamsState> {
   const all = [...infos.values()];
   js.directReads = all.every(({ config }) => config.num_replicas === 1);
   js.hasHistory = (streams ?? []).some(({ config }) => config.name === "HISTORY" && hasOurFormat(config));
+  const events = infos.get("EVENTS")?.state.messages ?? 0;
+  js.hasEvents = events > 0;
   const control = infos.get("CONTROL");
   return {
     identity: digestJson(all.map(idOf)),
-    events: infos.get("EVENTS")?.state.messages ?? 0,
+    events,
     controlId: idOf(control),
     controlVersion: `${idOf(control)} ${control?.state.last_seq} ${control?.state.messages}`,
   };
