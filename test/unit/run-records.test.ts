@@ -82,6 +82,18 @@ describe("a recorded run", () => {
     expect((await play(records, code)).seen).toEqual(["other,own"]);
   });
 
+  it("does not call the function for a primary that was deleted before its finalizer landed", async () => {
+    const code = defineFunction({ name: "f", for: Widget, reconcile: never, finalize: never });
+    const calls = [{ verb: "finalizer", target: `on ${WIDGET}` }];
+    const records = [
+      widget(0, 1),
+      widget(2, 2, "delete"),
+      run(1, 3, 1, { calls, outcome: "ignored" }),
+      run(4, 5, 0, { versions: { [WIDGET]: {} }, outcome: "gone" }),
+    ];
+    expect((await play(records, code)).runs).toMatchObject([{ matches: true }, { matches: true }]);
+  });
+
   it("names a state that the capture lacks when it diverges", async () => {
     const { runs } = await play([widget(0, 1), run(5, 6, 2, { outcome: "ignored" })], logsVersion);
     expect(runs[0].diverges).toEqual({

@@ -82,6 +82,16 @@ export class RunOrder {
     return last && this.store.slot(refOf(last.object))?.current;
   }
 
+  /** Brings an object up to its deletion, if that comes soon. */
+  catchUpToDeletion(run: RunRecord, id: string): void {
+    const first = this.input.coming(id);
+    for (let item = first; item && item.record.at <= first!.record.at + SKEW_MS; item = item.next) {
+      const { type, object } = item.record as Changed;
+      if (type === "delete" || object.metadata.deletionTimestamp)
+        return void this.catchUp(run, id, object.metadata.resourceVersion);
+    }
+  }
+
   /** The items with each run in its place, at its start. Each must be played before the next is asked for. */
   *arrange(items: Iterable<Item>): Generator<Item> {
     for (const item of items) {

@@ -20,7 +20,7 @@ export interface Script {
   /** The key's records before and after. They answer access reviews and reads that nothing else can. */
   nearby: RunRecord[];
   holdsEffects: boolean;
-  order: Pick<RunOrder, "catchUp">;
+  order: Pick<RunOrder, "catchUp" | "catchUpToDeletion">;
 }
 
 export interface Stage {
@@ -67,12 +67,21 @@ export class Playback implements Answers {
 
     if (verb === "effect") return this.#effect(target, call, perform);
     if (verb === "can" || isRead(question)) return this.#read(question, call, perform);
+    if (verb === "finalizer" && call) this.#deleteIfTooLate(target);
     const [stored] = this.#objectsOf(call) ?? [];
     // A patch needs something to apply to.
     if (stored && verb === "patch") this.#learn(stored);
     const written = await perform();
     if (call?.version) return this.script.order.catchUp(this.script.record!, target, call.version) ?? written;
     return stored && !isSecret(stored) ? stored : written;
+  }
+
+  /** A primary can be deleted before its finalizer lands. The live run then ended without calling the function. */
+  #deleteIfTooLate(target: string): void {
+    const [record, id] = [this.script.record!, target.replace(/^on /, "")];
+    const versions = record.versions[id];
+    if (record.outcome === "ignored" && versions && !versions.wrote)
+      this.script.order.catchUpToDeletion(record, id);
   }
 
   /** Whether the live run was waiting for this call when its time was up. */
