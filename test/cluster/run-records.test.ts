@@ -7,7 +7,6 @@ import { connectBus } from "../support/bus.js";
 import { readAll } from "../support/capture.js";
 import {
   admin,
-  ConfigMap,
   eventually,
   functionFile,
   namespace,

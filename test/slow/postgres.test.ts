@@ -7,6 +7,7 @@ import { beforeAll, expect, it } from "vitest";
 import { Database, identityOf } from "../../functions/postgres/kind.js";
 import { crdOf } from "../../shared/api/crd.js";
 import { backupOf, restore } from "../support/backup.js";
+import { type Action, measure } from "../support/busy.js";
 import { admin, eventually, Secret, sluice, system, tempDir, uniqueName } from "../support/index.js";
 import { startPostgres } from "../support/postgres.js";
 
@@ -38,11 +39,14 @@ function database(namespace: string, name: string) {
     ref,
     sqlName,
     apply: (spec = {}) => admin.apply({ apiVersion, kind, metadata: { namespace, name }, spec }),
-    becomes: (reason: string) =>
+    becomes: (reason: string, more = {}) =>
       eventually(async () => {
         const { metadata, status } = await admin.get(ref);
-        expect(status.conditions[0]).toMatchObject({ reason, observedGeneration: metadata.generation });
-        return status.conditions[0];
+        expect(status.conditions[0]).toMatchObject({
+          reason,
+          observedGeneration: metadata.generation,
+          ...more,
+        });
       }),
     secret: async () => admin.get({ ...Secret, namespace, name: (await admin.get(ref)).status.secret }),
     async remove() {
@@ -82,10 +86,9 @@ it("replays a whole life, and its outage, without touching a database of the sam
   await sys.idle();
 
   await server.stop();
-  await worker.waitForLog(/lost an idle connection/);
   await orders.apply({ connectionLimit: 5 });
-  const outage = await orders.becomes("ServerError");
-  expect(outage).toMatchObject({ status: "False", message: expect.stringContaining("ECONNREFUSED") });
+  // The first run may still meet an idle connection that is closing, and fail in other words.
+  await orders.becomes("ServerError", { status: "False", message: expect.stringContaining("ECONNREFUSED") });
   await server.start();
   await orders.becomes("Available");
   const limit = await server.query("SELECT rolconnlimit FROM pg_roles WHERE rolname = current_user", login);
@@ -170,3 +173,20 @@ it("keeps the data through a restore, and leaves alone what it did not make", as
   await Promise.all([shop, other].map((one) => one.remove()));
   expect(await shop.existing()).toEqual([]);
 });
+
+it("replays a busy session", () =>
+  measure(
+    ["postgres"],
+    ({ put, remove }) => {
+      const write: Action = (name, random) =>
+        put(Database, name, { spec: { connectionLimit: random.between(1, 99) } });
+      return [
+        write,
+        write,
+        write,
+        (name) => remove(Secret, `${name}-postgres`),
+        (name) => remove(Database, name),
+      ];
+    },
+    { env },
+  ));
