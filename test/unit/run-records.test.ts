@@ -94,6 +94,27 @@ describe("a recorded run", () => {
     expect((await play(records, code)).runs).toMatchObject([{ matches: true }, { matches: true }]);
   });
 
+  it("does not see its own later write, when that was published together with its finalizer", async () => {
+    const code = defineFunction({
+      name: "f",
+      for: Widget,
+      finalize: never,
+      async reconcile(primary, ctx) {
+        if (!primary.metadata.labels) await ctx.patch(primary, { metadata: { labels: { seen: "yes" } } });
+      },
+    });
+    const both = widget(3, 1);
+    const metadata = { resourceVersion: "3", finalizers: ["kube-sluice.dev/f"], labels: { seen: "yes" } };
+    Object.assign(both.object.metadata, metadata);
+    const versions = { [WIDGET]: { saw: "2", wrote: ["2", "3"] } };
+    const calls = [
+      { verb: "finalizer", target: `on ${WIDGET}` },
+      { verb: "patch", target: WIDGET, version: "3" },
+    ];
+    const { runs } = await play([widget(0, 1), both, run(1, 4, 2, { versions, calls })], code);
+    expect(runs).toMatchObject([{ matches: true }]);
+  });
+
   it("names a state that the capture lacks when it diverges", async () => {
     const { runs } = await play([widget(0, 1), run(5, 6, 2, { outcome: "ignored" })], logsVersion);
     expect(runs[0].diverges).toEqual({

@@ -23,6 +23,7 @@ export class Store {
   /** By their owner's uid, the objects that only the replay has. The input says what becomes of the others. */
   readonly #dependents = new Map<string, Map<string, ObjectRef>>();
   #gone: ObjectRef[] = [];
+  #takesEchoes = true;
 
   constructor(
     readonly kinds: Kinds,
@@ -117,13 +118,23 @@ export class Store {
     const slot = this.#open(ref);
     const upcoming = this.around.upcoming?.(objectId(ref));
     const { custom } = this.kinds.resource(ref);
-    if (upcoming && shows(upcoming.record, slot.current, after, custom)) {
+    if (this.#takesEchoes && upcoming && shows(upcoming.record, slot.current, after, custom)) {
       upcoming.take(slot.captured !== undefined);
       if (!after) slot.captured = undefined;
       else after = follow(slot, after, upcoming.record, custom, true);
     }
     this.#set(ref, slot, after);
     return after;
+  }
+
+  /** No event of the input answers the writes that `write` makes. */
+  async withoutEchoes<T>(write: () => Promise<T>): Promise<T> {
+    this.#takesEchoes = false;
+    try {
+      return await write();
+    } finally {
+      this.#takesEchoes = true;
+    }
   }
 
   /** Makes a write only if the input's next event shows it, so that versions stay those of the cluster. */

@@ -82,6 +82,12 @@ export class RunOrder {
     return last && this.store.slot(refOf(last.object))?.current;
   }
 
+  /** Whether the object's next event is later than this version, which then was never published. */
+  skips(id: string, version: string): boolean {
+    const next = this.input.coming(id)?.record as Changed | undefined;
+    return next !== undefined && isOlder(version, next.object.metadata.resourceVersion);
+  }
+
   /** Brings an object up to its deletion, if that comes soon. */
   catchUpToDeletion(run: RunRecord, id: string): void {
     const first = this.input.coming(id);

@@ -20,7 +20,7 @@ export interface Script {
   /** The key's records before and after. They answer access reviews and reads that nothing else can. */
   nearby: RunRecord[];
   holdsEffects: boolean;
-  order: Pick<RunOrder, "catchUp" | "catchUpToDeletion">;
+  order: Pick<RunOrder, "catchUp" | "catchUpToDeletion" | "skips">;
 }
 
 export interface Stage {
@@ -67,7 +67,8 @@ export class Playback implements Answers {
 
     if (verb === "effect") return this.#effect(target, call, perform);
     if (verb === "can" || isRead(question)) return this.#read(question, call, perform);
-    if (verb === "finalizer" && call) this.#deleteIfTooLate(target);
+    if (verb === "finalizer" && call && target.startsWith("on "))
+      return this.#addFinalizer(target.slice("on ".length), perform);
     const [stored] = this.#objectsOf(call) ?? [];
     // A patch needs something to apply to.
     if (stored && verb === "patch") this.#learn(stored);
@@ -76,12 +77,15 @@ export class Playback implements Answers {
     return stored && !isSecret(stored) ? stored : written;
   }
 
-  /** A primary can be deleted before its finalizer lands. The live run then ended without calling the function. */
-  #deleteIfTooLate(target: string): void {
-    const [record, id] = [this.script.record!, target.replace(/^on /, "")];
-    const versions = record.versions[id];
-    if (record.outcome === "ignored" && versions && !versions.wrote)
-      this.script.order.catchUpToDeletion(record, id);
+  /** The function is called with the answer to this write, so it must be what the live run got. */
+  #addFinalizer(id: string, perform: () => Promise<unknown>): Promise<unknown> {
+    const { record, order } = this.script;
+    const [version] = record!.versions[id]?.wrote ?? [];
+    // The primary was deleted before its finalizer landed.
+    if (version === undefined && record!.outcome === "ignored") order.catchUpToDeletion(record!, id);
+    // The next event would already show what the function goes on to write.
+    if (version !== undefined && order.skips(id, version)) return this.stage.store.withoutEchoes(perform);
+    return perform();
   }
 
   /** Whether the live run was waiting for this call when its time was up. */
