@@ -33,7 +33,7 @@ export default defineConfig({
         extends: true,
         test: {
           name: "slow",
-          include: ["test/slow/**/*.test.ts"],
+          include: ["test/{slow,faults}/**/*.test.ts"],
           globalSetup: ["test/support/global-setup.ts"],
         },
       },
@@ -41,7 +41,7 @@ export default defineConfig({
         extends: true,
         test: {
           name: "cluster",
-          include: ["test/{cluster,contract,faults}/**/*.test.ts"],
+          include: ["test/{cluster,contract}/**/*.test.ts"],
           globalSetup: ["test/support/global-setup.ts"],
         },
       },

@@ -72,8 +72,11 @@ it("shows a program its children without a list a run, and all of them after NAT
   expect(api.requests(undefined, sys.ns)).toEqual([]);
 
   await recorder.stop("SIGINT");
-  const replay = sluice(["replay", capture, file]);
-  expect((await replay.exited).code).toBe(0);
+  // The run records hold the program's replies. Without them, a replay runs it.
+  expect((await sluice(["replay", capture, file]).exited).code).toBe(0);
+  expect(requests()).toHaveLength(2);
+  writeFileSync(capture, read("capture.jsonl").replace(/^\{"type":"run".*\n/gm, ""));
+  expect((await sluice(["replay", capture, file]).exited).code).toBe(0);
   expect(
     requests()
       .slice(2)

@@ -2,7 +2,7 @@
 import { BaseSequencer, type TestSpecification } from "vitest/node";
 
 const SLOW =
-  /\/(dev|nats-cluster|story-association|story-soft-ownership|admission|ownership|record)\.test\.ts$/;
+  /\/(soak|seeds|dev|nats-cluster|story-association|story-soft-ownership|admission|ownership|record)\.test\.ts$/;
 
 export class SlowFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {

@@ -1,4 +1,4 @@
-// Runs that block their worker, or end it. test/cluster/watchdog.test.ts has the real threads and processes.
+// Runs that block their worker, or end it. test/slow/watchdog.test.ts has the real threads and processes.
 import { expect, it } from "vitest";
 import { readStatus } from "../../shared/inspect/status.js";
 import {
