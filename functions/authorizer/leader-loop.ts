@@ -49,6 +49,7 @@ export class LeaderLoop {
       const fail = (error: unknown): void => attempt.abort(error);
       const publisher = new Publisher({
         bus,
+        forwarderId,
         room,
         watches,
         history,

@@ -3,7 +3,7 @@ import { childName, defineFunction, TerminalError } from "kube-sluice";
 import { authority, nodeCertificate } from "./certificates.js";
 import { Elasticsearch, publicCaName } from "./kind.js";
 import { nodesSpec, StatefulSet } from "./nodes.js";
-import { hashPassword, listUsers, newPassword, realmFiles, Secret, USER_OF, valuesOf } from "./users.js";
+import { hashPassword, listUsers, newPassword, realmFiles, Secret, valuesOf } from "./users.js";
 
 const Service = { apiVersion: "v1", kind: "Service" } as const;
 
@@ -14,15 +14,6 @@ export default defineFunction({
   name: "elasticsearch",
   for: Elasticsearch,
   owns: [Secret, Service, StatefulSet],
-  watches: [
-    {
-      kind: Secret,
-      map({ metadata: { labels } }) {
-        const name = labels?.[USER_OF];
-        return name ? [{ name }] : [];
-      },
-    },
-  ],
   // Soft-owned Secrets are Sluice's to delete, not the garbage collector's.
   rights: [{ kind: Secret, verbs: ["delete"] }],
 
@@ -56,6 +47,7 @@ export default defineFunction({
     await write(publicCaName(metadata.name), { "ca.crt": ca["tls.crt"] }, "soft");
 
     const hash = await hashPassword(password, (await read(realm)).users?.match(/^admin:(.*)/)?.[1]);
+    // Secrets are in `owns`, so a change to this list wakes the function.
     const users = await listUsers(ctx, metadata.name);
     await write(realm, realmFiles([{ name: "admin", role: "superuser", hash }, ...users]));
 

@@ -13,6 +13,7 @@ import { EMPTY } from "../../shared/protocol/messages.js";
 import { subjects } from "../../shared/protocol/subjects.js";
 import type { MergedSubscription } from "../../shared/protocol/subscription.js";
 import type { StreamKeeper } from "../../shared/records/connection.js";
+import { writePublished } from "../../shared/records/published.js";
 import type { FeedSettings } from "./publish/feed.js";
 import { Feeds } from "./publish/feeds.js";
 import { Backpressure } from "./publish/backpressure.js";
@@ -29,6 +30,7 @@ interface PublisherSettings extends Pick<
   FeedSettings,
   "bus" | "room" | "watches" | "assertLeader" | "changed"
 > {
+  forwarderId: string;
   history: HistoryBounds;
   log: Logger;
   /** Is told of a publish that failed. This publisher must then be replaced by a new one, which lists. */
@@ -43,6 +45,7 @@ export class Publisher {
   readonly #leftBehind = new Set<string>();
   #identity: string | undefined;
   #hasListed = false;
+  #published: string | undefined;
   #boundedAt = 0;
   #clearedAt: number;
   #lateWriteChecks: number[];
@@ -62,6 +65,7 @@ export class Publisher {
   /** Call it before any feed opens. */
   async start(): Promise<void> {
     await this.settings.room.measure();
+    await this.#notePublished();
     await this.#boundHistory();
     if (await this.settings.bus.rewindIfAhead())
       this.settings.log.warn("NATS has lost its newest messages, so every event is delivered again");
@@ -81,6 +85,7 @@ export class Publisher {
       this.#lateWriteChecks.shift();
       this.feeds.checkForOtherWriters();
     }
+    if (!signal.aborted) await this.#notePublished();
     if (this.#hasListed) {
       this.#hasListed = false;
       await bus.publish(subjects.listed, EMPTY);
@@ -101,6 +106,15 @@ export class Publisher {
       );
     }
     this.#clearedAt = clock.elapsed();
+  }
+
+  async #notePublished(): Promise<void> {
+    const { bus, forwarderId, assertLeader } = this.settings;
+    const kinds = this.feeds.listedKinds;
+    if (kinds.join() === this.#published) return;
+    assertLeader();
+    await writePublished(bus, forwarderId, kinds);
+    this.#published = kinds.join();
   }
 
   /** Events are forwarded with or without a history. */

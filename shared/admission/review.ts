@@ -6,6 +6,7 @@ import type { AdmissionRequest, Hook } from "../api/admission.js";
 import { messageOf, TerminalError } from "../api/errors.js";
 import type { SluiceFunction } from "../api/function.js";
 import { isSecret, type KubeObject, objectId, refOf } from "../api/objects.js";
+import { fieldSelectorText } from "../api/field-selector.js";
 import { selectorText } from "../api/selector.js";
 import { validated } from "../api/validate.js";
 import type { KubeApi } from "../ports/kube.js";
@@ -146,9 +147,10 @@ function readsOf(
       const namespace = await namespaceFor({ apiVersion, kind }, given);
       return (await api.get({ apiVersion, kind, name, namespace }, signal)) as never;
     },
-    async list(kind, { namespace: given, selector = "" } = {}) {
+    async list(kind, { namespace: given, selector = "", fieldSelector = "" } = {}) {
       const namespace = given === "*" ? "" : await namespaceFor(kind, given);
-      return (await api.list(kind, { namespace, selector: selectorText(selector), signal })) as never;
+      const selectors = { selector: selectorText(selector), fieldSelector: fieldSelectorText(fieldSelector) };
+      return (await api.list(kind, { namespace, ...selectors, signal })) as never;
     },
   };
 }

@@ -1,5 +1,6 @@
 // The `ctx` that a function is handed, as its author sees it.
 import type { Logger } from "pino";
+import type { FieldSelector } from "./field-selector.js";
 import type { BodyOf, MergePatchOf, ObjectOf } from "./infer.js";
 import type { KindRef } from "./objects.js";
 import type { Selector } from "./selector.js";
@@ -23,6 +24,10 @@ export interface ListOptions {
   namespace?: string;
   /** A label selector, as for `selector` on a function. */
   selector?: Selector;
+  /** Such as `{ "spec.nodeName": "n1" }` or `"status.phase!=Failed"`. */
+  fieldSelector?: FieldSelector;
+  /** Reads the shared cache, which may lag behind others' writes. The kind must be in `for`, `owns` or `watches`. */
+  cached?: boolean;
 }
 
 export interface JsonPatchOperation {
@@ -77,7 +82,7 @@ export interface Context<Resource = unknown> {
     kind: K,
     at: { name: string; namespace?: string },
   ): Promise<ObjectOf<K> | undefined>;
-  /** Always asks the API server. */
+  /** Asks the API server, unless `cached`. For a kind in `owns`, or watched with no `map`, a change wakes the key. */
   list<const K extends KindRef>(kind: K, options?: ListOptions): Promise<ObjectOf<K>[]>;
   /** Patches an object that exists. If `target` has a uid, only that incarnation is patched. */
   patch<const T extends Target>(

@@ -22,7 +22,7 @@ export interface Watch<K extends KindRef = KindRef> {
   readonly kind: K;
   /**
    * The primaries to wake when `object` changes. It must be pure. Without it, a change wakes those whose last
-   * run asked `ctx.get` for the object.
+   * run asked `ctx.get` for the object, or made a `ctx.list` that it enters, leaves or is in.
    */
   readonly map?: (
     object: K extends { apiVersion: "v1"; kind: "Secret" }

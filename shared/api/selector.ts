@@ -2,8 +2,21 @@
 import { UsageError } from "./errors.js";
 import { isDnsSubdomain } from "./names.js";
 
-/** Text such as `tier=web,env in (qa,prod)`, or labels that must all be present. */
-export type Selector = string | Readonly<Record<string, string>>;
+/** A selector as Kubernetes objects hold it. */
+interface LabelSelector {
+  readonly matchLabels?: Readonly<Record<string, string>> | undefined;
+  readonly matchExpressions?: readonly Expression[] | undefined;
+}
+
+interface Expression {
+  readonly key: string;
+  /** "In", "NotIn", "Exists" or "DoesNotExist". */
+  readonly operator: string;
+  readonly values?: readonly string[] | undefined;
+}
+
+/** Text such as `tier=web,env in (qa,prod)`, labels that must all be present, or a Kubernetes LabelSelector. */
+export type Selector = string | Readonly<Record<string, string>> | LabelSelector;
 
 type Labels = Record<string, string> | undefined;
 type Refuse = (why: string) => never;
@@ -23,30 +36,66 @@ export function selectorText(selector: Selector): string {
     return selector.trim();
   }
   const refuse = refusing(selector);
-  if (Object.prototype.toString.call(selector) !== "[object Object]" || Array.isArray(selector)) {
-    refuse("it must be text or a map of labels");
+  if (!isMap(selector)) refuse("it must be text, a map of labels, or a LabelSelector");
+  // "matchLabels" is a valid label too, but a label's value is a string.
+  const isPart = ([key, value]: [string, unknown]): boolean =>
+    (key === "matchLabels" || key === "matchExpressions") && typeof value !== "string";
+  if (!Object.entries(selector).some(isPart)) return labelTerms(selector, refuse).sort().join(",");
+
+  const stray = Object.entries(selector).find((entry) => !isPart(entry));
+  if (stray) refuse(`${JSON.stringify(stray[0])} belongs under matchLabels`);
+  const { matchLabels, matchExpressions } = selector as LabelSelector;
+  if (!isMap(matchLabels ?? {})) refuse("matchLabels must be a map of labels");
+  if (!Array.isArray(matchExpressions ?? [])) refuse("matchExpressions must be an array");
+  const expressions = (matchExpressions ?? []).map((expression) => expressionTerm(expression, refuse));
+  return [...labelTerms(matchLabels ?? {}, refuse), ...expressions].sort().join(",");
+}
+
+function isMap(value: unknown): boolean {
+  return Object.prototype.toString.call(value) === "[object Object]";
+}
+
+function labelTerms(labels: object, refuse: Refuse): string[] {
+  return Object.entries(labels).map(([key, value]: [string, unknown]) => {
+    if (typeof value !== "string") refuse(`the value of ${JSON.stringify(key)} must be a string`);
+    return `${checkedKey(key, refuse)}=${checkedValue(value, refuse)}`;
+  });
+}
+
+function expressionTerm(expression: Expression, refuse: Refuse): string {
+  if (typeof expression?.key !== "string") refuse("each of matchExpressions needs a key");
+  const key = checkedKey(expression.key, refuse);
+  const { operator } = expression;
+  const values = expression.values ?? [];
+  if (!Array.isArray(values) || values.some((value) => typeof value !== "string"))
+    refuse(`the values of ${JSON.stringify(key)} must be an array of strings`);
+  if (operator === "Exists" || operator === "DoesNotExist") {
+    if (values.length > 0) refuse(`${operator} takes no values`);
+    return operator === "Exists" ? key : `!${key}`;
   }
-  return Object.entries(selector)
-    .map(([key, value]) => {
-      if (typeof value !== "string") refuse(`the value of ${JSON.stringify(key)} must be a string`);
-      return `${checkedKey(key, refuse)}=${checkedValue(value, refuse)}`;
-    })
-    .sort()
-    .join(",");
+  if (operator !== "In" && operator !== "NotIn")
+    refuse(`the operator of ${JSON.stringify(key)} must be In, NotIn, Exists or DoesNotExist`);
+  if (values.length === 0) refuse(`${operator} needs at least one value`);
+  const distinct = new Set(values.map((value: string) => checkedValue(value, refuse)));
+  return `${key} ${operator.toLowerCase()} (${[...distinct].sort().join(",")})`;
 }
 
 /** A test for labels. "" matches everything. */
 export function compileSelector(text: string): (labels: Labels) => boolean {
-  const terms = text.trim() === "" ? [] : text.split(COMMA_OUTSIDE_PARENTHESES);
-  const requirements = terms.map((term) => requirement(term.trim(), refusing(text)));
+  const requirements = requirementsOf(text);
   return (labels = {}) =>
     requirements.every(({ key, holds }) => holds(Object.hasOwn(labels, key) ? labels[key] : undefined));
 }
 
+/** The labels that every match has, by key. With `values`, the label has one of those. */
+export function demandedLabels(text: string): Pick<Requirement, "key" | "values">[] {
+  const demands = requirementsOf(text).filter(({ holds }) => !holds(undefined));
+  return demands.sort((a, b) => Number(a.key > b.key) - Number(a.key < b.key));
+}
+
 /** As a LabelSelector's `matchExpressions`, which have no `<` or `>`. */
 export function matchExpressions(text: string): { key: string; operator: string; values?: string[] }[] {
-  const terms = text.trim() === "" ? [] : text.split(COMMA_OUTSIDE_PARENTHESES).map((term) => term.trim());
-  return terms.map((term) => {
+  return termsOf(text).map((term) => {
     const [, not, present] = PRESENCE.exec(term) ?? [];
     if (present) return { key: present, operator: not ? "DoesNotExist" : "Exists" };
     const [, key = "", operator, operand = ""] = COMPARISON.exec(term) ?? MEMBERSHIP.exec(term) ?? [];
@@ -56,7 +105,22 @@ export function matchExpressions(text: string): { key: string; operator: string;
   });
 }
 
-function requirement(term: string, refuse: Refuse): { key: string; holds: (value?: string) => boolean } {
+interface Requirement {
+  key: string;
+  /** Those that an equality or a set names. */
+  values?: string[];
+  holds: (value?: string) => boolean;
+}
+
+function termsOf(text: string): string[] {
+  return text.trim() === "" ? [] : text.split(COMMA_OUTSIDE_PARENTHESES).map((term) => term.trim());
+}
+
+function requirementsOf(text: string): Requirement[] {
+  return termsOf(text).map((term) => requirement(term, refusing(text)));
+}
+
+function requirement(term: string, refuse: Refuse): Requirement {
   const [, not, present] = PRESENCE.exec(term) ?? [];
   if (present) return { key: checkedKey(present, refuse), holds: (value) => (value === undefined) === !!not };
 
@@ -73,7 +137,11 @@ function requirement(term: string, refuse: Refuse): { key: string; holds: (value
     return { key, holds };
   }
   const wanted = operator !== "!=" && operator !== "notin";
-  return { key, holds: (value) => (value !== undefined && values.has(value)) === wanted };
+  return {
+    key,
+    values: [...values],
+    holds: (value) => (value !== undefined && values.has(value)) === wanted,
+  };
 }
 
 function int64(text: string): bigint | undefined {

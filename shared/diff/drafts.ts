@@ -11,8 +11,8 @@ import {
   type Resource,
   sameKind,
 } from "../api/objects.js";
-import { compileSelector } from "../api/selector.js";
 import type { KubeApi } from "../ports/kube.js";
+import { scopeTest } from "../protocol/lists.js";
 import { Draft } from "./draft.js";
 
 interface CrdSpec {
@@ -54,17 +54,16 @@ export class Drafts {
   }
 
   async list(kind: KindRef, options: Parameters<KubeApi["list"]>[1]): Promise<KubeObject[]> {
-    const { namespace, selector = "" } = options;
+    const { namespace, selector = "", fieldSelector = "" } = options;
     const listed = await this.client
       .list(kind, options)
       .catch((error: unknown) => this.#ifNewKind(kind, error, []));
     if (isSecret(kind)) for (const secret of listed) this.#listedSecrets.push(secret);
     const objects = new Map(listed.map((object) => [objectId(refOf(object)), object]));
-    const selects = compileSelector(selector);
+    const selects = scopeTest({ kind, namespace, selector, fieldSelector });
     for (const { ref, current } of this.all()) {
       if (!sameKind(ref, kind) || ref.apiVersion !== kind.apiVersion) continue;
-      if (current && (!namespace || ref.namespace === namespace) && selects(current.metadata.labels))
-        objects.set(objectId(ref), current);
+      if (current && selects(current)) objects.set(objectId(ref), current);
       else objects.delete(objectId(ref));
     }
     return [...objects.keys()].sort().map((id) => objects.get(id)!);

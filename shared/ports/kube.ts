@@ -42,7 +42,7 @@ export interface KubeApi {
   /** Namespace "" lists across all of them. */
   list(
     kind: KindRef,
-    options: { namespace: string; selector?: string; signal?: AbortSignal },
+    options: Pick<PageOptions, "namespace" | "selector" | "fieldSelector" | "signal">,
   ): Promise<KubeObject[]>;
   create(object: Manifest, options: WriteOptions): Promise<KubeObject>;
   /** Server-side apply, forced. */
@@ -62,6 +62,7 @@ export interface PageOptions {
   /** "" for all namespaces. */
   namespace: string;
   selector?: string;
+  fieldSelector?: string;
   metadataOnly?: boolean;
   /** The most objects in a page. Defaults to 500. A page of large objects has fewer. */
   limit?: number;

@@ -4,6 +4,7 @@
 import { z } from "zod";
 import { objectId } from "../api/objects.js";
 import { Ref } from "./keys.js";
+import { ListScope } from "./lists.js";
 
 /** What a run knew of one object. */
 const Entry = z.object({
@@ -28,6 +29,16 @@ const Entry = z.object({
   read: z.boolean().optional(),
 });
 export type Entry = z.infer<typeof Entry>;
+
+const RememberedList = z.object({
+  scope: ListScope,
+  /** The key is registered as a reader of the list. */
+  read: z.boolean().optional(),
+  /** Of a cached list's answer: a short hash of each member's name, and their highest resourceVersion. */
+  members: z.string().optional(),
+  newest: z.string().optional(),
+});
+export type RememberedList = z.infer<typeof RememberedList>;
 
 /** One Event object, and how often it has happened. Times are as in the rest of the memo. */
 const Series = z.object({
@@ -81,6 +92,7 @@ const Memo = z.object({
   subscription: z.string(),
   revision: z.string(),
   objects: z.array(Entry),
+  lists: z.array(RememberedList).optional(),
   /** A write's fate is unknown, or `objects` was cut short. */
   unsure: z.boolean().optional(),
   status: z
@@ -164,6 +176,7 @@ export function fitMemo(memo: Memo, maxBytes: number): Memo {
   if (size(memo) <= maxBytes) return memo;
   memo = { ...memo, objects: memo.objects.map(({ fields, ...entry }) => entry) };
   if (size(memo) <= maxBytes) return memo;
+  memo = { ...memo, lists: undefined };
   let left = maxBytes - size({ ...memo, unsure: true, objects: [] });
   const objects = memo.objects
     .toSorted((a, b) => Number(!a.child) - Number(!b.child))

@@ -4,10 +4,10 @@
 //   WORK      keys to check
 //   TIMERS    keys to check later
 //   LEASES    each key's lease and memo, the other leases, heartbeats and flags
-//   READERS   which keys have read which objects
+//   READERS   which keys have read which objects and lists
 //   CONTROL   subscriptions and grants
 import { unescape } from "node:querystring";
-import { groupOf, type KindRef, objectId, type ObjectRef } from "../api/objects.js";
+import { groupOf, kindId, type KindRef, objectId, type ObjectRef } from "../api/objects.js";
 import { digest } from "../util/hash.js";
 import type { Key } from "./keys.js";
 
@@ -71,6 +71,7 @@ function keyTokens({ namespace, name }: Key): string {
 
 /** No name encodes to a token that ends in this. */
 const ASIDE = "==aside";
+const LIST = "==list-";
 const RUNS = "==runs-";
 
 export const subjects = {
@@ -122,6 +123,7 @@ export const subjects = {
   recordsOf: (subscription: string): string => `leases.*.${subscription}`,
   heartbeat: (subscription: string, revision: string): string => `leases.workers.${subscription}.${revision}`,
   forwarder: (id: string): string => `leases.forwarder.${id}`,
+  published: (forwarder: string): string => `leases.published.${forwarder}`,
   timersLeader: "leases.scheduler",
   /** Written whenever a forwarder has published a list. */
   listed: "leases.listed",
@@ -129,6 +131,13 @@ export const subjects = {
   reader: (fn: string, object: ObjectRef, key: Key): string =>
     `readers.${fn}.${digest(objectId(object))}.${keyTokens(key)}`,
   readersOf: (fn: string, object: ObjectRef): string => `readers.${fn}.${digest(objectId(object))}.>`,
+  /** It matches `readersIn`, and so is purged with its key. */
+  lister: (fn: string, bucket: string, key: Key, list: string): string =>
+    `readers.${fn}.${bucket}.${keyTokens(key)}${LIST}${list}`,
+  listersIn: (fn: string, bucket: string): string => `readers.${fn}.${bucket}.>`,
+  /** It belongs to no key, and has a token less. */
+  pattern: (fn: string, kind: KindRef, id: string): string => `readers.${fn}.${digest(kindId(kind))}.${id}`,
+  allReaders: (fn: string): string => `readers.${fn}.>`,
   readersIn: (fn: string, namespace = "*"): string => `readers.${fn}.*.${namespaceToken(namespace)}.*`,
 
   subscription: (subscription: string, revision: string): string =>

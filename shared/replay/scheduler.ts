@@ -2,7 +2,6 @@
 import { messageOf } from "../api/errors.js";
 import type { SluiceFunction } from "../api/function.js";
 import { type KubeObject, objectId, type ObjectRef, refOf } from "../api/objects.js";
-import type { Readers } from "../ports/cache.js";
 import { travelling } from "../protocol/envelope.js";
 import type { Key, Trigger } from "../protocol/keys.js";
 import type { Memo } from "../protocol/memo.js";
@@ -13,6 +12,7 @@ import { Router } from "../runtime/router.js";
 import { MemoryApi } from "./cluster/api.js";
 import { masked } from "./cluster/secrets.js";
 import type { Store } from "./cluster/store.js";
+import { ReaderTable } from "./readers.js";
 import { jobId, type RunOrder } from "./recorded/order.js";
 import { hasTimedOut } from "./recorded/playback.js";
 import { divergence, lackingStates } from "./recorded/verdict.js";
@@ -66,7 +66,7 @@ export class Scheduler {
   /** One iterator for good: a new one would step over every job that has been served. */
   readonly #queue = this.#waiting.values();
   readonly #timers = new Timers<Job>();
-  readonly #readers = new Map<string, Set<Job>>();
+  readonly #readers = new ReaderTable<Job>();
   readonly #steps: Step[] = [];
   readonly #warnedOf = new Set<string>();
   #running: Job | undefined;
@@ -95,10 +95,8 @@ export class Scheduler {
       for (const { key, trigger } of router.route({ object, deleted: !after, former }, namespaced))
         if (this.options.only?.(fn, key) !== false) this.#tell(this.#job(fn, key), trigger, after);
     }
-    if (this.#readers.size === 0) return;
-    const source = refOf(object);
-    for (const job of this.#readers.get(objectId(source)) ?? [])
-      this.#tell(job, { why: "change", source, role: "read" }, after);
+    for (const job of this.#readers.wokenBy([before, after].filter((state) => state !== undefined)))
+      this.#tell(job, { why: "change", source: refOf(object), role: "read" }, after);
   }
 
   /** Runs a key because the live worker did, whether or not anything has woken it here. */
@@ -217,7 +215,7 @@ export class Scheduler {
     const lacking = record ? lackingStates(record, this.store) : [];
     if (record) job.recorded = { run: record, agrees: true };
     this.#running = job;
-    const ran = await this.#runner.run({ fn, key, memo, triggers }, this.now, this.#readersOf(job), script);
+    const ran = await this.#runner.run({ fn, key, memo, triggers }, this.now, this.#readers.of(job), script);
     this.#running = undefined;
     const step = this.#report(job, ran);
     if (record) this.#compare(job, step, record, ran.played!, lacking);
@@ -292,23 +290,8 @@ export class Scheduler {
     else if (verdict !== "rests") this.#giveUp(job, verdict.unsettled);
   }
 
-  #readersOf(job: Job): Readers {
-    return {
-      add: (ref) => {
-        this.#readers.set(objectId(ref), (this.#readers.get(objectId(ref)) ?? new Set<Job>()).add(job));
-        return Promise.resolve();
-      },
-      remove: (ref) => Promise.resolve(this.#unregister(job, ref)),
-    };
-  }
-
-  #unregister(job: Job, ref: ObjectRef): void {
-    const readers = this.#readers.get(objectId(ref));
-    if (readers?.delete(job) && readers.size === 0) this.#readers.delete(objectId(ref));
-  }
-
   #forget(job: Job): void {
-    for (const { ref, read } of job.memo?.objects ?? []) if (read) this.#unregister(job, ref);
+    this.#readers.forget(job, job.memo);
     job.memo = undefined;
     this.#timers.clear(job);
     if (!this.#waiting.has(job)) this.#jobs.delete(job.id);

@@ -5,8 +5,8 @@ const CALLS = {
   apply: { usage: "apply({ apiVersion, kind, metadata: { name } }, { owner? })", options: ["owner"] },
   get: { usage: "get({ apiVersion, kind }, { name, namespace? })", options: [] },
   list: {
-    usage: "list({ apiVersion, kind }, { namespace?, selector? })",
-    options: ["namespace", "selector"],
+    usage: "list({ apiVersion, kind }, { namespace?, selector?, fieldSelector?, cached? })",
+    options: ["namespace", "selector", "fieldSelector", "cached"],
   },
   patch: {
     usage: "patch({ apiVersion, kind, metadata: { name } }, patch, { subresource? })",

@@ -1,16 +1,7 @@
 // The `ctx` that a function is handed. Objects are copied on the way out, so that it may change them freely.
 import type { ConditionInput, Context, ListOptions, Patch, Target } from "../api/context.js";
 import { hasCode } from "../api/errors.js";
-import {
-  isSecret,
-  kindId,
-  type KindRef,
-  type KubeObject,
-  type Manifest,
-  objectId,
-  type ObjectRef,
-} from "../api/objects.js";
-import { selectorText } from "../api/selector.js";
+import { isSecret, type KindRef, type KubeObject, type Manifest, objectId } from "../api/objects.js";
 import type { Question } from "../ports/notes.js";
 import { digestJson } from "../util/hash.js";
 import { checkedCopy } from "../util/json.js";
@@ -20,6 +11,7 @@ import { can } from "./can.js";
 import { checkCondition } from "./conditions.js";
 import { effect } from "./effect.js";
 import type { EventRecorder } from "./kube-events.js";
+import { list } from "./list.js";
 import { secretPatchedIn } from "./record/hiding.js";
 import { wakesReaders } from "./router.js";
 import type { Session } from "./session.js";
@@ -63,7 +55,7 @@ export function createContext(
       const { signal } = run;
       signal.throwIfAborted();
       const ref = await session.locate(kind, at, signal);
-      if (wakesReaders(fn, ref)) await registerReader(session, ref);
+      if (wakesReaders(fn, ref)) await session.registrations.add(ref);
       return turns.object(ref, async () => {
         const question = {
           verb: "get",
@@ -79,22 +71,8 @@ export function createContext(
 
     async list(kind: KindRef, options: ListOptions = {}) {
       checkCall("list", kind, options);
-      const { signal } = run;
-      const { namespace = session.ref.namespace, selector } = options;
-      const { namespaced } = await env.api.resource(kind, signal);
-      const scope = {
-        namespace: namespaced && namespace !== "*" ? namespace : "",
-        selector: selector === undefined ? "" : selectorText(selector),
-      };
-      return turns.list(kind, async () => {
-        const target = `${kindId(kind)} ${scope.namespace || "*"} ${scope.selector}`.trim();
-        const keep = session.keeps(kind, scope.namespace || (namespaced ? undefined : ""));
-        const objects = await session.noted({ verb: "list", target, keep }, () =>
-          env.api.list(kind, { ...scope, signal }),
-        );
-        view.noteList({ kind, ...scope }, objects, primary.metadata.uid);
-        return objects.map((object) => session.handOut(object));
-      });
+      const objects = await list(session, primary, kind, options, run.signal);
+      return objects.map((object) => session.handOut(object));
     },
 
     async patch(target: Target, given: Patch, options: { subresource?: "status" } = {}) {
@@ -145,16 +123,6 @@ export function createContext(
   };
   // The types that follow from a kind exist only at compile time.
   return context as unknown as Context;
-}
-
-/** Registering comes before reading, or a change in between would wake nobody. */
-async function registerReader({ reads, memo, view, env, isResync }: Session, ref: ObjectRef): Promise<void> {
-  const id = objectId(ref);
-  if (reads.has(id)) return;
-  // A resync registers again, since it is what follows the loss of a stream.
-  if (isResync || !view.trusted || !memo?.objects.some((entry) => entry.read && objectId(entry.ref) === id))
-    await env.readers.add(ref);
-  reads.set(id, ref);
 }
 
 function withUid(patch: Patch, uid: string | undefined): Patch {

@@ -38,7 +38,7 @@ export class Router {
     );
   }
 
-  /** All but the keys that read the object, which only their runs know of. */
+  /** All but the keys that read or listed the object, which only their runs know of. */
   route({ object, deleted, former, forMaps }: Observation, primaryIsNamespaced: boolean): ChangeWake[] {
     const { fn } = this;
     const source = refOf(object);
@@ -51,7 +51,7 @@ export class Router {
       const key = { namespace: primaryIsNamespaced ? namespace : "", name };
       wakes.set(JSON.stringify([key, role, owner]), { key, trigger: { why: "change", source, role, owner } });
     };
-    const states = [object, ...former.map((was) => withRelations(object, was))];
+    const states = statesOf(object, former);
 
     // A deleted primary may have left soft-owned children from a time when it was selected.
     if (sameKind(object, fn.for) && (deleted || states.some((state) => this.concerns(state))))
@@ -69,9 +69,7 @@ export class Router {
       if (!map || !sameKind(kind, object)) continue;
       // That object may be of a later state than the event.
       const own = forMaps?.get(kind.apiVersion);
-      const ownStates = own
-        ? [own, ...[object.metadata, ...former].map((was) => withRelations(own, was))]
-        : [];
+      const ownStates = own ? statesOf(own, [object.metadata, ...former]) : [];
       for (const state of forMaps?.has(kind.apiVersion) ? ownStates : states) {
         try {
           const mapped = map(structuredClone(state));
@@ -92,6 +90,11 @@ export class Router {
   }
 }
 
+/** The object, and the object with each of its former labels and owners. */
+export function statesOf(object: KubeObject, former: Relations[]): KubeObject[] {
+  return [object, ...former.map((was) => withRelations(object, was))];
+}
+
 function withRelations(object: KubeObject, { labels, annotations, ownerReferences }: Relations): KubeObject {
   const merged = annotations
     ? { ...object.metadata.annotations, ...annotations }
@@ -106,4 +109,9 @@ export function isMapped(fn: SluiceFunction, kind: KindRef): boolean {
 /** Whether changes of this kind wake the keys that read the object. */
 export function wakesReaders(fn: SluiceFunction, kind: KindRef): boolean {
   return fn.watches.some((watch) => !watch.map && sameKind(watch.kind, kind));
+}
+
+/** Whether changes of this kind wake the keys that listed the object. */
+export function wakesListers(fn: SluiceFunction, kind: KindRef): boolean {
+  return wakesReaders(fn, kind) || fn.owns.some((owned) => sameKind(owned, kind));
 }

@@ -4,7 +4,7 @@ import type { SluiceFunction } from "../api/function.js";
 import { objectId } from "../api/objects.js";
 import type { Cached } from "../ports/cache.js";
 import type { Key, Trigger } from "../protocol/keys.js";
-import type { Entry, Memo, Outcome, WorkerIdentity } from "../protocol/memo.js";
+import type { Memo, Outcome, RememberedList, WorkerIdentity } from "../protocol/memo.js";
 import { PrimaryGone } from "./adoption.js";
 import { carriedOver } from "./event-series.js";
 import { nextRun, takeRunToken } from "./next-run.js";
@@ -85,11 +85,9 @@ export async function runKey(request: RunRequest, env: Environment): Promise<Run
         : undefined,
     againAfterMs,
   };
-  const objects = await updateReaders(
-    session,
-    triggers,
-    await session.view.entries(fn.prune || last.error !== undefined),
-  );
+  const entries = await session.view.entries(fn.prune || last.error !== undefined);
+  await session.registrations.removeUnused(triggers);
+  const { objects, lists } = session.registrations.marked(entries, answersToKeep(session, outcome));
 
   // While the cache still shows a deleted primary, the memo is what keeps the next run from believing it.
   if (outcome === "gone") {
@@ -109,6 +107,7 @@ export async function runKey(request: RunRequest, env: Environment): Promise<Run
       subscription: request.self.subscription,
       revision: request.self.revision,
       objects,
+      lists,
       unsure,
       // A run that wrote no status still has to remember which conditions are the function's.
       status:
@@ -133,24 +132,11 @@ function mayYetBeCached({ memo, triggers }: RunRequest): boolean {
   return memo?.uid !== undefined || isWaiting;
 }
 
-/** Unregisters the key from the objects that it no longer reads, and marks those that it does. */
-async function updateReaders(
-  { reads, memo, env }: Session,
-  triggers: Trigger[],
-  entries: Entry[],
-): Promise<Entry[]> {
-  const registered = [
-    ...(memo?.objects.filter(({ read }) => read).map(({ ref }) => ref) ?? []),
-    ...triggers.flatMap((trigger) =>
-      trigger.why === "change" && trigger.role === "read" ? [trigger.source] : [],
-    ),
-  ];
-  for (const ref of registered) if (!reads.has(objectId(ref))) await env.readers.remove(ref);
-
-  if (reads.size === 0) return entries;
-  const byId = new Map(entries.map((entry) => [objectId(entry.ref), entry]));
-  for (const [id, ref] of reads) byId.set(id, { ref, ...byId.get(id), read: true });
-  return [...byId.values()];
+/** A run that fails may not get as far as its lists, and the next must still know their last answers. */
+function answersToKeep({ memo, cachedLists }: Session, outcome: Outcome): RememberedList[] {
+  const earlier = outcome === "failed" || outcome === "terminal" ? (memo?.lists ?? []) : [];
+  const answers = earlier.flatMap(({ read, ...list }) => (list.members === undefined ? [] : [list]));
+  return [...answers, ...cachedLists.values()];
 }
 
 function describe(triggers: Trigger[]): string {

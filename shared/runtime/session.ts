@@ -9,8 +9,9 @@ import type { KubeApi } from "../ports/kube.js";
 import type { Notes, Question } from "../ports/notes.js";
 import type { LeaseWatch } from "../ports/watchdog.js";
 import type { Key } from "../protocol/keys.js";
-import type { Memo } from "../protocol/memo.js";
+import type { Memo, RememberedList } from "../protocol/memo.js";
 import { wireCopy } from "../util/json.js";
+import { Registrations } from "./registrations.js";
 import { Turns } from "./turns.js";
 import { RunView } from "./view.js";
 
@@ -50,9 +51,11 @@ export interface Environment {
 export class Session {
   readonly ref: ObjectRef;
   readonly view: RunView;
-  /** Objects that this run has applied, and those that it is registered as a reader of. */
+  readonly registrations: Registrations;
+  /** Objects that this run has applied. */
   readonly applied = new Set<string>();
-  readonly reads = new Map<string, ObjectRef>();
+  /** By id, the answers to its lists with `cached`. */
+  readonly cachedLists = new Map<string, RememberedList>();
   readonly turns = new Turns();
   /** Objects that the function has asked for, and that it has not found or made. */
   readonly missed = new Set<string>();
@@ -69,6 +72,8 @@ export class Session {
     this.ref = { apiVersion: fn.for.apiVersion, kind: fn.for.kind, ...key };
     // The memo is trusted unless a run since did not finish (`dirty`), or its own run lost track of a write (`unsure`).
     this.view = new RunView(fn, this.ref, env, memo?.objects ?? [], !dirty && !memo?.unsure);
+    // A resync registers again, since it is what follows the loss of a stream.
+    this.registrations = new Registrations(env.readers, memo, () => this.view.trusted && !this.isResync);
   }
 
   /** Whether some write may have landed without the view knowing. */

@@ -13,15 +13,15 @@ import {
   refOf,
   sameKind,
 } from "../api/objects.js";
-import { compileSelector } from "../api/selector.js";
 import type { Cache, Cached } from "../ports/cache.js";
 import type { Clock } from "../ports/clock.js";
 import type { KubeApi } from "../ports/kube.js";
 import type { Notes } from "../ports/notes.js";
 import { fingerprints } from "../protocol/fingerprint.js";
+import { type ListScope, reaches, scopeTest } from "../protocol/lists.js";
 import type { Entry } from "../protocol/memo.js";
 import { declaredKinds } from "../protocol/subscription.js";
-import { isMapped } from "./router.js";
+import { isMapped, wakesListers } from "./router.js";
 
 /** How long a write is remembered while the cache has nothing of the object, as may be so for ever. */
 const UNCACHED_WRITE_MS = 15 * 60_000;
@@ -36,13 +36,6 @@ interface Tracked extends Pick<Entry, "ref" | "applied" | "fields" | "written" |
   overtaken?: boolean;
   /** Only the primary's status did. That matters to a function that also watches its own kind. */
   statusOvertaken?: boolean;
-}
-
-/** What a list asked for. Namespace "" means all. */
-export interface ListScope {
-  kind: KindRef;
-  namespace: string;
-  selector: string;
 }
 
 export class RunView {
@@ -89,6 +82,21 @@ export class RunView {
 
   allObjects(): KubeObject[] {
     return [...this.#listed.values(), ...[...this.#tracked.values()].flatMap(({ object }) => object ?? [])];
+  }
+
+  /** The newest version of each object that the key has seen, in this run or the last. None if it saw it absent. */
+  versions(): Pick<Entry, "ref" | "version">[] {
+    const earlier = [...this.#before.values()].filter(
+      ({ ref, version, seen }) => !this.hasRead(ref) && (version !== undefined || seen !== undefined),
+    );
+    const listed = [...this.#listed.values()].map((object) => ({ ref: refOf(object), object }));
+    return [
+      ...earlier,
+      ...[...listed, ...this.#tracked.values()].map(({ ref, object }) => ({
+        ref,
+        version: object?.metadata.resourceVersion,
+      })),
+    ];
   }
 
   /** Whether this run has read the object, be it there or not. */
@@ -168,7 +176,8 @@ export class RunView {
   noteList(scope: ListScope, objects: KubeObject[], owner: string | undefined): void {
     const ids = new Set<string>();
     // In the memo, the audit can tell if their next change went unseen.
-    const isKept = isMapped(this.fn, scope.kind) && objects.length <= MAX_KEPT_OF_LIST;
+    const wakes = isMapped(this.fn, scope.kind) || wakesListers(this.fn, scope.kind);
+    const isKept = wakes && objects.length <= MAX_KEPT_OF_LIST;
     for (const object of objects) {
       const ref = refOf(object);
       const id = objectId(ref);
@@ -273,15 +282,6 @@ export class RunView {
 
 function update(tracked: Tracked, ref: ObjectRef, object: KubeObject | undefined): Tracked {
   return Object.assign(tracked, { ref, object }, !object && { child: undefined, fields: undefined });
-}
-
-function reaches({ kind, namespace }: ListScope, ref: ObjectRef): boolean {
-  return sameKind(kind, ref) && (namespace === "" || namespace === ref.namespace);
-}
-
-function scopeTest(scope: ListScope): (object: KubeObject) => boolean {
-  const selects = compileSelector(scope.selector);
-  return (object) => reaches(scope, refOf(object)) && selects(object.metadata.labels);
 }
 
 /** Two absences count as the same. The version is not enough, since it can come round again after etcd is restored. */

@@ -3,9 +3,11 @@ import type { Logger } from "pino";
 import type { KindRef } from "../api/objects.js";
 import type { Bus } from "../ports/bus.js";
 import { describeGrant, GrantTable, isGranted, isOnlyTheRemainder } from "../protocol/grants.js";
-import { readGrants } from "../records/control.js";
+import { type GrantsRecord, readGrants } from "../records/control.js";
 
 export class WorkerGrants {
+  /** One for each forwarder. */
+  records: GrantsRecord[] = [];
   table = new GrantTable([]);
   #current: Promise<unknown> = Promise.resolve();
   #next: Promise<void> | undefined;
@@ -22,9 +24,8 @@ export class WorkerGrants {
     this.#next ??= this.#current.then(async () => {
       this.#current = this.#next?.catch(() => {}) ?? this.#current;
       this.#next = undefined;
-      this.table = new GrantTable(
-        (await readGrants(this.bus, this.subscription)).map(({ grants }) => grants),
-      );
+      this.records = await readGrants(this.bus, this.subscription);
+      this.table = new GrantTable(this.records.map(({ grants }) => grants));
       this.#report();
     });
     return this.#next;

@@ -12,11 +12,11 @@ import { unservedNamespaces } from "../protocol/grants.js";
 import { describeScope } from "../protocol/scope.js";
 import { type Subscription, subscriptionId } from "../protocol/subscription.js";
 import { HEARTBEAT_MS } from "../protocol/timings.js";
-import { eventCache } from "../records/cache.js";
 import { StreamKeeper, withBus } from "../records/connection.js";
 import { retryLimiter } from "../runtime/next-run.js";
 import { Router } from "../runtime/router.js";
 import { aborted, scoped } from "../util/signals.js";
+import { workerCache } from "./cache.js";
 import type { WorkerContext } from "./context.js";
 import { WorkerGrants } from "./grants.js";
 import { followIdleness, type IdleExit, Idleness } from "./idle.js";
@@ -120,7 +120,7 @@ async function serve(
       retryDelay: retryLimiter(clock),
       api,
       bus,
-      cache: eventCache(bus),
+      cache: workerCache(bus, grants),
       clock,
       log,
       observer,

@@ -16,7 +16,8 @@ export const PATIENCE_MS = 300_000;
 
 export async function startFleet(
   trial: Trial,
-  fn: "function" | "waiting" | "remembering" | "root-ca",
+  /** A function's file, from the folder `contenders` and with no extension. */
+  fn: string,
   shared: Record<string, string> = {},
 ) {
   const file = fileURLToPath(new URL(`contenders/${fn}.ts`, import.meta.url));

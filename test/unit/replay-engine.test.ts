@@ -338,3 +338,24 @@ it("applies a soft-owned child where the input covers nothing", async () => {
   );
   expect(runs).toMatchObject([{ outcome: "reconciled", writes: [{ ref: { namespace: "far" } }] }]);
 });
+
+it("wakes a key for what enters, changes in or leaves its list, and for nothing else", async () => {
+  const map = (version, name, app, text = "") =>
+    stored(ConfigMap, version, { data: { text } }, { name, uid: name, labels: { app } });
+  const lister = fn(async (_, ctx) => {
+    const listed = await ctx.list(ConfigMap, { selector: { app: "db" }, cached: true });
+    ctx.log.info(listed.map(({ metadata, data }) => metadata.name + data.text).join());
+  });
+  const { runs } = await play(
+    [
+      upsert(widget(1, "one")),
+      upsert(map(2, "x", "db"), 1000),
+      upsert(map(3, "y", "web"), 2000),
+      upsert(map(4, "x", "db", "!"), 3000),
+      upsert(map(5, "x", "web"), 4000),
+      deletion(map(6, "x", "web"), 5000),
+    ],
+    lister,
+  );
+  expect(runs.map(({ logs }) => logs[0].message)).toEqual(["", "x", "x!", ""]);
+});

@@ -34,6 +34,7 @@ export function divergences(objects: any[], revision: string): Violation[] {
       revision,
       input: byName.get(spec.input)?.data.text ?? "",
       notes: summaryOf(objects.filter((object) => object.metadata.labels?.for === key)),
+      tags: summaryOf(objects.filter((object) => object.metadata.labels?.tag === key)),
       items: spec.items.length,
       ticks: spec.ticks,
       observedGeneration: metadata.generation,

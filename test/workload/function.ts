@@ -1,4 +1,4 @@
-// The function under test. It uses all of the API: a watch with and without `map`, lists, timers, throws, a finalizer,
+// The function under test. It uses all of the API: a watch with and without `map`, lists with and without the cache, timers, throws, a finalizer,
 // pruning, each kind of owner, conditions, Events, effects, a `setup`, and writes to its own primary.
 import type { Context } from "../../shared/index.js";
 import {
@@ -80,6 +80,11 @@ export function shop(harness: Harness) {
 
     const input = spec.input ? await get(widget, ctx, { ...ConfigMap, name: spec.input }) : undefined;
     const notes = await ctx.list(ConfigMap, { selector: { for: name } });
+    const tags = await ctx.list(ConfigMap, {
+      cached: true,
+      selector: { matchExpressions: [{ key: "tag", operator: "In", values: [name, "nobody"] }] },
+      fieldSelector: serial % 3 === 0 ? "metadata.name!=nothing" : "",
+    });
     if (items.length > 0 && !items[0].id)
       await ctx.patch(widget, [{ op: "add", path: "/spec/items/0/id", value: "set" }]);
     if (metadata.annotations?.seen !== `${serial}`)
@@ -111,6 +116,7 @@ export function shop(harness: Harness) {
         revision: harness.revision,
         input: input?.data.text ?? "",
         notes: summaryOf(notes),
+        tags: summaryOf(tags),
         items: items.length,
         ticks,
         conditions: [],

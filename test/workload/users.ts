@@ -138,6 +138,8 @@ export class Users {
         return api.delete(ref, {});
       },
       note: () => this.#put({ ...note, labels: { for: name } }),
+      tag: () => this.#put({ ...note, labels: { tag: name } }),
+      deleteNote: async () => this.#delete(await api.get({ ...ConfigMap, ...note })),
       unlabelNote: () => this.#put(note),
       editChild: () =>
         child?.kind === "ConfigMap" && api.patch(refOf(child), { data: { text: "edited" } }, as),

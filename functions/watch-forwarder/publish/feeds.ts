@@ -43,6 +43,14 @@ export class Feeds {
     return [...this.#feeds.values()].reduce((sum, { size }) => sum + size, 0);
   }
 
+  /** The kinds whose feeds have all published a list, or been refused. By `kindId`. */
+  get listedKinds(): string[] {
+    const feeds = [...this.#feeds.values()];
+    const kinds = new Set(feeds.map(({ kind }) => kindId(kind)));
+    for (const { kind, hasListed, refusal } of feeds) if (!hasListed && !refusal) kinds.delete(kindId(kind));
+    return [...kinds];
+  }
+
   /** Whether a feed is keeping `kind` in `namespace` up to date. */
   isFed(kind: KindRef, namespace: string): boolean {
     const feed = this.find(kind, namespace);

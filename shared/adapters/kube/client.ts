@@ -128,14 +128,15 @@ export class KubeClient implements Kube {
   }
 
   async *#pages(kind: KindRef, options: PageOptions, slots: Slots): AsyncGenerator<Page> {
-    const { namespace, selector, signal, onThrottled } = options;
+    const { namespace, selector, fieldSelector, signal, onThrottled } = options;
     const action = `list ${collectionId(kind, namespace)}`;
     const collection = collectionPath(action, kind, await this.resource(kind, signal), namespace);
     const accept = options.metadataOnly ? metadataAs("PartialObjectMetadataList") : undefined;
     const size = new PageSize(options.limit ?? 500);
 
     const page = async (after: string | undefined): Promise<List> => {
-      const path = collection + query({ limit: size.limit, labelSelector: selector, continue: after });
+      const path =
+        collection + query({ limit: size.limit, labelSelector: selector, fieldSelector, continue: after });
       const request = { action, path, accept, maxBytes: size.maxBytes, signal, onThrottled };
       try {
         const text = await this.#send(slots, kind, namespace, request);

@@ -26,13 +26,13 @@ import {
   refOf,
   type Resource,
 } from "../../api/objects.js";
-import { compileSelector } from "../../api/selector.js";
 import type { KubeApi, WriteOptions } from "../../ports/kube.js";
+import { needsWholeObject, scopeTest } from "../../protocol/lists.js";
 import { isBinding } from "../../protocol/marks.js";
 import { wireCopy } from "../../util/json.js";
 import type { Write } from "../steps.js";
 import { InferredOwnership } from "./ownership.js";
-import { onlyFillsIn } from "./secrets.js";
+import { isCapturedSecret, onlyFillsIn } from "./secrets.js";
 import { nextVersion, type Store } from "./store.js";
 
 type Request = Pick<Write, "verb" | "ref" | "intent">;
@@ -59,15 +59,19 @@ export class MemoryApi implements KubeApi {
 
   async list(
     kind: KindRef,
-    { namespace, selector = "" }: Parameters<KubeApi["list"]>[1],
+    { namespace, selector = "", fieldSelector = "" }: Parameters<KubeApi["list"]>[1],
   ): Promise<KubeObject[]> {
     if (!this.store.kinds.covers(kind, namespace))
       throw this.#uncovered(`list ${kindId(kind)}`, kind, namespace);
-    const selects = compileSelector(selector);
+    const scope = { kind, namespace, selector, fieldSelector };
+    if (needsWholeObject(scope) && this.store.objects(kind).some(isCapturedSecret))
+      throw new NotCapturedError(
+        `cannot list Secrets by ${fieldSelector}: a capture has only their metadata`,
+      );
     const place = ({ metadata }: KubeObject): string => `${metadata.namespace}/${metadata.name}`;
     return this.store
       .objects(kind)
-      .filter(({ metadata }) => (!namespace || metadata.namespace === namespace) && selects(metadata.labels))
+      .filter(scopeTest(scope))
       .map((object) => this.#read("list", { ...refOf(object), apiVersion: kind.apiVersion })!)
       .sort((a, b) => (place(a) < place(b) ? -1 : 1));
   }

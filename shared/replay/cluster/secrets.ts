@@ -36,6 +36,10 @@ export function withPlaceholder(secret: KubeObject): KubeObject {
   };
 }
 
+export function isCapturedSecret(object: KubeObject): boolean {
+  return isSecret(object) && PLACEHOLDER in dataOf(object);
+}
+
 export function hasOnlyPlaceholder(secret: KubeObject): boolean {
   return isDeepStrictEqual(Object.keys(dataOf(secret)), [PLACEHOLDER]);
 }
@@ -43,10 +47,7 @@ export function hasOnlyPlaceholder(secret: KubeObject): boolean {
 /** Whether a write only gave values where none were known. They may well be the ones that were there. */
 export function onlyFillsIn(before: KubeObject, after: KubeObject): boolean {
   return (
-    isSecret(before) &&
-    PLACEHOLDER in dataOf(before) &&
-    contains(after, before) &&
-    isDeepStrictEqual(visible(before), visible(after))
+    isCapturedSecret(before) && contains(after, before) && isDeepStrictEqual(visible(before), visible(after))
   );
 }
 

@@ -6,6 +6,7 @@ import { z } from "zod";
 import type { SluiceFunction } from "../../api/function.js";
 import { isOlder, type KubeObject, objectId, refOf, sameKind } from "../../api/objects.js";
 import type { Trigger } from "../../protocol/keys.js";
+import { reaches } from "../../protocol/lists.js";
 import { controllerOf, markOf } from "../../protocol/marks.js";
 import { asMemo, type Entry, type Memo, onOwnClock } from "../../protocol/memo.js";
 import { subjects } from "../../protocol/subjects.js";
@@ -72,7 +73,8 @@ async function auditKey(
     if (written > listedAt || !grants.table.allows(ref, ref.namespace)) continue;
     const cached = await cache.get(ref);
     const object = cached?.deleted === false ? cached.object : undefined;
-    const trigger = entry === primary ? auditPrimary(memo, entry, object) : auditOther(fn, entry, object);
+    const trigger =
+      entry === primary ? auditPrimary(memo, entry, object) : auditOther(fn, memo, entry, object);
     if (trigger) await enqueue(bus, self.subscription, "bulk", { key, trigger });
   }
 }
@@ -85,11 +87,16 @@ function auditPrimary({ status }: Memo, entry: Entry, cached: KubeObject | undef
   return isUndone ? { why: "resync" } : undefined;
 }
 
-function auditOther(fn: SluiceFunction, entry: Entry, cached: KubeObject | undefined): Trigger | undefined {
+function auditOther(
+  fn: SluiceFunction,
+  memo: Memo,
+  entry: Entry,
+  cached: KubeObject | undefined,
+): Trigger | undefined {
   const { ref: source, version, fields } = entry;
-  // The state that the run saw may have mapped to the key, and have come and gone while no forwarder was watching.
-  const mayBeMissed =
-    isMapped(fn, source) && fields === undefined && version !== cached?.metadata.resourceVersion;
+  // The state that the run saw may have been all that led to the key, and have come and gone while no forwarder was watching.
+  const isFoundByState = isMapped(fn, source) || memo.lists?.some(({ scope }) => reaches(scope, source));
+  const mayBeMissed = isFoundByState && fields === undefined && version !== cached?.metadata.resourceVersion;
   if (!mayBeMissed && !isAhead(entry, cached)) return undefined;
   // The role only chooses how the check compares the object, so "child" does for an object that was merely read.
   return (cached && markedChange(cached, fn)?.trigger) ?? { why: "change", source, role: "child" };

@@ -13,6 +13,7 @@ import { repair } from "./repair.js";
 import { replay } from "./replay.js";
 import { scaleOut } from "./scale-out.js";
 import { teams } from "./teams.js";
+import { trustBundle } from "./trust-bundle.js";
 
 export const SCENARIOS = [
   coldStart,
@@ -26,6 +27,7 @@ export const SCENARIOS = [
   largeObjects,
   replay,
   diff,
+  trustBundle,
   newTeam,
   flat,
   ...teams,

@@ -17,6 +17,7 @@ import {
   type Resource,
 } from "../../../api/objects.js";
 import { resourceOf } from "../../../api/resources.js";
+import { compileFieldSelector } from "../../../api/field-selector.js";
 import { compileSelector } from "../../../api/selector.js";
 import type { Clock } from "../../../ports/clock.js";
 import type {
@@ -268,13 +269,15 @@ export class MemoryCluster implements Kube {
     });
   }
 
-  #select(kind: KindRef, { namespace, selector }: PageOptions): KubeObject[] {
+  #select(kind: KindRef, { namespace, selector = "", fieldSelector = "" }: PageOptions): KubeObject[] {
     const { id, resource } = this.#served(kind);
     const objects = this.#storage.list(id, resource.namespaced ? namespace : "");
-    if (!selector) return objects;
+    if (!selector && !fieldSelector) return objects;
     try {
       const selects = compileSelector(selector);
-      return objects.filter(({ metadata }) => selects(metadata.labels));
+      return objects
+        .filter(({ metadata }) => selects(metadata.labels))
+        .filter(compileFieldSelector(fieldSelector));
     } catch (error) {
       throw new ApiError(`cannot list ${id}: ${messageOf(error)} (400 BadRequest)`, 400, "BadRequest");
     }

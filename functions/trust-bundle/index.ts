@@ -1,0 +1,51 @@
+// A Bundle gathers certificates, and keeps a ConfigMap of them in every namespace that its selector matches.
+// It never polls: a change to anything that it has read or listed wakes it.
+import { childName, defineFunction } from "kube-sluice";
+import { Bundle } from "./kind.js";
+import { ConfigMap, gather, Secret } from "./sources.js";
+
+const Namespace = { apiVersion: "v1", kind: "Namespace" } as const;
+
+export default defineFunction({
+  name: "trust-bundle",
+  for: Bundle,
+  owns: [ConfigMap],
+  watches: [{ kind: Namespace }, { kind: ConfigMap }, { kind: Secret }],
+  rights: [{ kind: ConfigMap, verbs: ["delete"] }],
+
+  async reconcile({ metadata: { name, uid }, spec }, ctx) {
+    const labels = { "trust.example.com/bundle": childName(name) };
+    const fail = (reason: string, error: Error): never => {
+      ctx.condition({ type: "Ready", status: false, reason, message: error.message });
+      throw error;
+    };
+
+    // With a bad source, the copies stay as they are: a bundle that lacks a CA would break its clients.
+    const certificates = await gather(ctx, spec.sources).catch((error: Error) => fail("BadSource", error));
+    const data = { [spec.key]: certificates.join("") };
+    const selected = await ctx.list(Namespace, { selector: spec.namespaceSelector, cached: true });
+    const wanted = new Set(
+      selected.flatMap(({ metadata }) => (metadata.deletionTimestamp ? [] : metadata.name)),
+    );
+    const applied = await Promise.allSettled(
+      [...wanted].map((namespace) =>
+        ctx.apply({ ...ConfigMap, metadata: { name, namespace, labels }, data }),
+      ),
+    );
+
+    // `prune` would wait for a run in which no namespace refuses its copy.
+    const copies = await ctx.list(ConfigMap, { namespace: "*", selector: labels, cached: true });
+    const unwanted = copies.filter(
+      ({ metadata }) =>
+        metadata.name === name &&
+        metadata.ownerReferences?.some((owner) => owner.uid === uid) &&
+        !wanted.has(metadata.namespace!),
+    );
+    const deleted = await Promise.allSettled(unwanted.map((copy) => ctx.delete(copy)));
+
+    const refused = [...applied, ...deleted].find((result) => result.status === "rejected");
+    if (refused) fail("CopyRefused", refused.reason as Error);
+    ctx.condition({ type: "Ready", status: true, reason: "Copied" });
+    return { status: { certificates: certificates.length, copies: wanted.size } };
+  },
+});
