@@ -2,6 +2,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { UsageError } from "./errors.js";
 import type { SluiceFunction } from "./function.js";
+import { withImmutables } from "./immutable.js";
 import { isDefinedKind, type Kind } from "./kind.js";
 import { metaOf, refuseRulesIn, type Schema, withRulesInlined } from "./meta.js";
 import { groupOf, kindId, type Manifest, sameKind } from "./objects.js";
@@ -22,10 +23,7 @@ const CONDITION_FIELDS: Record<string, Schema> = {
 /** Throws a UsageError that names the construct and its path if a CRD cannot express the kind's schemas. */
 export function crdOf(kind: Kind): Manifest {
   const group = groupOf(kind);
-  const { plural, scope, shortNames, printerColumns } = kind;
-  const columns = printerColumns.map((column) => ({ ...column, type: column.type ?? "string" }));
-  // Kubernetes shows the age by itself only where there are no other columns.
-  if (columns.length > 0 && !columns.some(({ name }) => name.toLowerCase() === "age")) columns.push(AGE);
+  const { plural, scope, shortNames, categories = [] } = kind;
   return {
     apiVersion: "apiextensions.k8s.io/v1",
     kind: "CustomResourceDefinition",
@@ -38,18 +36,53 @@ export function crdOf(kind: Kind): Manifest {
         plural,
         singular: kind.kind.toLowerCase(),
         ...(shortNames.length > 0 && { shortNames }),
+        ...(categories.length > 0 && { categories }),
       },
-      versions: [
-        {
-          name: kind.apiVersion.slice(group.length + 1),
-          served: true,
-          storage: true,
-          subresources: { status: {} },
-          ...(columns.length > 0 && { additionalPrinterColumns: columns }),
-          schema: { openAPIV3Schema: withRulesInlined(rootOf(kind)) },
-        },
-      ],
+      versions: [versionOf(kind)],
     },
+  };
+}
+
+function versionOf(kind: Kind): object {
+  const { scale, selectableFields = [] } = kind;
+  const root = rootOf(kind);
+  const columns = kind.printerColumns.map((column) => ({ ...column, type: column.type ?? "string" }));
+  // Kubernetes shows the age by itself only where there are no other columns.
+  if (columns.length > 0 && !columns.some(({ name }) => name.toLowerCase() === "age")) columns.push(AGE);
+
+  /** The API server would take a misspelt path of `scale`, and then prune what `kubectl scale` writes. */
+  function field(option: string, path: string, types: Schema["type"][]): string {
+    let found: Schema | undefined = root;
+    for (const name of path.split(".").slice(1)) {
+      const isOpen: boolean = option.startsWith("scale") && !!found?.["x-kubernetes-preserve-unknown-fields"];
+      if (isOpen && !found?.properties?.[name]) return path;
+      found = found?.properties?.[name] ?? found?.additionalProperties;
+    }
+    if (found && types.includes(found.type)) return path;
+    const fault = found ? `is not of type ${types.join(" or ")}` : "is not in the schema";
+    throw new UsageError(`${kindId(kind)} ${option}: ${path} ${fault}`);
+  }
+  return {
+    name: kind.apiVersion.split("/")[1],
+    served: true,
+    storage: true,
+    subresources: {
+      status: {},
+      ...(scale && {
+        scale: {
+          specReplicasPath: field("scale.spec", scale.spec, ["integer", "number"]),
+          statusReplicasPath: field("scale.status", scale.status, ["integer", "number"]),
+          ...(scale.selector && { labelSelectorPath: field("scale.selector", scale.selector, ["string"]) }),
+        },
+      }),
+    },
+    ...(columns.length > 0 && { additionalPrinterColumns: columns }),
+    ...(selectableFields.length > 0 && {
+      selectableFields: selectableFields.map((path) => ({
+        jsonPath: field("selectableFields", path, ["string", "integer", "boolean"]),
+      })),
+    }),
+    schema: { openAPIV3Schema: withRulesInlined(withImmutables(root, kindId(kind))) },
   };
 }
 
@@ -80,7 +113,8 @@ function rootOf(kind: Kind): Schema {
   const mayBeEmpty = kind.spec.safeParse({}).success;
   // Without a default, an object that leaves out `spec` would get none of the defaults inside it. But the API server
   // refuses a CRD whose default breaks a rule, as an empty spec may.
-  if (spec.default === undefined && mayBeEmpty && !spec.rules) spec.default = {};
+  const hasRule = Object.keys(spec.rules ?? {}).some((key) => key !== "immutable");
+  if (spec.default === undefined && mayBeEmpty && !hasRule) spec.default = {};
   const isRequired = spec.default === undefined && !mayBeEmpty && !kind.spec.safeParse(undefined).success;
   return {
     type: "object",

@@ -21,6 +21,16 @@ export interface PrinterColumn {
   priority?: number;
 }
 
+/** Where the scale subresource finds its values. */
+export interface Scale {
+  /** The wanted number of replicas, such as ".spec.replicas". */
+  spec: `.spec.${string}`;
+  /** The number that there are, such as ".status.replicas". */
+  status: `.status.${string}`;
+  /** A label selector for the Pods, as text. A HorizontalPodAutoscaler needs it. */
+  selector?: `.${"spec" | "status"}.${string}`;
+}
+
 export interface KindDefinition<Version extends string, Name extends string, Spec, Status> {
   /** Group and version, such as "example.com/v1". */
   apiVersion: Version;
@@ -33,8 +43,14 @@ export interface KindDefinition<Version extends string, Name extends string, Spe
   /** Defaults to "Namespaced". */
   scope?: "Namespaced" | "Cluster";
   shortNames?: readonly string[];
+  /** Groups of kinds that `kubectl get` takes, such as "all". */
+  categories?: readonly string[];
   /** An Age column follows these. */
   printerColumns?: readonly PrinterColumn[];
+  /** Makes `kubectl scale` and a HorizontalPodAutoscaler work. */
+  scale?: Scale;
+  /** Up to 8 fields that a field selector may name, such as ".spec.region". */
+  selectableFields?: readonly `.${"spec" | "status"}.${string}`[];
   /** Someone else installs the CRD, so Sluice never writes one. Defaults to false. */
   external?: boolean;
 }
@@ -46,7 +62,10 @@ export interface Kind extends KindRef {
   readonly plural: string;
   readonly scope: "Namespaced" | "Cluster";
   readonly shortNames: readonly string[];
+  readonly categories?: readonly string[];
   readonly printerColumns: readonly PrinterColumn[];
+  readonly scale?: Scale;
+  readonly selectableFields?: readonly string[];
   readonly external: boolean;
 }
 
@@ -80,6 +99,11 @@ export declare class DefinedKind<
 const LABEL = 'up to 63 lower-case letters, digits and "-", starting with a letter';
 const schema = satisfying<z.ZodType>("a zod schema, such as z.object({ ... })", isSchema);
 
+const fieldIn = (parts: string[], example: string): z.ZodType<string> =>
+  text(`a path with no list in it, such as "${example}"`, (value) =>
+    new RegExp(`^\\.(${parts.join("|")})(\\.[\\w-]+)+$`).test(value),
+  );
+
 const definition = options({
   apiVersion: text('a group with a dot in it and a version, such as "example.com/v1"', (value) => {
     const [group = "", version = "", ...rest] = value.split("/");
@@ -94,6 +118,7 @@ const definition = options({
   plural: text(LABEL, isLetterLabel).optional(),
   scope: z.enum(["Namespaced", "Cluster"], 'must be "Namespaced" or "Cluster"').default("Namespaced"),
   shortNames: listOf(text(LABEL, isLetterLabel)),
+  categories: listOf(text(LABEL, isLetterLabel)),
   printerColumns: listOf(
     options({
       name: text("a heading"),
@@ -102,6 +127,15 @@ const definition = options({
       description: text("text").optional(),
       priority: z.int32("must be an integer").optional(),
     }),
+  ),
+  scale: options({
+    spec: fieldIn(["spec"], ".spec.replicas"),
+    status: fieldIn(["status"], ".status.replicas"),
+    selector: fieldIn(["spec", "status"], ".status.selector").optional(),
+  }).optional(),
+  selectableFields: listOf(fieldIn(["spec", "status"], ".spec.region")).refine(
+    (paths) => paths.length <= 8 && new Set(paths).size === paths.length,
+    "must be up to 8 different paths",
   ),
   external: z.boolean("must be true or false").default(false),
 });

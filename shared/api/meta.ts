@@ -17,6 +17,8 @@ const subschema = z.record(z.string(), z.json());
 /** The keys that change what the API server does with a value. */
 const Rules = z
   .object({
+    /** Sluice's own key, which immutable.ts turns into CEL rules. */
+    immutable: z.boolean(),
     "x-kubernetes-validations": z.array(Validation),
     "x-kubernetes-list-type": z.enum(["atomic", "set", "map"]),
     "x-kubernetes-list-map-keys": z.array(z.string()),
@@ -156,7 +158,7 @@ export function refuseRulesIn(schema: Schema | undefined, path: string, why: str
 }
 
 /** The schema as a CRD holds it, with each rule in place of whatever zod gave for that key. */
-export function withRulesInlined({ rules, ...schema }: Schema): object {
+export function withRulesInlined({ rules: { immutable, ...rules } = {}, ...schema }: Schema): object {
   const { items, additionalProperties, properties } = schema;
   const fields = Object.entries(properties ?? {}).map(
     ([name, field]) => [name, withRulesInlined(field)] as const,
