@@ -1,9 +1,10 @@
 // The worker process of `sluice dev`. It loads the functions, reports on them, and works once it is told where.
 import { once } from "node:events";
-import { hasAdmission } from "../../shared/api/admission.js";
+import { hasAdmission, hookedKinds } from "../../shared/api/admission.js";
 import { crdsOf } from "../../shared/api/crd.js";
 import { messageOf, UsageError } from "../../shared/api/errors.js";
-import { type LoadedFunction, loadFunctions } from "../../shared/loader/load.js";
+import type { KindRef } from "../../shared/api/objects.js";
+import { type Loaded, loadFunctions } from "../../shared/loader/load.js";
 import type { Report } from "../local/dev/worker.js";
 import { work } from "./run.js";
 import { type LogFlags, type ScopeFlags, WORKER_DEFAULTS } from "./settings.js";
@@ -18,16 +19,15 @@ const DRAIN_MS = 2000;
 
 const report = (message: Report): void => void process.send?.(message);
 
-async function load(files: string[]): Promise<LoadedFunction[]> {
-  const { functions, sources } = await loadFunctions(files);
-  const fns = functions.map(({ fn }) => fn);
-  const summaries = fns.map((fn) => ({
-    name: fn.name,
-    for: { apiVersion: fn.for.apiVersion, kind: fn.for.kind },
-    admission: hasAdmission(fn),
-  }));
-  report({ code: { functions: summaries, crds: crdsOf(fns), sources } });
-  return functions;
+const nameOf = ({ apiVersion, kind }: KindRef): KindRef => ({ apiVersion, kind });
+
+async function load(files: string[]): Promise<Loaded> {
+  const loaded = await loadFunctions(files);
+  const fns = [...loaded.functions.map(({ fn }) => fn), ...loaded.standalone];
+  const summaries = fns.map((fn) => ({ name: fn.name, for: hookedKinds(fn).map(nameOf) }));
+  const hooked = fns.filter(hasAdmission).flatMap(hookedKinds).map(nameOf);
+  report({ code: { functions: summaries, hooked, crds: crdsOf(fns), sources: loaded.sources } });
+  return loaded;
 }
 
 const loaded = await load(process.argv.slice(2)).catch((error: unknown) =>

@@ -13,7 +13,7 @@ import { scratchDir } from "../../shared/util/scratch.js";
 import { oneLine } from "../../shared/util/terminal.js";
 import { Child } from "../local/dev/child.js";
 import { existingCluster, LOCAL_PROGRAMS, localCluster } from "../local/dev/cluster.js";
-import { applyAll, readManifests } from "../local/dev/manifests.js";
+import { applyAll, awaitingHooks, readManifests } from "../local/dev/manifests.js";
 import { shellLine } from "../local/dev/shell.js";
 import { type Code, ReloadingWorker } from "../local/dev/worker.js";
 import { findPrograms } from "../local/install/index.js";
@@ -101,10 +101,7 @@ async function serve(files: string[], options: DevOptions, { signal, fail, defer
       say(`Applied ${objectId(refOf(object))}.`);
     }
   };
-  // What a hook would judge waits for it.
-  const judged = manifests.filter((one) =>
-    code.functions.some((fn) => fn.admission && sameKind(fn.for, one)),
-  );
+  const judged = awaitingHooks(manifests, code.hooked);
   await apply(manifests.filter((one) => !judged.includes(one)));
   await cluster.kindsAdded();
 
@@ -117,7 +114,7 @@ async function serve(files: string[], options: DevOptions, { signal, fail, defer
   if (!(await worker.admitting(code))) throw new Error("the admission hooks could not be registered");
   await apply(judged);
 
-  const kinds = code.functions.map((fn) => fn.for);
+  const kinds = code.functions.flatMap((fn) => fn.for);
   const resources = new Set(kinds.map(({ kind }) => kind.toLowerCase()));
   const command = onPath("kubectl", process.env).find(existsSync) === kubectl ? "kubectl" : kubectl;
   say(

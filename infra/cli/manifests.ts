@@ -97,12 +97,12 @@ export async function manifests(files: string[], flags: ManifestsFlags): Promise
   const settings = settingsOf(files, flags);
   // What a function file prints as it loads must not end up in the YAML.
   globalThis.console = new Console(process.stderr);
-  const { functions, sources } = await loadFunctions(files);
+  const { functions, standalone, sources } = await loadFunctions(files);
   if (out && sources.includes(await realpath(out).catch(() => out)))
     throw new UsageError(
       `bad --out: ${JSON.stringify(out)} is a function's source, and would be overwritten`,
     );
-  const plan = planOf(functions, settings);
+  const plan = planOf(functions, settings, standalone);
   plan.warnings.push(...softWarnings(plan, await Promise.all(files.map((file) => readFile(file, "utf8")))));
   if (olm && plan.scope.namespaces)
     plan.warnings.push("WATCH_NAMESPACE is ignored: with --olm, the OperatorGroup chooses the namespaces");

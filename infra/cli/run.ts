@@ -5,7 +5,7 @@ import { connectionOptions, connectNats } from "../../shared/adapters/nats/conne
 import type { WebhookSettings } from "../../shared/admission/place.js";
 import { hasAdmission } from "../../shared/api/admission.js";
 import { UsageError } from "../../shared/api/errors.js";
-import { type LoadedFunction, loadFunctions } from "../../shared/loader/load.js";
+import { type Loaded, loadFunctions } from "../../shared/loader/load.js";
 import { subscriptionOf } from "../../shared/protocol/subscription.js";
 import { createLogger, formatOf } from "../../shared/telemetry/log.js";
 import type { Monitor } from "../../shared/telemetry/server.js";
@@ -41,7 +41,7 @@ export async function run(files: string[], flags: RunFlags): Promise<void> {
   const vitals = new Vitals(systemClock);
   const watchdog = watchdogFor(flags);
   const monitor = await startMonitor(flags, vitals, watchdog.listen);
-  await work((await loadFunctions(files)).functions, flags, { vitals, watchdog, monitor });
+  await work(await loadFunctions(files), flags, { vitals, watchdog, monitor });
 }
 
 function watchdogFor(flags: RunFlags): ThreadWatchdog {
@@ -53,7 +53,7 @@ function watchdogFor(flags: RunFlags): ThreadWatchdog {
 
 /** Runs functions that are already loaded, until a signal ends it. */
 export async function work(
-  loaded: LoadedFunction[],
+  { functions: loaded, standalone }: Loaded,
   flags: RunFlags,
   {
     vitals = new Vitals(systemClock),
@@ -66,7 +66,7 @@ export async function work(
     fn,
     subscription: subscriptionOf(fn, revision, scopeOf(flags)),
   }));
-  const hooked = loaded.map(({ fn }) => fn).filter(hasAdmission);
+  const hooked = [...loaded.map(({ fn }) => fn).filter(hasAdmission), ...standalone];
   if (hooked[0] && flags.idleExit)
     throw new UsageError(
       `--idle-exit (SLUICE_IDLE_EXIT) cannot be used: the hooks of ${hooked[0].name} must always be served`,
@@ -103,6 +103,13 @@ export async function work(
       halt: halt.signal,
       onReady: onAdmitting,
     });
+  }
+  if (functions.length === 0) {
+    // Hooks need no events, so NATS is never called.
+    vitals.start();
+    await aborted(drain);
+    await stopAdmission?.();
+    return log.info("stopped");
   }
   await runWorker({
     functions,

@@ -4,15 +4,16 @@ import {
   configurationName,
   pathOf,
   POD_PORT,
+  RUNS_THE_WORKER,
   secretName,
   SERVICE_PORT,
   serviceName,
   subjectOf,
 } from "../../shared/admission/webhooks.js";
-import { hasAdmission, HOOKS } from "../../shared/api/admission.js";
+import { hasAdmission, hookedKinds, HOOKS } from "../../shared/api/admission.js";
 import { UsageError } from "../../shared/api/errors.js";
-import type { SluiceFunction } from "../../shared/api/function.js";
-import type { Manifest } from "../../shared/api/objects.js";
+import { type AnyFunction, isStandalone } from "../../shared/api/function.js";
+import { kindId, type Manifest } from "../../shared/api/objects.js";
 import { matchExpressions } from "../../shared/api/selector.js";
 import { labelsOf, type Plan } from "./plan.js";
 import { type Access, resolverFor } from "./rights.js";
@@ -21,7 +22,7 @@ import { variable, workerLabels } from "./workload.js";
 const OLM_CERT_DIR = "/tmp/k8s-webhook-server/serving-certs";
 const ADJECTIVES = { mutate: "Mutating", validate: "Validating" };
 
-const hooked = (plan: Plan): SluiceFunction[] => plan.functions.map(({ fn }) => fn).filter(hasAdmission);
+const hooked = (plan: Plan): AnyFunction[] => plan.allFunctions.filter(hasAdmission);
 
 function serving(plan: Plan, env: Record<string, string>, access: Access[]): Plan {
   if (hooked(plan).length === 0) return plan;
@@ -78,12 +79,20 @@ export function withOlmAdmission(plan: Plan): Plan {
     throw new UsageError(
       "--olm cannot narrow admission by WATCH_NAMESPACE_SELECTOR; give the OperatorGroup that selector",
     );
+  for (const fn of hooked(plan).filter(isStandalone)) {
+    const needed = fn.for.map(kindId).find((id) => RUNS_THE_WORKER.includes(id));
+    if (needed && fn.failurePolicy !== "Ignore" && !fn.selector)
+      throw new UsageError(
+        `with --olm, the hooks of ${fn.name} would keep out their own worker's ${needed} while it is down; ` +
+          'give it a selector, or failurePolicy: "Ignore"',
+      );
+  }
   return serving(plan, { WEBHOOK_REGISTRATION: "off", WEBHOOK_CERT_DIR: OLM_CERT_DIR }, []);
 }
 
 /** A part of a ClusterServiceVersion's spec. */
 export function webhookDefinitions(plan: Plan): object {
-  const resolve = resolverFor(plan.functions.map(({ fn }) => fn));
+  const resolve = resolverFor(plan.allFunctions);
   const webhookdefinitions = hooked(plan).flatMap((fn) =>
     HOOKS.filter((hook) => fn[hook]).map((hook) => ({
       type: `${ADJECTIVES[hook]}AdmissionWebhook`,
@@ -93,7 +102,7 @@ export function webhookDefinitions(plan: Plan): object {
       containerPort: SERVICE_PORT,
       targetPort: POD_PORT,
       webhookPath: pathOf(fn.name, hook),
-      ...subjectOf(fn, resolve(fn.for).plural),
+      ...subjectOf(fn, hook, hookedKinds(fn), resolve),
     })),
   );
   return webhookdefinitions.length > 0 ? { webhookdefinitions } : {};

@@ -1,4 +1,5 @@
 // The objects of a deployment, each after those that it needs.
+import { UsageError } from "../../shared/api/errors.js";
 import type { Manifest } from "../../shared/api/objects.js";
 import { webhookServices, withAdmission } from "./admission.js";
 import { registrationOf, scaledObjectOf } from "./keda.js";
@@ -7,6 +8,8 @@ import { rbacOf } from "./rbac.js";
 import { deploymentOf } from "./workload.js";
 
 export function manifestsOf(given: Plan, { keda = false } = {}): Manifest[] {
+  if (keda && given.functions.length === 0)
+    throw new UsageError("--keda scales by the backlog of work, and a function with no reconcile has none");
   const plan = withAdmission(given);
   return [
     ...plan.definitions,

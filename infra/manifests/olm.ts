@@ -1,5 +1,6 @@
 // An Operator Lifecycle Manager bundle. Whoever installs it chooses the namespaces, so nothing here may name them.
 import { UsageError } from "../../shared/api/errors.js";
+import { isStandalone } from "../../shared/api/function.js";
 import { groupOf, type Manifest } from "../../shared/api/objects.js";
 import { declaredKinds, distinctKinds } from "../../shared/protocol/subscription.js";
 import { webhookDefinitions, withOlmAdmission } from "./admission.js";
@@ -79,7 +80,9 @@ function serviceVersionOf(plan: Plan, version: string): Manifest {
     },
     spec: {
       displayName: name,
-      description: `Runs ${plan.functions.map(({ fn }) => fn.name).join(", ")}. Needs a Sluice forwarder and NATS.`,
+      description:
+        `Runs ${plan.allFunctions.map((fn) => fn.name).join(", ")}.` +
+        (plan.functions.length > 0 ? " Needs a Sluice forwarder and NATS." : ""),
       version,
       installModes: INSTALL_MODES.map((type) => ({ type, supported: true })),
       customresourcedefinitions: describeKinds(plan),
@@ -100,9 +103,9 @@ function serviceVersionOf(plan: Plan, version: string): Manifest {
 
 /** The custom kinds that the bundle brings, and those that OLM must find before it installs. */
 function describeKinds(plan: Plan): { owned: object[]; required: object[] } {
-  const fns = plan.functions.map(({ fn }) => fn);
+  const fns = plan.allFunctions;
   const resolve = resolverFor(fns);
-  const kinds = distinctKinds(fns.flatMap(declaredKinds))
+  const kinds = distinctKinds(fns.flatMap((fn) => (isStandalone(fn) ? fn.for : declaredKinds(fn))))
     .filter((kind) => resolve(kind).custom)
     .map((kind) => ({
       name: `${resolve(kind).plural}.${groupOf(kind)}`,

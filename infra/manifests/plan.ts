@@ -2,13 +2,14 @@
 import { isAbsolute } from "node:path";
 import { crdOf, crdsOf } from "../../shared/api/crd.js";
 import { UsageError } from "../../shared/api/errors.js";
+import type { AnyFunction, StandaloneFunction } from "../../shared/api/function.js";
 import { isDefinedKind } from "../../shared/api/kind.js";
 import { kindId, type Manifest } from "../../shared/api/objects.js";
 import type { ServiceAccount } from "../../shared/protocol/identity.js";
 import type { Scope } from "../../shared/protocol/scope.js";
 import { distinctKinds } from "../../shared/protocol/subscription.js";
 import type { LoadedFunction } from "../../shared/loader/load.js";
-import { type Access, forwarderAccess, mentionedKinds, resolverFor, workerAccess } from "./rights.js";
+import { type Access, accessTo, forwarderAccess, mentionedKinds, resolverFor, workerAccess } from "./rights.js";
 
 export const PLATFORM = {
   forwarder: "sluice/forwarder",
@@ -35,7 +36,10 @@ export interface Settings {
 
 export interface Plan extends Settings {
   name: string;
+  /** Those that reconcile. Without one, the worker needs no NATS. */
   functions: LoadedFunction[];
+  /** Those, and the functions that have only hooks. */
+  allFunctions: AnyFunction[];
   definitions: Manifest[];
   access: { worker: Access[]; forwarder: Access[] };
   /** What the worker's container has beyond the usual, in the Deployment alone. */
@@ -46,27 +50,33 @@ export interface Plan extends Settings {
   warnings: string[];
 }
 
-export function planOf(functions: LoadedFunction[], settings: Settings): Plan {
+export function planOf(functions: LoadedFunction[], settings: Settings, standalone: StandaloneFunction[] = []): Plan {
   const fns = functions.map(({ fn }) => fn);
-  const { name = fns[0]!.name, namespace } = settings;
+  const allFunctions = [...fns, ...standalone];
+  const { name = allFunctions[0]!.name, namespace } = settings;
   if (name === "default")
     throw new UsageError('a worker named "default" would give its rights to every Pod beside it; set --name');
   if (`${namespace}/${name}` === PLATFORM.forwarder)
     throw new UsageError(`a worker named ${PLATFORM.forwarder} would replace the forwarder; set --name`);
-  const resolve = resolverFor(fns);
+  const resolve = resolverFor(allFunctions);
   const own = fns.flatMap((fn) => [fn.for, ...fn.owns]).filter(isDefinedKind);
   const isOwn = ({ metadata }: Manifest): boolean =>
     own.some((kind) => !kind.external && crdOf(kind).metadata.name === metadata.name);
-  const all = settings.crds === "none" ? [] : crdsOf(fns);
+  const all = settings.crds === "none" ? [] : crdsOf(allFunctions);
   const definitions = settings.crds === "all" ? all : all.filter(isOwn);
-  const guessed = distinctKinds(fns.flatMap(mentionedKinds)).filter((kind) => resolve(kind).guessed);
+  const guessed = distinctKinds(allFunctions.flatMap(mentionedKinds)).filter((kind) => resolve(kind).guessed);
   return {
     ...settings,
     name,
     functions,
+    allFunctions,
     definitions,
     access: {
-      worker: fns.flatMap((fn) => workerAccess(fn, resolve)),
+      worker: [
+        ...fns.flatMap((fn) => workerAccess(fn, resolve)),
+        // A hook is sent its object, so it needs no right to its own kinds.
+        ...standalone.flatMap((fn) => fn.rights).map(({ kind, verbs, ...limits }) => accessTo(resolve, kind, verbs, limits)),
+      ],
       forwarder: fns.flatMap((fn) => forwarderAccess(fn, resolve, settings.scope)),
     },
     container: { env: [], ports: [] },
@@ -79,9 +89,10 @@ export function planOf(functions: LoadedFunction[], settings: Settings): Plan {
       ),
       ...all
         .filter((crd) => !definitions.includes(crd))
-        .map(
-          ({ metadata }) => `the CRD ${metadata.name} is left out, as it is only watched; --crds all adds it`,
-        ),
+        .map(({ metadata: { name } }) => {
+          const use = crdsOf(fns).some((crd) => crd.metadata.name === name) ? "is only watched" : "only has hooks here";
+          return `the CRD ${name} is left out, as it ${use}; --crds all adds it`;
+        }),
       ...settings.files
         .filter((file) => isAbsolute(file) || file.startsWith("../"))
         .map(

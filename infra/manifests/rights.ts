@@ -1,5 +1,5 @@
 // What a function's worker, and the forwarder on its behalf, must be allowed to do, and where.
-import type { SluiceFunction } from "../../shared/api/function.js";
+import { type AnyFunction, isStandalone, type SluiceFunction } from "../../shared/api/function.js";
 import { isDefinedKind } from "../../shared/api/kind.js";
 import { groupOf, type KindRef, sameKind } from "../../shared/api/objects.js";
 import { type KnownResource, resourceOf } from "../../shared/api/resources.js";
@@ -19,17 +19,18 @@ export interface Access {
 export type Resolve = (kind: KindRef) => KnownResource;
 
 /** Every kind that a function names, as it was given. */
-export function mentionedKinds(fn: SluiceFunction): KindRef[] {
+export function mentionedKinds(fn: AnyFunction): KindRef[] {
+  if (isStandalone(fn)) return [...fn.for, ...fn.rights.map(({ kind }) => kind)];
   return [fn.for, ...fn.owns, ...[...fn.watches, ...fn.rights].map(({ kind }) => kind)];
 }
 
 /** A definition in any of the functions also speaks for the plain `{ apiVersion, kind }` of another. */
-export function resolverFor(functions: readonly SluiceFunction[]): Resolve {
+export function resolverFor(functions: readonly AnyFunction[]): Resolve {
   const defined = functions.flatMap(mentionedKinds).filter(isDefinedKind);
   return (kind) => resourceOf(defined.find((each) => sameKind(each, kind)) ?? kind);
 }
 
-function accessTo(
+export function accessTo(
   resolve: Resolve,
   kind: KindRef,
   verbs: readonly string[],

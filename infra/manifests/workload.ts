@@ -36,7 +36,8 @@ const podLabels = (plan: Plan, component: string): Record<string, string> => ({
 export const workerLabels = (plan: Plan): Record<string, string> => podLabels(plan, "worker");
 
 export function podOf(plan: Plan, options: PodOptions): object {
-  const { scope, nats } = plan;
+  const { scope } = plan;
+  const nats: Partial<Plan["nats"]> = plan.functions.length > 0 ? plan.nats : {};
   const files = plan.files.map((file) => literal(file.startsWith("-") ? `./${file}` : file));
   return {
     metadata: { labels: podLabels(plan, options.component) },
@@ -56,7 +57,7 @@ export function podOf(plan: Plan, options: PodOptions): object {
             options.watchNamespace ?? variable("WATCH_NAMESPACE", scope.namespaces?.join(",") ?? ""),
             ...(scope.selector ? [variable("WATCH_NAMESPACE_SELECTOR", scope.selector)] : []),
             fromField("POD_NAMESPACE", "metadata.namespace"),
-            variable("NATS_URL", nats.url),
+            ...(nats.url ? [variable("NATS_URL", nats.url)] : []),
             ...(nats.secret ? [variable("NATS_NKEY", `${LOGIN_DIR}/nkey`)] : []),
             variable("SLUICE_CACHE_DIR", CACHE_DIR),
             variable("SLUICE_DRAIN_TIMEOUT", `${DRAIN_SECONDS}s`),

@@ -6,7 +6,7 @@ import { systemClock } from "../adapters/clock.js";
 import type { KubeClient } from "../adapters/kube/client.js";
 import type { KubeSettings } from "../adapters/kube/kubeconfig.js";
 import { messageOf, UsageError } from "../api/errors.js";
-import type { SluiceFunction } from "../api/function.js";
+import type { AnyFunction } from "../api/function.js";
 import { matchExpressions } from "../api/selector.js";
 import { supervise } from "../loops/supervise.js";
 import type { Scope } from "../protocol/scope.js";
@@ -28,7 +28,7 @@ const WITHDRAW_TIMEOUT_MS = 2000;
 
 export interface AdmissionOptions {
   /** Each has a hook. */
-  functions: SluiceFunction[];
+  functions: AnyFunction[];
   scope: Scope;
   settings: WebhookSettings & KubeSettings;
   api: KubeClient;

@@ -1,10 +1,13 @@
-// Updates that no hook sees, because deletion depends on them: a finalizer comes or goes, or the garbage collector
-// lets go of an owner. The rule is written twice. The API server applies the CEL, so it holds while no replica is
-// up; the worker applies it again for configurations that others write, which have no such condition.
+// Writes that no hook sees, because deletion depends on them: a finalizer comes or goes, the garbage collector lets go
+// of an owner, or a deletion that has begun is completed. The rule is written twice. The API server applies the CEL,
+// so it holds while no replica is up; the worker applies it again for configurations that others write.
 import { isDeepStrictEqual } from "node:util";
+import type { Operation } from "../api/admission.js";
 import type { KubeObject } from "../api/objects.js";
 
-export function isExempt(object: KubeObject, old: KubeObject | undefined): boolean {
+export function isExempt(operation: Operation, object: KubeObject, old: KubeObject | undefined): boolean {
+  // A kubelet, for one, deletes a Pod again once it has stopped.
+  if (operation === "DELETE") return Boolean(object.metadata.deletionTimestamp);
   if (!old) return false;
   const [now, before] = [object.metadata, old.metadata];
   // The object goes with its last finalizer, so what else this update changes is never stored.
@@ -39,3 +42,5 @@ const UNCHANGED = [
 ].join(" && ");
 
 export const NOT_EXEMPT = `request.operation != 'UPDATE' || !((${RELEASED}) || (${UNCHANGED}))`;
+
+export const NOT_DYING = "request.operation != 'DELETE' || !has(oldObject.metadata.deletionTimestamp)";

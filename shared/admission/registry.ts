@@ -1,8 +1,8 @@
 // Keeps the API server's webhook configurations as the running code would have them.
 import { systemClock } from "../adapters/clock.js";
-import { HOOKS } from "../api/admission.js";
-import type { SluiceFunction } from "../api/function.js";
-import type { KubeObject, ObjectRef } from "../api/objects.js";
+import { hookedKinds, HOOKS } from "../api/admission.js";
+import type { AnyFunction } from "../api/function.js";
+import type { KindRef, KubeObject, ObjectRef, Resource } from "../api/objects.js";
 import type { KubeApi } from "../ports/kube.js";
 import type { Scope } from "../protocol/scope.js";
 import { configurationName, configurationOf, CONFIGURATIONS, type Route } from "./webhooks.js";
@@ -26,7 +26,7 @@ export class Registry {
 
   constructor(
     private readonly api: KubeApi,
-    private readonly functions: SluiceFunction[],
+    private readonly functions: AnyFunction[],
     private readonly scope: Scope,
     private readonly route: Route,
   ) {}
@@ -40,9 +40,11 @@ export class Registry {
         if (stored) await api.delete(ref, { uid: stored.metadata.uid, signal });
         continue;
       }
-      const resource = await api.resource(fn.for, signal);
+      const resources = new Map<KindRef, Resource>();
+      for (const kind of hookedKinds(fn)) resources.set(kind, await api.resource(kind, signal));
+      const resolve = (kind: KindRef): Resource => resources.get(kind)!;
       const key = `${ref.kind} ${ref.name}`;
-      const wanted = configurationOf({ fn, hook, resource, scope, route, ca: this.#bundle(key, ca, stored) });
+      const wanted = configurationOf({ fn, hook, resolve, scope, route, ca: this.#bundle(key, ca, stored) });
       const stamp = JSON.stringify(wanted);
       if (this.#applied.get(key) === stamp + stored?.metadata.resourceVersion) continue;
       const { metadata } = await api.apply(wanted, { manager: "sluice", signal });
@@ -59,7 +61,7 @@ export class Registry {
     }
   }
 
-  #all(): { fn: SluiceFunction; hook: (typeof HOOKS)[number]; ref: ObjectRef }[] {
+  #all(): { fn: AnyFunction; hook: (typeof HOOKS)[number]; ref: ObjectRef }[] {
     return this.functions.flatMap((fn) => {
       const name = configurationName(fn.name, this.scope, this.route);
       return HOOKS.map((hook) => ({ fn, hook, ref: { ...CONFIGURATIONS[hook], namespace: "", name } }));

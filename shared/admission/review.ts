@@ -1,11 +1,11 @@
 // One hook's verdict on one write. Whatever the hook does, the result is a verdict that its reader can act on.
-import jsonPatch, { type Operation } from "fast-json-patch";
+import jsonPatch, { type Operation as Change } from "fast-json-patch";
 import type { Logger } from "pino";
 import { systemClock } from "../adapters/clock.js";
-import type { AdmissionRequest, Hook } from "../api/admission.js";
+import { type AdmissionRequest, type Hook, hookedKinds, type Operation, operationsOf } from "../api/admission.js";
 import { messageOf, TerminalError } from "../api/errors.js";
-import type { SluiceFunction } from "../api/function.js";
-import { isSecret, type KubeObject, objectId, refOf } from "../api/objects.js";
+import type { AnyFunction } from "../api/function.js";
+import { isSecret, type KindRef, type KubeObject, objectId, refOf, sameKind } from "../api/objects.js";
 import { selectorText } from "../api/selector.js";
 import { validated } from "../api/validate.js";
 import type { KubeApi } from "../ports/kube.js";
@@ -18,7 +18,10 @@ import { TIMEOUT_S } from "./webhooks.js";
 /** Short of the API server's limit, so that the client reads which hook hung. */
 const HOOK_TIMEOUT_MS = (TIMEOUT_S - 2) * 1000;
 
-export interface Write extends Pick<AdmissionRequest, "oldObject" | "user" | "dryRun"> {
+type Request = AdmissionRequest<KubeObject, Operation>;
+
+export interface Write extends Pick<Request, "operation" | "oldObject" | "user" | "dryRun"> {
+  /** On DELETE, the stored object. */
   object: KubeObject;
 }
 
@@ -26,7 +29,7 @@ export interface Verdict {
   /** 403 is the function's decision, and 500 its failure. */
   denial?: { code: 403 | 500; message: string };
   warnings: string[];
-  patch: Operation[];
+  patch: Change[];
 }
 
 export interface Surroundings {
@@ -35,27 +38,27 @@ export interface Surroundings {
 }
 
 export async function review(
-  fn: SluiceFunction,
+  fn: AnyFunction,
   hook: Hook,
   write: Write,
   surroundings: Surroundings,
 ): Promise<Verdict> {
-  const { object, oldObject, user, dryRun } = write;
+  const { operation, object, oldObject, user, dryRun } = write;
   const verdict: Verdict = { warnings: [], patch: [] };
-  if (isExempt(object, oldObject)) return verdict;
+  if (!operationsOf(fn, hook).includes(operation) || isExempt(operation, object, oldObject)) return verdict;
   const log = surroundings.log.child({ function: fn.name, hook, object: objectId(refOf(object)) });
   const limit = Math.min(fn.timeoutMs, HOOK_TIMEOUT_MS);
 
   await scoped([], async ({ signal }) => {
-    const request: AdmissionRequest = {
+    const request: Request = {
       ...readsOf(surroundings.api, object, signal),
-      operation: oldObject ? "UPDATE" : "CREATE",
+      operation,
       oldObject: oldObject && wireCopy(oldObject),
       user,
       dryRun,
       log,
       signal,
-      warn: (message) => void verdict.warnings.push(String(message).replace(/\p{Cc}+/gu, " ")),
+      warn: (message) => void verdict.warnings.push(printable(message)),
       deny(message) {
         // Noted first, so that a hook's own `catch` cannot turn a denial into consent.
         verdict.denial ??= { code: 403, message: message ? messageOf(message) : `denied by ${fn.name}` };
@@ -73,27 +76,41 @@ export async function review(
       verdict.denial ??= denialFor(error, fn, hook, object, log);
     }
   });
+  if (verdict.denial?.code === 500 && fn.failurePolicy === "Ignore") {
+    verdict.warnings.push(printable(verdict.denial.message));
+    delete verdict.denial;
+  }
   log.debug({ user: user.username, dryRun }, verdict.denial ? "denied" : "admitted");
   return verdict;
+}
+
+const printable = (warning: unknown): string => String(warning).replace(/\p{Cc}+/gu, " ");
+
+/** The kind as the function gave it, with its schema. */
+function kindOf(fn: AnyFunction, object: KubeObject): KindRef {
+  const kinds = hookedKinds(fn);
+  return kinds.find((kind) => sameKind(kind, object)) ?? kinds[0]!;
 }
 
 /** A hook's fault, in words that quote nothing of the object. */
 class Misuse extends Error {}
 
-async function validate(fn: SluiceFunction, object: KubeObject, request: AdmissionRequest): Promise<[]> {
+async function validate(fn: AnyFunction, object: KubeObject, request: Request): Promise<[]> {
   const { oldObject } = request;
   // Both get their defaults, or a comparison of the two would find changes that nobody made.
-  const old = oldObject && !schemaFault(fn, oldObject) ? validated(fn.for, oldObject) : oldObject;
-  const result: unknown = await fn.validate?.(validated(fn.for, object), { ...request, oldObject: old });
+  const old = oldObject && !schemaFault(fn, oldObject) ? validated(kindOf(fn, object), oldObject) : oldObject;
+  // An object that breaks its schema can still be deleted.
+  const judged = request.operation === "DELETE" ? wireCopy(old!) : validated(kindOf(fn, object), object);
+  const result: unknown = await fn.validate?.(judged, { ...request, oldObject: old });
   // `return false` must not pass for a denial, nor for consent.
   if (result !== undefined) throw new Misuse("it must return nothing; to refuse, call request.deny(message)");
   return [];
 }
 
 /** The object never goes through zod here, so the patch holds the hook's changes and no others. */
-async function mutate(fn: SluiceFunction, sent: KubeObject, request: AdmissionRequest): Promise<Operation[]> {
+async function mutate(fn: AnyFunction, sent: KubeObject, request: Request): Promise<Change[]> {
   const draft = wireCopy(sent);
-  const result: unknown = (await fn.mutate?.(draft, request)) ?? draft;
+  const result: unknown = (await fn.mutate?.(draft, request as AdmissionRequest)) ?? draft;
   const isWhole =
     isRecord(result) &&
     result.apiVersion === sent.apiVersion &&
@@ -103,9 +120,9 @@ async function mutate(fn: SluiceFunction, sent: KubeObject, request: AdmissionRe
   return viaPlainJson(jsonPatch.compare, sent, result);
 }
 
-function schemaFault(fn: SluiceFunction, object: KubeObject): string | undefined {
+function schemaFault(fn: AnyFunction, object: KubeObject): string | undefined {
   try {
-    validated(fn.for, object);
+    validated(kindOf(fn, object), object);
     return undefined;
   } catch (error) {
     return messageOf(error);
@@ -114,7 +131,7 @@ function schemaFault(fn: SluiceFunction, object: KubeObject): string | undefined
 
 function denialFor(
   error: unknown,
-  fn: SluiceFunction,
+  fn: AnyFunction,
   hook: Hook,
   object: KubeObject,
   log: Logger,
@@ -123,7 +140,7 @@ function denialFor(
   // `mutate` comes before any schema check, so it can trip over a field that its types promised.
   const fault = error instanceof TypeError && schemaFault(fn, object);
   if (fault) return { code: 403, message: fault };
-  const withheld = isSecret(fn.for) && !(error instanceof Misuse);
+  const withheld = isSecret(kindOf(fn, object)) && !(error instanceof Misuse);
   const cause = withheld ? "its error is withheld, as it may quote the Secret" : messageOf(error);
   const message = `${hook} of ${fn.name} failed: ${cause}`;
   log.error(withheld || error instanceof Misuse ? {} : { err: error }, message);

@@ -2,9 +2,9 @@
 import type { IncomingMessage } from "node:http";
 import { createServer, type Server } from "node:https";
 import { z } from "zod";
-import { HOOKS } from "../api/admission.js";
-import type { SluiceFunction } from "../api/function.js";
-import type { KubeObject } from "../api/objects.js";
+import { hookedKinds, HOOKS, operationsOf } from "../api/admission.js";
+import { type AnyFunction, isStandalone } from "../api/function.js";
+import { type KubeObject, sameKind } from "../api/objects.js";
 import { normalize } from "../adapters/kube/wire.js";
 import { stringifyExact } from "../util/exact-json.js";
 import { parseAs } from "../util/json.js";
@@ -34,7 +34,7 @@ const Review = z.object({
 type Answer = [status: number, body: string];
 
 /** It fails every handshake until it is given a certificate. */
-export function admissionServer(functions: SluiceFunction[], surroundings: Surroundings): Server {
+export function admissionServer(functions: AnyFunction[], surroundings: Surroundings): Server {
   // Also for a hook that a function lacks: in a rolling deploy, the other version may have registered it.
   const routes = new Map(
     functions.flatMap((fn) => HOOKS.map((hook) => [pathOf(fn.name, hook), { fn, hook }] as const)),
@@ -51,15 +51,22 @@ export function admissionServer(functions: SluiceFunction[], surroundings: Surro
 
     const { uid, operation, userInfo: user, dryRun } = request;
     const { fn, hook } = route;
-    if (!fn[hook] || operation === "DELETE" || operation === "CONNECT")
-      return reply(uid, { warnings: [], patch: [] });
-    const [object, oldObject] = [request.object, request.oldObject].map((given) =>
-      given?.apiVersion === fn.for.apiVersion && given.kind === fn.for.kind
-        ? normalize(given as KubeObject, fn.for)
+    const consent = reply(uid, { warnings: [], patch: [] });
+    if (!fn[hook] || operation === "CONNECT" || !operationsOf(fn, hook).includes(operation)) return consent;
+    const sent = operation === "DELETE" ? request.oldObject : request.object;
+    const kind = sent && hookedKinds(fn).find((one) => sameKind(one, sent));
+    // In a rolling deploy, the other version may have registered another kind.
+    if (sent && !kind && isStandalone(fn)) return consent;
+    const [object, oldObject] = [sent, request.oldObject].map((given) =>
+      kind && given?.apiVersion === kind.apiVersion && given.kind === kind.kind
+        ? normalize(given as KubeObject, kind)
         : undefined,
     );
-    if (!object) return [400, `this hook is for ${fn.for.apiVersion} ${fn.for.kind}`];
-    return reply(uid, await review(fn, hook, { object, oldObject, user, dryRun }, surroundings));
+    if (!object) {
+      const kinds = hookedKinds(fn).map((one) => `${one.apiVersion} ${one.kind}`);
+      return [400, `this hook is for ${kinds.join(", ")}`];
+    }
+    return reply(uid, await review(fn, hook, { operation, object, oldObject, user, dryRun }, surroundings));
   }
 
   const patience = TIMEOUT_S * 1000;

@@ -1,19 +1,19 @@
 // What the API server is told of a function's hooks, and the names that workers, manifests and `forget` agree on.
 import { hash } from "node:crypto";
-import type { Hook } from "../api/admission.js";
-import type { SluiceFunction } from "../api/function.js";
+import { type Hook, hookedKinds, operationsOf } from "../api/admission.js";
+import { type AnyFunction, isStandalone } from "../api/function.js";
 import { childName } from "../api/names.js";
 import { groupOf, kindId, type KindRef, type Manifest } from "../api/objects.js";
 import { isBuiltInGroup } from "../api/resources.js";
 import { matchExpressions } from "../api/selector.js";
 import type { Scope } from "../protocol/scope.js";
-import { NOT_EXEMPT } from "./exempt.js";
+import { NOT_DYING, NOT_EXEMPT } from "./exempt.js";
 
 export const TIMEOUT_S = 10;
 export const POD_PORT = 9443;
 export const SERVICE_PORT = 443;
 
-const RUNS_THE_WORKER = [
+export const RUNS_THE_WORKER = [
   "Deployment.apps",
   "ReplicaSet.apps",
   "Pod",
@@ -46,54 +46,68 @@ export function labelsOf(fn: string, scope: Scope): Record<string, string> {
   return { "kube-sluice.dev/admission": fn, "kube-sluice.dev/scope": scopeHash(scope) };
 }
 
+/** Marks the configurations of a function that has only hooks, since no subscription tells of them. */
+export const STANDALONE_LABEL = { "kube-sluice.dev/standalone": "true" };
+
+/** How the API server serves a kind. */
+type Resolve = (kind: KindRef) => { plural: string; namespaced: boolean };
+
 /** The part of a webhook that says which writes it is for. OLM takes the same. */
-export function subjectOf(fn: SluiceFunction, plural: string): object {
+export function subjectOf(fn: AnyFunction, hook: Hook, kinds: KindRef[], resolve: Resolve): object {
   return {
     admissionReviewVersions: ["v1"],
     sideEffects: "None",
-    failurePolicy: "Fail",
+    failurePolicy: fn.failurePolicy ?? "Fail",
     matchPolicy: "Equivalent",
     timeoutSeconds: TIMEOUT_S,
     objectSelector: { matchExpressions: matchExpressions(fn.selector) },
-    rules: [
-      {
-        apiGroups: [groupOf(fn.for)],
-        apiVersions: [fn.for.apiVersion.split("/").at(-1)],
-        resources: [plural],
-        operations: ["CREATE", "UPDATE"],
-      },
-    ],
+    rules: kinds.map((kind) => ({
+      apiGroups: [groupOf(kind)],
+      apiVersions: [kind.apiVersion.split("/").at(-1)],
+      resources: [resolve(kind).plural],
+      operations: operationsOf(fn, hook),
+    })),
   };
 }
 
 export interface Registration {
-  fn: SluiceFunction;
+  fn: AnyFunction;
   hook: Hook;
-  resource: { plural: string; namespaced: boolean };
+  resolve: Resolve;
   scope: Scope;
   route: Route;
   /** PEM. */
   ca: string;
 }
 
-export function configurationOf({ fn, hook, resource, scope, route, ca }: Registration): Manifest {
+/** Each kind has a webhook of its own, since what must be left out differs between kinds. */
+export function configurationOf({ fn, hook, resolve, scope, route, ca }: Registration): Manifest {
   const path = pathOf(fn.name, hook);
   const target =
     "url" in route ? { url: route.url + path } : { service: { ...route.service, port: SERVICE_PORT, path } };
-  const names = byName(fn.for, scope, route);
-  const namespaces = resource.namespaced ? [...names, ...matchExpressions(scope.selector ?? "")] : [];
+  const alone = isStandalone(fn);
+  function namespacesFor(kind: KindRef): object[] {
+    if (resolve(kind).namespaced) return [...byName(kind, scope, route), ...matchExpressions(scope.selector ?? "")];
+    // For a Namespace, the selector is matched against the object itself. The worker's own can then be made again.
+    return alone && kindId(kind) === "Namespace" ? byName(kind, {}, route) : [];
+  }
   return {
     ...CONFIGURATIONS[hook],
-    metadata: { name: configurationName(fn.name, scope, route), labels: labelsOf(fn.name, scope) },
-    webhooks: [
-      {
-        name: `${hook}.${fn.name}.sluice`,
-        ...subjectOf(fn, resource.plural),
-        clientConfig: { ...target, caBundle: Buffer.from(ca).toString("base64") },
-        namespaceSelector: { matchExpressions: namespaces },
-        matchConditions: [{ name: "not-exempt", expression: NOT_EXEMPT }, ...sparingItself(fn.for, route)],
-      },
-    ],
+    metadata: {
+      name: configurationName(fn.name, scope, route),
+      labels: { ...labelsOf(fn.name, scope), ...(alone && STANDALONE_LABEL) },
+    },
+    webhooks: hookedKinds(fn).map((kind) => ({
+      name: `${alone ? `${kindId(kind).toLowerCase()}.` : ""}${hook}.${fn.name}.sluice`,
+      ...subjectOf(fn, hook, [kind], resolve),
+      clientConfig: { ...target, caBundle: Buffer.from(ca).toString("base64") },
+      namespaceSelector: { matchExpressions: namespacesFor(kind) },
+      matchConditions: [
+        { name: "not-exempt", expression: NOT_EXEMPT },
+        ...(operationsOf(fn, hook).includes("DELETE") ? [{ name: "not-dying", expression: NOT_DYING }] : []),
+        ...sparingItself(kind, route),
+      ],
+    })),
   };
 }
 

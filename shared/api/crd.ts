@@ -1,7 +1,7 @@
 // The CustomResourceDefinitions of the kinds that functions define.
 import { isDeepStrictEqual } from "node:util";
 import { UsageError } from "./errors.js";
-import type { SluiceFunction } from "./function.js";
+import { type AnyFunction, isStandalone } from "./function.js";
 import { withImmutables } from "./immutable.js";
 import { isDefinedKind, type Kind } from "./kind.js";
 import { metaOf, refuseRulesIn, type Schema, withRulesInlined } from "./meta.js";
@@ -87,10 +87,11 @@ function versionOf(kind: Kind): object {
 }
 
 /** The CRD of each defined kind that the functions are for, own or watch, once, unless it is external. */
-export function crdsOf(functions: readonly SluiceFunction[]): Manifest[] {
+export function crdsOf(functions: readonly AnyFunction[]): Manifest[] {
   const found: { kind: Kind; crd: Manifest; user: string }[] = [];
   for (const fn of functions) {
-    for (const kind of [fn.for, ...fn.owns, ...fn.watches.map((watch) => watch.kind)].filter(isDefinedKind)) {
+    const kinds = isStandalone(fn) ? fn.for : [fn.for, ...fn.owns, ...fn.watches.map((watch) => watch.kind)];
+    for (const kind of kinds.filter(isDefinedKind)) {
       if (kind.external) continue;
       const crd = crdOf(kind);
       const earlier = found.find(

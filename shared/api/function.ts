@@ -1,10 +1,12 @@
 // A function: one controller, made of a kind and a `reconcile`.
 import type { Logger } from "pino";
 import { z } from "zod";
-import type { Mutate, Validate } from "./admission.js";
+import { isRecord } from "../util/json.js";
+import type { FailurePolicy, Hooks, Mutate, Operation, Validate } from "./admission.js";
 import type { Context } from "./context.js";
 import { type Duration, toMillis } from "./duration.js";
 import { messageOf } from "./errors.js";
+import { checkHooks, hookOptions, standaloneSchema, standsAlone } from "./hook-options.js";
 import type { ObjectOf, StatusOf } from "./infer.js";
 import { isDnsLabel } from "./names.js";
 import type { KindRef, KubeObject } from "./objects.js";
@@ -68,11 +70,12 @@ export interface FunctionDefinition<
   For extends KindRef,
   Watched extends readonly KindRef[],
   Resource = undefined,
+  Seen extends Operation = "CREATE" | "UPDATE",
 > {
   /** A DNS label. It names the field manager and the finalizer, so keep it stable. */
   name: string;
-  /** The primary kind. */
-  for: For;
+  /** The primary kind. A function with no `reconcile` may have several. */
+  for: For | readonly For[];
   /** Kinds of children. A change to a child wakes its owner. */
   owns?: readonly KindRef[];
   /** Other kinds whose changes matter. */
@@ -94,17 +97,22 @@ export interface FunctionDefinition<
   setup?: SetupHook<Resource>;
   /** Is given what `setup` returned, after the worker's last run. */
   teardown?: (resource: NoInfer<Resource>) => unknown;
-  reconcile: NoInfer<Handler<ObjectOf<For>, StatusOf<For>, Resource>>;
+  /** A function that has `mutate` or `validate` may do without. */
+  reconcile?: NoInfer<Handler<ObjectOf<For>, StatusOf<For>, Resource>>;
   /** Runs before the primary is deleted. Its presence manages a finalizer. */
   finalize?: NoInfer<Handler<ObjectOf<For>, StatusOf<For>, Resource>>;
   /** Changes a primary before it is stored: edit the object, or return another. */
   mutate?: NoInfer<Mutate<ObjectOf<For>>>;
   /** Judges a primary before it is stored: call `request.deny` to refuse it. */
-  validate?: NoInfer<Validate<ObjectOf<For>>>;
+  validate?: NoInfer<Validate<ObjectOf<For>, Seen>>;
+  /** What the hooks are asked about. Defaults to "CREATE" and "UPDATE". Only `validate` sees a "DELETE". */
+  operations?: readonly Seen[];
+  /** Whether a write is refused when a hook fails or no worker answers. Defaults to "Fail", which refuses it. */
+  failurePolicy?: FailurePolicy;
 }
 
 /** A checked function with its defaults filled in, as `defineFunction` returns it and the runtime reads it. */
-export interface SluiceFunction {
+export interface SluiceFunction extends Hooks {
   readonly name: string;
   readonly for: KindRef;
   readonly owns: readonly KindRef[];
@@ -123,9 +131,14 @@ export interface SluiceFunction {
   readonly teardown?: (resource: unknown) => unknown;
   readonly reconcile: Handler<KubeObject, Record<string, unknown>>;
   readonly finalize?: Handler<KubeObject, Record<string, unknown>>;
-  readonly mutate?: Mutate;
-  readonly validate?: Validate;
 }
+
+/** A function with hooks and no `reconcile`. It needs no events, so it subscribes to nothing. */
+export interface StandaloneFunction extends Hooks, Pick<SluiceFunction, "name" | "rights" | "selector" | "timeoutMs"> {
+  readonly for: readonly KindRef[];
+}
+
+export type AnyFunction = SluiceFunction | StandaloneFunction;
 
 const DEFAULT_TIMEOUT_MS = 5 * 60_000;
 /** Node fires a timer of more than 2^31 ms at once. */
@@ -171,7 +184,7 @@ const right = options({
 
 const definition = options({
   name: text('a DNS label (up to 63 lower-case letters, digits and inner "-")', isDnsLabel),
-  for: kind,
+  for: satisfying<KindRef>("one kind, since the function has a reconcile", (value) => !Array.isArray(value)).pipe(kind),
   owns: listOf(kind),
   watches: listOf(options({ kind, map: callable<Watch["map"]>().optional() })),
   rights: listOf(right),
@@ -201,19 +214,38 @@ const definition = options({
   finalize: callable<SluiceFunction["finalize"]>().optional(),
   mutate: callable<Mutate>().optional(),
   validate: callable<Validate>().optional(),
+  ...hookOptions,
 }).refine(({ setup, teardown }) => setup || !teardown, { path: ["teardown"], error: "needs a setup" });
+
+const controller = definition.superRefine(checkHooks);
+const standalone = standaloneSchema<Omit<StandaloneFunction, "timeoutMs"> & { timeout?: Duration }>(definition.shape);
+
+type OptionName = keyof FunctionDefinition<KindRef, []>;
+
+/** What a definition gives, by the names of the options that it has. */
+type Defined<Given> = "reconcile" extends Given ? SluiceFunction : StandaloneFunction;
 
 /** Defines a controller. Make it, or an array of them, a file's default export. Throws if the definition is wrong. */
 export function defineFunction<
   const For extends KindRef,
   const Watched extends readonly KindRef[] = [],
   Resource = undefined,
->(given: FunctionDefinition<For, Watched, Resource>): SluiceFunction {
-  const { timeout, ...fn } = checked("defineFunction", given?.name, definition, given);
+  Seen extends Operation = "CREATE" | "UPDATE",
+  Given extends OptionName = OptionName,
+>(given: FunctionDefinition<For, Watched, Resource, Seen> & { [Name in Given]?: unknown }): Defined<Given>;
+export function defineFunction(given: { name: string; reconcile?: unknown }): AnyFunction {
+  const { timeout, ...fn } = standsAlone(given)
+    ? checked("defineFunction", given.name, standalone, given)
+    : checked("defineFunction", given?.name, controller, given);
   return { ...fn, timeoutMs: toMillis(timeout) ?? DEFAULT_TIMEOUT_MS };
 }
 
-/** Whether `value` came from `defineFunction`. */
+/** Whether `value` came from `defineFunction`, and has a `reconcile`. */
 export function isFunction(value: unknown): value is SluiceFunction {
-  return typeof value === "object" && value !== null && "timeoutMs" in value && "reconcile" in value;
+  return isRecord(value) && "timeoutMs" in value && value.reconcile !== undefined;
+}
+
+/** Whether `value` came from `defineFunction`, and has only hooks. */
+export function isStandalone(value: unknown): value is StandaloneFunction {
+  return isRecord(value) && "timeoutMs" in value && standsAlone(value);
 }

@@ -3,15 +3,18 @@ import { readdirSync, statSync } from "node:fs";
 import { isAbsolute, join, resolve, sep } from "node:path";
 import { fileURLToPath } from "node:url";
 import { z } from "zod";
+import type { Operation } from "../api/admission.js";
 import { defineFunction, type FunctionDefinition, type SluiceFunction } from "../api/function.js";
 import type { KindRef } from "../api/objects.js";
 import { checked, listOf, options, satisfying, text } from "../api/options.js";
 import type { Endpoint, Program } from "./target.js";
 
-export type ExternalDefinition<For extends KindRef> = Omit<
-  FunctionDefinition<For, []>,
-  "reconcile" | "finalize" | "prune" | "watches" | "setup" | "teardown"
+export type ExternalDefinition<For extends KindRef, Seen extends Operation> = Omit<
+  FunctionDefinition<For, [], undefined, Seen>,
+  "for" | "reconcile" | "finalize" | "prune" | "watches" | "setup" | "teardown"
 > & {
+  /** The primary kind. */
+  for: For;
   /** What answers the requests. */
   run: Program | Endpoint;
   /** Whether it is also asked before the primary is deleted. Defaults to false. */
@@ -19,8 +22,8 @@ export type ExternalDefinition<For extends KindRef> = Omit<
 };
 
 /** Defines a controller that is written in any language. Throws if the definition is wrong. */
-export function defineExternalFunction<const For extends KindRef>(
-  given: ExternalDefinition<For>,
+export function defineExternalFunction<const For extends KindRef, Seen extends Operation = "CREATE" | "UPDATE">(
+  given: ExternalDefinition<For, Seen>,
 ): SluiceFunction {
   const { run, finalize, ...rest } = checked("defineExternalFunction", given?.name, schemaFor(given), given);
   const handler =

@@ -2,7 +2,7 @@
 import { readFileSync, statSync } from "node:fs";
 import { stripVTControlCharacters } from "node:util";
 import { messageOf, UsageError } from "../api/errors.js";
-import { isFunction, type SluiceFunction } from "../api/function.js";
+import { type AnyFunction, isFunction, isStandalone, type SluiceFunction, type StandaloneFunction } from "../api/function.js";
 import { digest, digestJson } from "../util/hash.js";
 import { oneLine } from "../util/terminal.js";
 import { closureOf, Modules, type Source } from "./modules.js";
@@ -14,7 +14,9 @@ export interface LoadedFunction {
 }
 
 export interface Loaded {
+  /** Those that reconcile. */
   functions: LoadedFunction[];
+  standalone: StandaloneFunction[];
   /** The files, and the local files that they import or run. Absolute. */
   sources: string[];
 }
@@ -22,6 +24,7 @@ export interface Loaded {
 export async function loadFunctions(files: string[]): Promise<Loaded> {
   const modules = new Modules();
   const functions: LoadedFunction[] = [];
+  const standalone: StandaloneFunction[] = [];
   const origins = new Map<string, string>();
   const entries = new Set<Source>();
   const others: string[] = [];
@@ -37,6 +40,10 @@ export async function loadFunctions(files: string[]): Promise<Loaded> {
         const origin = origins.get(fn.name);
         if (origin) throw new UsageError(`a function named "${fn.name}" is already defined in ${origin}`);
         origins.set(fn.name, file);
+        if (isStandalone(fn)) {
+          standalone.push(fn);
+          continue;
+        }
         const own = fn.files?.() ?? [];
         others.push(...own);
         const texts = [...sources.map(({ text }) => text), ...own.map((path) => digest(readFileSync(path)))];
@@ -50,7 +57,15 @@ export async function loadFunctions(files: string[]): Promise<Loaded> {
     }
   }
   const imported = [...entries].flatMap(closureOf).map(({ path }) => path);
-  return { functions, sources: [...new Set([...imported, ...others])] };
+  return { functions, standalone, sources: [...new Set([...imported, ...others])] };
+}
+
+/** For a command that runs `reconcile`, and passes over hooks. With nothing to run, it would seem to succeed. */
+export async function loadControllers(files: string[]): Promise<Loaded> {
+  const loaded = await loadFunctions(files);
+  if (loaded.functions.length > 0) return loaded;
+  const names = loaded.standalone.map(({ name }) => name).join(", ");
+  throw new UsageError(`there is no reconcile to run, only the admission hooks of ${names}; test those with admit`);
 }
 
 function checkFile(file: string): void {
@@ -60,15 +75,17 @@ function checkFile(file: string): void {
   if (!/\.m?[jt]s$/.test(file)) throw new UsageError("a function file ends in .ts, .mts, .js or .mjs");
 }
 
-function exportedFunctions(exports: unknown): SluiceFunction[] {
+const isDefined = (item: unknown): item is AnyFunction => isFunction(item) || isStandalone(item);
+
+function exportedFunctions(exports: unknown): AnyFunction[] {
   const exported = (exports as { default?: unknown } | null)?.default;
   if (exported === undefined) {
     throw new UsageError("it has no default export; add `export default defineFunction({ ... })`");
   }
   const list: unknown[] = Array.isArray(exported) ? exported : [exported];
   if (list.length === 0) throw new UsageError("its default export is an empty array");
-  if (list.every(isFunction)) return list;
-  const what = list === exported ? `item ${list.findIndex((item) => !isFunction(item))} of its` : "its";
+  if (list.every(isDefined)) return list;
+  const what = list === exported ? `item ${list.findIndex((item) => !isDefined(item))} of its` : "its";
   throw new UsageError(`${what} default export did not come from defineFunction({ ... })`);
 }
 

@@ -1,10 +1,10 @@
 // A write's way through a function's hooks, with no server.
 import jsonPatch from "fast-json-patch";
 import { pino } from "pino";
-import { review, type Surroundings } from "../admission/review.js";
-import { type AdmissionRequest, hasAdmission, HOOKS } from "../api/admission.js";
-import { isFunction, type SluiceFunction } from "../api/function.js";
-import { type KindRef, type KubeObject, type Manifest, sameKind } from "../api/objects.js";
+import { review, type Surroundings, type Write } from "../admission/review.js";
+import { type AdmissionRequest, hasAdmission, hookedKinds, HOOKS } from "../api/admission.js";
+import { type AnyFunction, isFunction, isStandalone } from "../api/function.js";
+import { kindId, type KindRef, type KubeObject, type Manifest, sameKind } from "../api/objects.js";
 import { compileSelector } from "../api/selector.js";
 import { Kinds } from "../replay/cluster/kinds.js";
 import { wireCopy } from "../util/json.js";
@@ -12,6 +12,8 @@ import { wireCopy } from "../util/json.js";
 export interface AdmitOptions {
   /** Makes the write an UPDATE. */
   oldObject?: Manifest;
+  /** Asks about deleting the object. */
+  operation?: "DELETE";
   user?: Partial<AdmissionRequest["user"]>;
   dryRun?: boolean;
   /** What `request.get` and `request.list` find. */
@@ -29,13 +31,16 @@ export interface AdmitResult {
 
 /** Calls `mutate` and then `validate`, as the API server would. What it is given is not changed. */
 export async function admit(
-  fn: SluiceFunction,
+  fn: AnyFunction,
   given: Manifest,
   options: AdmitOptions = {},
 ): Promise<AdmitResult> {
-  if (!isFunction(fn) || !hasAdmission(fn))
+  if (!(isFunction(fn) || isStandalone(fn)) || !hasAdmission(fn))
     throw new TypeError("admit takes a function that came from defineFunction, with validate or mutate");
-  const kinds = new Kinds([fn], true);
+  if (isStandalone(fn) && !fn.for.some((kind) => sameKind(kind, given)))
+    throw new TypeError(`${fn.name} has no hooks for ${kindId(given)}`);
+  const kinds = new Kinds(isFunction(fn) ? [fn] : [], true);
+  for (const kind of hookedKinds(fn)) kinds.resource(kind);
   for (const object of options.objects ?? []) kinds.learn(object as KubeObject, false);
   const placed = (manifest: Manifest): KubeObject => {
     const copy = wireCopy(manifest) as KubeObject;
@@ -55,9 +60,11 @@ export async function admit(
       ),
   };
 
-  const write = {
+  const old = options.operation === "DELETE" ? given : options.oldObject;
+  const write: Write = {
+    operation: options.operation ?? (old ? "UPDATE" : "CREATE"),
     object: placed(given),
-    oldObject: options.oldObject && placed(options.oldObject),
+    oldObject: old && placed(old),
     user: { username: "test", groups: [], ...options.user },
     dryRun: options.dryRun ?? false,
   };

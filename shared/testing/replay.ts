@@ -1,6 +1,6 @@
 // A capture as a test: `sluice replay` with a result in place of a timeline.
 import { fileURLToPath } from "node:url";
-import { isFunction, type SluiceFunction } from "../api/function.js";
+import { type AnyFunction, isFunction, isStandalone, type SluiceFunction } from "../api/function.js";
 import { readExpectation } from "../replay/compare/expectation.js";
 import { compare, differenceLines, effectsOf } from "../replay/compare/effects.js";
 import { replay as engine } from "../replay/engine.js";
@@ -35,12 +35,12 @@ const pathOf = (file: string | URL): string => (typeof file === "string" ? file 
 /** `capture` is any file that `sluice replay` reads. */
 export async function replay(
   capture: string | URL,
-  functions: SluiceFunction | readonly SluiceFunction[],
+  functions: SluiceFunction | readonly AnyFunction[],
   { expect, until, can, effects, sealed = false }: ReplayOptions = {},
 ): Promise<ReplayResult> {
-  const list = [functions].flat();
+  const list = [functions].flat().filter((fn) => !isStandalone(fn));
   if (list.length === 0 || !list.every(isFunction))
-    throw new TypeError("replay takes a function that came from defineFunction, or an array of them");
+    throw new TypeError("replay takes a function that came from defineFunction, with reconcile, or an array of them");
   const warnings: string[] = [];
   const steps: Step[] = [];
   const seal = new Seal({ always: sealed, warn: (message) => warnings.push(message) });

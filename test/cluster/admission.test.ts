@@ -292,7 +292,7 @@ describe("admission", () => {
       configurationOf({
         fn: defineFunction({ name, for: Secret, reconcile() {}, validate() {} }),
         hook: "validate",
-        resource: { plural: "secrets", namespaced: true },
+        resolve: () => ({ plural: "secrets", namespaced: true }),
         scope: { namespaces: [ns] },
         route: { service: { namespace: ns, name: "absent" } },
         ca: (await issue("absent", {}, Date.now()))["ca.crt"],

@@ -2,20 +2,21 @@
 import { type ManifestsFlags, settingsOf } from "../../infra/cli/manifests.js";
 import { manifestsOf } from "../../infra/manifests/index.js";
 import { planOf } from "../../infra/manifests/plan.js";
-import type { SluiceFunction } from "../../shared/api/function.js";
+import { type AnyFunction, isFunction, isStandalone } from "../../shared/api/function.js";
 import { readYaml } from "../../shared/util/yaml.js";
 
 type Flags = Partial<ManifestsFlags> & { files?: string[]; revision?: string };
 
-export function planFor(fns: SluiceFunction[], { files = ["fn.ts"], revision = "r1", ...flags }: Flags = {}) {
+export function planFor(fns: AnyFunction[], { files = ["fn.ts"], revision = "r1", ...flags }: Flags = {}) {
   const settings = settingsOf(files, { namespace: "home", image: "example.com/fn:1", ...flags });
   return planOf(
-    fns.map((fn) => ({ fn, revision })),
+    fns.filter(isFunction).map((fn) => ({ fn, revision })),
     settings,
+    fns.filter(isStandalone),
   );
 }
 
-export const generate = (fns: SluiceFunction[], flags: Flags = {}): any[] =>
+export const generate = (fns: AnyFunction[], flags: Flags = {}): any[] =>
   manifestsOf(planFor(fns, flags), flags);
 
 export const parseYaml = (text: string): any[] => [...readYaml(text)].map(({ value }) => value);

@@ -5,6 +5,7 @@ import {
   defineKind,
   type KubeObject,
   type ObjectOf,
+  type SluiceFunction,
   type TypedKind,
   z,
 } from "kube-sluice";
@@ -177,6 +178,31 @@ defineFunction({
     if (spec.size > 4) return request.deny("too big");
   },
 });
+
+// Hooks with no `reconcile` tell their kinds apart, and see a delete only if they ask.
+const policy = defineFunction({
+  name: "policy",
+  for: [Widget, ConfigMap, { apiVersion: "v1", kind: "Pod" }],
+  operations: ["CREATE", "DELETE"],
+  failurePolicy: "Ignore",
+  validate(object, { operation }) {
+    typeOf(operation).is<"CREATE" | "DELETE">(true);
+    if (object.kind === "Pod") typeOf(object.spec?.nodeName).is<string | undefined>(true);
+    if (object.kind === "Widget") typeOf(object.spec.text).is<string>(true);
+    // @ts-expect-error only a ConfigMap has it
+    typeOf(object.data);
+  },
+});
+// @ts-expect-error it has nothing to reconcile with
+export const notController: SluiceFunction = policy;
+typeOf(defineFunction({ name: "a", for: Widget, reconcile: (widget) => void widget })).is<SluiceFunction>(true);
+defineFunction({
+  name: "a",
+  for: Widget,
+  validate: (_, { operation }) => typeOf(operation).is<"CREATE" | "UPDATE">(true),
+});
+// @ts-expect-error no such operation
+defineFunction({ name: "a", for: Widget, operations: ["CONNECT"], validate() {} });
 
 // The value of `setup` reaches effects and `teardown`, and an effect's result keeps its type.
 defineFunction({

@@ -84,7 +84,7 @@ describe("hooks", () => {
     const lines: string[] = [];
     const log = pino({ level: "trace" }, { write: (line) => lines.push(line) });
     const fn = gate({ for: Secret, validate: ({ data }) => JSON.parse(data.key) });
-    const write = { object: { ...Secret, metadata: { name: "a" }, data: { key: "hunter2" } }, user: {} };
+    const write = { operation: "CREATE", object: { ...Secret, metadata: { name: "a" }, data: { key: "hunter2" } }, user: {} };
     const verdict = await review(fn, "validate", write as any, { log } as any);
     expect(lines[0]).toContain("withheld");
     expect(JSON.stringify([lines, verdict])).not.toContain("hunter2");
@@ -98,7 +98,7 @@ describe("a configuration", () => {
 
   it("leaves out the system's namespaces and its own, for a built-in kind, unless they are named", () => {
     const webhookFor = (kind, scope) =>
-      configurationOf({ fn: gate({ for: kind }), hook: "validate", resource, scope, route, ca: "" })
+      configurationOf({ fn: gate({ for: kind }), hook: "validate", resolve: () => resource, scope, route, ca: "" })
         .webhooks[0];
     const Deployment = { apiVersion: "apps/v1", kind: "Deployment" };
     expect(webhookFor(Ticket, {}).namespaceSelector.matchExpressions).toEqual([]);

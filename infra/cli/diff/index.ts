@@ -4,7 +4,7 @@ import { connectForDryRuns } from "../../../shared/adapters/kube/dry-run.js";
 import { messageOf, UsageError } from "../../../shared/api/errors.js";
 import { diffCluster, verdictOf } from "../../../shared/diff/diff.js";
 import type { KeyDiff } from "../../../shared/diff/run.js";
-import { loadFunctions } from "../../../shared/loader/load.js";
+import { loadControllers } from "../../../shared/loader/load.js";
 import { parseNamespaces } from "../../../shared/protocol/scope.js";
 import { plain, safeJson } from "../../../shared/util/terminal.js";
 import { onlyObject } from "../replay/only.js";
@@ -49,7 +49,7 @@ async function compute(files: string[], flags: DiffFlags): Promise<KeyDiff[]> {
     process.stderr.write(`sluice: warning: ${plain(message, 2000)}\n`);
   };
   const seal = sealOfProcess({ always: true, warn, crashCode: EXIT.trouble });
-  const functions = (await seal.load(() => loadFunctions(files))).map(({ fn }) => fn);
+  const functions = (await seal.load(() => loadControllers(files))).map(({ fn }) => fn);
   const client = await connectForDryRuns(flags);
   client.onWarning(warn);
   try {

@@ -15,7 +15,7 @@ import { readCapture } from "../../../shared/replay/capture/read.js";
 import { functionsWithEffects } from "../../../shared/replay/capture/with-effects.js";
 import type { Step } from "../../../shared/replay/steps.js";
 import { counted, plain, safeJson } from "../../../shared/util/terminal.js";
-import { loadFunctions } from "../../../shared/loader/load.js";
+import { loadControllers } from "../../../shared/loader/load.js";
 import { isInspected } from "../../../shared/loader/modules.js";
 import { sealOfProcess } from "../seal.js";
 import { Page } from "./html/page.js";
@@ -77,7 +77,7 @@ async function prepare(
     // A pause at a breakpoint is not the function's slowness.
     timeouts: !isInspected(),
   };
-  const loaded = await seal.load(() => loadFunctions(files));
+  const loaded = await seal.load(() => loadControllers(files));
   const functions = loaded.map(({ fn }) => fn);
   const revisions = Object.fromEntries(
     loaded.map(({ fn, revision }) => [fn.name, subscriptionOf(fn, revision, {}).revision]),

@@ -5,7 +5,7 @@ import { buffer } from "node:stream/consumers";
 import { z } from "zod";
 import { systemClock } from "../../../shared/adapters/clock.js";
 import { KindMissingError, reasonOf, UsageError } from "../../../shared/api/errors.js";
-import type { KindRef, KubeObject, Manifest } from "../../../shared/api/objects.js";
+import { kindId, type KindRef, type KubeObject, type Manifest, sameKind } from "../../../shared/api/objects.js";
 import type { KubeApi } from "../../../shared/ports/kube.js";
 import { type Document, JsonSplitter } from "../../../shared/replay/capture/documents.js";
 import { itemsOf } from "../../../shared/replay/capture/kubectl.js";
@@ -72,6 +72,15 @@ function check(value: unknown, line: number): Manifest {
   if (!issue) return value as Manifest;
   throw new Error(
     [`the document at line ${line}`, issue.path.join("."), issue.message].filter(Boolean).join(": "),
+  );
+}
+
+/** The objects that must wait for the hooks of these kinds: those of the kinds, and those in a Namespace that waits. */
+export function awaitingHooks(objects: Manifest[], kinds: KindRef[]): Manifest[] {
+  const isHooked = (object: Manifest): boolean => kinds.some((kind) => sameKind(kind, object));
+  const namespaces = objects.filter((one) => kindId(one) === "Namespace" && isHooked(one));
+  return objects.filter(
+    (one) => isHooked(one) || namespaces.some(({ metadata }) => metadata.name === one.metadata.namespace),
   );
 }
 

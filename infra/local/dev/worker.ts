@@ -12,7 +12,9 @@ const LOAD_TIMEOUT_MS = 30_000;
 
 /** What a worker tells of the code that it has loaded. */
 export interface Code {
-  functions: { name: string; for: KindRef; admission: boolean }[];
+  functions: { name: string; for: KindRef[] }[];
+  /** The kinds for which the API server calls the worker. */
+  hooked: KindRef[];
   crds: Manifest[];
   sources: string[];
 }
@@ -67,9 +69,9 @@ export class ReloadingWorker {
   }
 
   /** Resolves to whether the worker that was just activated has registered its hooks, in reasonable time. */
-  async admitting({ functions }: Code): Promise<boolean> {
+  async admitting({ hooked }: Code): Promise<boolean> {
     const child = this.#running;
-    if (!child || !functions.some(({ admission }) => admission)) return true;
+    if (!child || hooked.length === 0) return true;
     return scoped([this.options.signal], (timer) =>
       Promise.race([
         new Promise<boolean>((resolve) => child.process.once("message", () => resolve(true))),

@@ -12,7 +12,7 @@ import { forgetSubscription } from "../../records/forget.js";
 import { lastHeartbeat } from "../../records/presence.js";
 import { type GrantedSubscription, readAccount } from "../account.js";
 import { knownHolders, releaseFinalizers } from "./finalizers.js";
-import { forgetWebhooks } from "./webhooks.js";
+import { forgetWebhooks, isStandaloneIn } from "./webhooks.js";
 
 const HOLDERS_SHOWN = 100;
 const POLL_MS = 200;
@@ -54,7 +54,12 @@ export async function forgetFunction(
   const scopes = all.filter((known) => known.function === fn);
   const going = scopes.filter(({ id }) => id === (wanted ?? id));
   const staying = scopes.filter((known) => !going.includes(known));
-  if (going.length === 0 && !(kind && isDnsLabel(name))) throw unknown(request, all, scopes);
+  if (going.length === 0 && !(kind && isDnsLabel(name))) {
+    // Whoever cannot read webhook configurations still learns which functions NATS knows.
+    const standsAlone = await connectKube().then((api) => isStandaloneIn(api, name, scope)).catch(() => false);
+    if (standsAlone) return removeWebhooks(scope);
+    throw unknown(request, all, scopes);
+  }
   await inNats((bus) => refuseIfAlive(bus, going));
 
   for (const { scope: its } of going.filter(({ revisions }) => revisions.some((one) => one.admission))) {
