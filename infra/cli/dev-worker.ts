@@ -1,6 +1,7 @@
 // The worker process of `sluice dev`. It loads the functions, reports on them, and works once it is told where.
 import { once } from "node:events";
 import { hasAdmission, hookedKinds } from "../../shared/api/admission.js";
+import { convertedKinds } from "../../shared/api/conversion.js";
 import { crdsOf } from "../../shared/api/crd.js";
 import { messageOf, UsageError } from "../../shared/api/errors.js";
 import type { KindRef } from "../../shared/api/objects.js";
@@ -25,7 +26,7 @@ async function load(files: string[]): Promise<Loaded> {
   const loaded = await loadFunctions(files);
   const fns = [...loaded.functions.map(({ fn }) => fn), ...loaded.standalone];
   const summaries = fns.map((fn) => ({ name: fn.name, for: hookedKinds(fn).map(nameOf) }));
-  const hooked = fns.filter(hasAdmission).flatMap(hookedKinds).map(nameOf);
+  const hooked = [...fns.filter(hasAdmission).flatMap(hookedKinds), ...convertedKinds(fns)].map(nameOf);
   report({ code: { functions: summaries, hooked, crds: crdsOf(fns), sources: loaded.sources } });
   return loaded;
 }

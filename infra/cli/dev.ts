@@ -13,6 +13,7 @@ import { scratchDir } from "../../shared/util/scratch.js";
 import { oneLine } from "../../shared/util/terminal.js";
 import { Child } from "../local/dev/child.js";
 import { existingCluster, LOCAL_PROGRAMS, localCluster } from "../local/dev/cluster.js";
+import { applyCrds } from "../local/dev/crds.js";
 import { applyAll, awaitingHooks, readManifests } from "../local/dev/manifests.js";
 import { shellLine } from "../local/dev/shell.js";
 import { type Code, ReloadingWorker } from "../local/dev/worker.js";
@@ -90,7 +91,7 @@ async function serve(files: string[], options: DevOptions, { signal, fail, defer
   /** Resolves to whether any of the CRDs is new. */
   const install = async ({ crds }: Code): Promise<boolean> => {
     const before = installed.size;
-    for (const crd of await applyAll(kube, crds, signal)) installed.add(crd.metadata.name);
+    for (const crd of await applyCrds(kube, crds, signal)) installed.add(crd.metadata.name);
     return installed.size > before;
   };
   await install(code).catch(blameUser);
@@ -111,7 +112,7 @@ async function serve(files: string[], options: DevOptions, { signal, fail, defer
   // The worker drains first, while the servers still answer.
   defer(() => worker.stop().then(() => forwarder.stop()));
   await worker.activate(settings);
-  if (!(await worker.admitting(code))) throw new Error("the admission hooks could not be registered");
+  if (!(await worker.admitting(code))) throw new Error("the webhooks could not be registered");
   await apply(judged);
 
   const kinds = code.functions.flatMap((fn) => fn.for);

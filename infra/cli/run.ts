@@ -4,6 +4,7 @@ import { connectKube } from "../../shared/adapters/kube/client.js";
 import { connectionOptions, connectNats } from "../../shared/adapters/nats/connect.js";
 import type { WebhookSettings } from "../../shared/admission/place.js";
 import { hasAdmission } from "../../shared/api/admission.js";
+import { convertedKinds } from "../../shared/api/conversion.js";
 import { UsageError } from "../../shared/api/errors.js";
 import { type Loaded, loadFunctions } from "../../shared/loader/load.js";
 import { subscriptionOf } from "../../shared/protocol/subscription.js";
@@ -67,9 +68,11 @@ export async function work(
     subscription: subscriptionOf(fn, revision, scopeOf(flags)),
   }));
   const hooked = [...loaded.map(({ fn }) => fn).filter(hasAdmission), ...standalone];
-  if (hooked[0] && flags.idleExit)
+  const converting = loaded.map(({ fn }) => fn).filter((fn) => convertedKinds([fn]).length > 0);
+  const [serving] = [...hooked, ...converting];
+  if (serving && flags.idleExit)
     throw new UsageError(
-      `--idle-exit (SLUICE_IDLE_EXIT) cannot be used: the hooks of ${hooked[0].name} must always be served`,
+      `--idle-exit (SLUICE_IDLE_EXIT) cannot be used: the webhooks of ${serving.name} must always be served`,
     );
   const api = await connectKube(flags);
   const log = await createLogger(logOf(flags));
@@ -90,10 +93,12 @@ export async function work(
   monitor?.follow(api, drain);
   await untilReachable(api, log, drain);
   let stopAdmission: (() => Promise<void>) | undefined;
-  if (hooked.length > 0) {
+  if (serving) {
     const { serveAdmission } = await import("../../shared/admission/admission.js");
     stopAdmission = await serveAdmission({
+      name: serving.name,
       functions: hooked,
+      converted: convertedKinds(converting),
       scope: scopeOf(flags),
       settings: flags,
       api,

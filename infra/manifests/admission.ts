@@ -1,4 +1,4 @@
-// What admission hooks add to a deployment: a port, a Service, a replica that never leaves, and rights by name.
+// What hooks and conversions add to a deployment: a port, a Service, a replica that never leaves, and rights by name.
 import { hash } from "node:crypto";
 import {
   configurationName,
@@ -9,8 +9,11 @@ import {
   SERVICE_PORT,
   serviceName,
   subjectOf,
+  targetOf,
 } from "../../shared/admission/webhooks.js";
 import { hasAdmission, hookedKinds, HOOKS } from "../../shared/api/admission.js";
+import { CONVERSION_PATH, convertedKinds } from "../../shared/api/conversion.js";
+import { crdName, withClientConfig } from "../../shared/api/crd.js";
 import { UsageError } from "../../shared/api/errors.js";
 import { type AnyFunction, isStandalone } from "../../shared/api/function.js";
 import { kindId, type Manifest } from "../../shared/api/objects.js";
@@ -24,10 +27,15 @@ const ADJECTIVES = { mutate: "Mutating", validate: "Validating" };
 
 const hooked = (plan: Plan): AnyFunction[] => plan.allFunctions.filter(hasAdmission);
 
+/** The names of the CRDs whose versions the workers convert. */
+const converted = (plan: Plan): string[] => convertedKinds(plan.allFunctions).map(crdName);
+
+const hasWebhooks = (plan: Plan): boolean => hooked(plan).length + converted(plan).length > 0;
+
 function serving(plan: Plan, env: Record<string, string>, access: Access[]): Plan {
-  if (hooked(plan).length === 0) return plan;
+  if (!hasWebhooks(plan)) return plan;
   // What a worker would refuse at its start is refused now.
-  for (const selector of [plan.scope.selector ?? "", ...hooked(plan).map((fn) => fn.selector)])
+  for (const selector of hooked(plan).flatMap((fn) => [plan.scope.selector ?? "", fn.selector]))
     matchExpressions(selector);
   return {
     ...plan,
@@ -63,11 +71,22 @@ export function withAdmission(plan: Plan): Plan {
     names: [secretName(service.name)],
     namespace,
   };
-  return serving(plan, { WEBHOOK_SERVICE: service.name }, [...configurations, secret]);
+  const crds = converted(plan).map((name) => ({
+    group: "apiextensions.k8s.io",
+    resource: "customresourcedefinitions",
+    verbs: ["get", "patch"],
+    names: [name],
+    namespace: "*",
+  }));
+  // The workers add the caBundle, which a later apply leaves alone.
+  const definitions = plan.definitions.map((crd) =>
+    converted(plan).includes(crd.metadata.name) ? withClientConfig(crd, targetOf({ service }, CONVERSION_PATH)) : crd,
+  );
+  return serving({ ...plan, definitions }, { WEBHOOK_SERVICE: service.name }, [...configurations, ...crds, secret]);
 }
 
 export function webhookServices(plan: Plan): Manifest[] {
-  if (hooked(plan).length === 0) return [];
+  if (!hasWebhooks(plan)) return [];
   const metadata = { name: serviceName(plan.name), namespace: plan.namespace, labels: labelsOf(plan) };
   const ports = [{ name: "https", port: SERVICE_PORT, targetPort: "webhook" }];
   return [{ apiVersion: "v1", kind: "Service", metadata, spec: { selector: workerLabels(plan), ports } }];
@@ -87,23 +106,42 @@ export function withOlmAdmission(plan: Plan): Plan {
           'give it a selector, or failurePolicy: "Ignore"',
       );
   }
+  // OLM mounts a certificate only for a webhook that the bundle declares.
+  if (hooked(plan).length === 0 && converted(plan).length > bundledConversions(plan).length)
+    throw new UsageError("--olm cannot serve the conversions of a CRD that the bundle lacks; leave out --crds none");
   return serving(plan, { WEBHOOK_REGISTRATION: "off", WEBHOOK_CERT_DIR: OLM_CERT_DIR }, []);
+}
+
+/** OLM sets up conversion only for the CRDs that a bundle owns. */
+export function bundledConversions(plan: Plan): string[] {
+  return converted(plan).filter((name) => plan.definitions.some(({ metadata }) => metadata.name === name));
 }
 
 /** A part of a ClusterServiceVersion's spec. */
 export function webhookDefinitions(plan: Plan): object {
   const resolve = resolverFor(plan.allFunctions);
-  const webhookdefinitions = hooked(plan).flatMap((fn) =>
+  const worker = { deploymentName: plan.name, containerPort: SERVICE_PORT, targetPort: POD_PORT };
+  const webhookdefinitions: object[] = hooked(plan).flatMap((fn) =>
     HOOKS.filter((hook) => fn[hook]).map((hook) => ({
       type: `${ADJECTIVES[hook]}AdmissionWebhook`,
       // OLM also puts this in a label, which holds 63 characters.
       generateName: `${hook}.${fn.name.length > 47 ? hash("sha256", fn.name).slice(0, 20) : fn.name}.sluice`,
-      deploymentName: plan.name,
-      containerPort: SERVICE_PORT,
-      targetPort: POD_PORT,
+      ...worker,
       webhookPath: pathOf(fn.name, hook),
       ...subjectOf(fn, hook, hookedKinds(fn), resolve),
     })),
   );
+  const conversionCRDs = bundledConversions(plan);
+  if (conversionCRDs.length > 0) {
+    webhookdefinitions.push({
+      type: "ConversionWebhook",
+      generateName: "convert.sluice",
+      ...worker,
+      webhookPath: CONVERSION_PATH,
+      admissionReviewVersions: ["v1"],
+      sideEffects: "None",
+      conversionCRDs,
+    });
+  }
   return webhookdefinitions.length > 0 ? { webhookdefinitions } : {};
 }

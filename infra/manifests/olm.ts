@@ -3,7 +3,7 @@ import { UsageError } from "../../shared/api/errors.js";
 import { isStandalone } from "../../shared/api/function.js";
 import { groupOf, type Manifest } from "../../shared/api/objects.js";
 import { declaredKinds, distinctKinds } from "../../shared/protocol/subscription.js";
-import { webhookDefinitions, withOlmAdmission } from "./admission.js";
+import { bundledConversions, webhookDefinitions, withOlmAdmission } from "./admission.js";
 import { labelsOf, type Plan } from "./plan.js";
 import { rolesOf, rulesOf } from "./rbac.js";
 import { type Access, resolverFor } from "./rights.js";
@@ -84,7 +84,11 @@ function serviceVersionOf(plan: Plan, version: string): Manifest {
         `Runs ${plan.allFunctions.map((fn) => fn.name).join(", ")}.` +
         (plan.functions.length > 0 ? " Needs a Sluice forwarder and NATS." : ""),
       version,
-      installModes: INSTALL_MODES.map((type) => ({ type, supported: true })),
+      // OLM lets only an operator for all namespaces convert a CRD's versions.
+      installModes: INSTALL_MODES.map((type) => ({
+        type,
+        supported: type === "AllNamespaces" || bundledConversions(plan).length === 0,
+      })),
       customresourcedefinitions: describeKinds(plan),
       ...webhookDefinitions(plan),
       relatedImages: [{ name: "worker", image }],
@@ -113,7 +117,10 @@ function describeKinds(plan: Plan): { owned: object[]; required: object[] } {
       kind: kind.kind,
       displayName: kind.kind,
     }));
-  const isOwned = ({ name }: { name: string }): boolean =>
-    plan.definitions.some(({ metadata }) => metadata.name === name);
-  return { owned: kinds.filter(isOwned), required: kinds.filter((kind) => !isOwned(kind)) };
+  const versionsOf = ({ name }: { name: string }): { name: string }[] =>
+    (plan.definitions.find(({ metadata }) => metadata.name === name)?.spec as { versions: [] } | undefined)?.versions ?? [];
+  return {
+    owned: kinds.flatMap((kind) => versionsOf(kind).map(({ name: version }) => ({ ...kind, version }))),
+    required: kinds.filter((kind) => versionsOf(kind).length === 0),
+  };
 }

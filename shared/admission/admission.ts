@@ -1,4 +1,5 @@
-// Serves a worker's hooks: listens, keeps a certificate fresh, registers, and drains. None of it depends on NATS.
+// Serves a worker's hooks and conversions: listens, keeps a certificate fresh, registers, and drains. None of it
+// depends on NATS.
 import { once } from "node:events";
 import type { AddressInfo } from "node:net";
 import type { Logger } from "pino";
@@ -7,12 +8,14 @@ import type { KubeClient } from "../adapters/kube/client.js";
 import type { KubeSettings } from "../adapters/kube/kubeconfig.js";
 import { messageOf, UsageError } from "../api/errors.js";
 import type { AnyFunction } from "../api/function.js";
+import type { Kind } from "../api/kind.js";
 import { matchExpressions } from "../api/selector.js";
 import { supervise } from "../loops/supervise.js";
 import type { Scope } from "../protocol/scope.js";
 import { LastFault, type Vitals } from "../telemetry/vitals.js";
 import { aborted, scoped } from "../util/signals.js";
 import { type Certificate, expiryOf, inMemory, mounted, shared } from "./certificates.js";
+import { ConversionRegistry } from "./conversion-registry.js";
 import { hostOf, placeOf, type WebhookSettings } from "./place.js";
 import { Registry } from "./registry.js";
 import { admissionServer } from "./server.js";
@@ -27,8 +30,12 @@ const CONFIGURATION_LAG_MS = 250;
 const WITHDRAW_TIMEOUT_MS = 2000;
 
 export interface AdmissionOptions {
+  /** The function that names the Service, unless a setting does. */
+  name: string;
   /** Each has a hook. */
   functions: AnyFunction[];
+  /** The kinds whose versions it converts. */
+  converted: Kind[];
   scope: Scope;
   settings: WebhookSettings & KubeSettings;
   api: KubeClient;
@@ -42,11 +49,11 @@ export interface AdmissionOptions {
 
 /** Resolves, once it listens, to what stops it. Throws UsageError if the settings cannot work. */
 export async function serveAdmission(options: AdmissionOptions): Promise<() => Promise<void>> {
-  const { functions, scope, settings, api, log, vitals, drain, halt } = options;
-  for (const selector of [scope.selector ?? "", ...functions.map((fn) => fn.selector)])
+  const { functions, converted, scope, settings, api, log, vitals, drain, halt } = options;
+  for (const selector of functions.flatMap((fn) => [scope.selector ?? "", fn.selector]))
     matchExpressions(selector);
-  const place = placeOf(settings, functions[0]!.name, api.server);
-  const server = admissionServer(functions, { api, log });
+  const place = placeOf(settings, options.name, api.server);
+  const server = admissionServer(functions, converted, { api, log });
   await once(server.listen(place.address), "listening").catch((error: unknown) => {
     throw new UsageError(`bad --webhook-address (WEBHOOK_ADDRESS): ${messageOf(error)}`, { cause: error });
   });
@@ -55,11 +62,14 @@ export async function serveAdmission(options: AdmissionOptions): Promise<() => P
   const { port } = server.address() as AddressInfo;
   const route = place.routeTo(port);
   const host = hostOf(route);
-  const registry =
-    settings.webhookRegistration === "off" ? undefined : new Registry(api, functions, scope, route);
+  const registers = settings.webhookRegistration !== "off";
+  // Conversions come first, since a hook on the same kind may need them.
+  const registries = registers
+    ? [new ConversionRegistry(api, converted, route, log), new Registry(api, functions, scope, route)]
+    : [];
   const { webhookCertDir: folder } = settings;
   const source = folder
-    ? mounted(folder, registry && host)
+    ? mounted(folder, registers ? host : undefined)
     : place.namespace
       ? shared(api, { namespace: place.namespace, name: secretName(place.service) }, host)
       : inMemory(host);
@@ -89,13 +99,13 @@ export async function serveAdmission(options: AdmissionOptions): Promise<() => P
     // A certificate from a new authority waits until the API server trusts that, unless the old one is of no use.
     if (ca === served?.["ca.crt"] || systemClock.now() >= expiry) serve(certificate);
     if (ca === registeredCa && systemClock.elapsed() - registeredAt < ASK_API_EVERY_MS) return;
-    await registry?.register(ca, drain);
+    for (const registry of registries) await registry.register(ca, drain);
     if (ca !== registeredCa) await systemClock.sleep(CONFIGURATION_LAG_MS, drain);
     serve(certificate);
     const isFirst = registeredCa === undefined;
     [registeredCa, registeredAt] = [ca, systemClock.elapsed()];
     if (!isFirst) return;
-    log.info({ port, ...(registry && route) }, "admitting");
+    log.info({ port, ...(registers && route) }, "admitting");
     options.onReady?.();
   }
 
@@ -108,10 +118,13 @@ export async function serveAdmission(options: AdmissionOptions): Promise<() => P
 
   return async () => {
     await Promise.all([refreshing, unlisted]);
-    if (registry && place.alone && "url" in route) {
-      await registry.withdraw(route.url, AbortSignal.timeout(WITHDRAW_TIMEOUT_MS)).catch((error: unknown) => {
-        log.warn(`${messageOf(error)}; \`sluice forget FUNCTION --webhooks\` removes what is left`);
-      });
+    if (registers && place.alone && "url" in route) {
+      const signal = AbortSignal.timeout(WITHDRAW_TIMEOUT_MS);
+      for (const registry of registries.toReversed()) {
+        await registry.withdraw(route.url, signal).catch((error: unknown) => {
+          log.warn(`${messageOf(error)}; \`sluice forget FUNCTION --webhooks\` removes what is left`);
+        });
+      }
       await systemClock.sleep(CONFIGURATION_LAG_MS, halt);
     }
     await scoped([halt], ({ signal }) => Promise.race([once(server.close(), "close"), aborted(signal)]));

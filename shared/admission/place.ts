@@ -61,7 +61,7 @@ export function placeOf(settings: WebhookSettings & KubeSettings, fn: string, se
   // A webhook that cannot be reached would block every write of the kind.
   if (registers && isLoopback(host) && !isLoopback(new URL(server).hostname)) {
     throw new UsageError(
-      `${fn} has admission hooks, which ${server} cannot call at ${host}: set WEBHOOK_URL to where it reaches this process`,
+      `${fn} has webhooks, which ${server} cannot call at ${host}: set WEBHOOK_URL to where it reaches this process`,
     );
   }
   const routeTo = (port: number): Route => ({

@@ -1,13 +1,16 @@
-// AdmissionReview v1 over HTTPS. No body, and no complaint about one, is ever logged: it may hold a Secret.
+// AdmissionReview and ConversionReview v1 over HTTPS. No body, and no complaint about one, is ever logged: it may hold a Secret.
 import type { IncomingMessage } from "node:http";
 import { createServer, type Server } from "node:https";
 import { z } from "zod";
 import { hookedKinds, HOOKS, operationsOf } from "../api/admission.js";
+import { CONVERSION_PATH } from "../api/conversion.js";
 import { type AnyFunction, isStandalone } from "../api/function.js";
+import type { Kind } from "../api/kind.js";
 import { type KubeObject, sameKind } from "../api/objects.js";
 import { normalize } from "../adapters/kube/wire.js";
 import { stringifyExact } from "../util/exact-json.js";
 import { parseAs } from "../util/json.js";
+import { answerConversion } from "./conversion-review.js";
 import { review, type Surroundings, type Verdict } from "./review.js";
 import { pathOf, TIMEOUT_S } from "./webhooks.js";
 
@@ -34,18 +37,23 @@ const Review = z.object({
 type Answer = [status: number, body: string];
 
 /** It fails every handshake until it is given a certificate. */
-export function admissionServer(functions: AnyFunction[], surroundings: Surroundings): Server {
+export function admissionServer(functions: AnyFunction[], converted: Kind[], surroundings: Surroundings): Server {
   // Also for a hook that a function lacks: in a rolling deploy, the other version may have registered it.
   const routes = new Map(
     functions.flatMap((fn) => HOOKS.map((hook) => [pathOf(fn.name, hook), { fn, hook }] as const)),
   );
 
   async function answer(message: IncomingMessage): Promise<Answer> {
-    const route = routes.get(message.url?.split("?")[0] ?? "");
-    if (!route) return [404, "this worker has no such function"];
+    const path = message.url?.split("?")[0] ?? "";
+    const route = routes.get(path);
+    if (!route && path !== CONVERSION_PATH) return [404, "this worker has no such function"];
     if (message.method !== "POST") return [405, "a review is sent by POST"];
     const body = await bodyOf(message);
     if (body === undefined) return [413, `a review may have up to ${MAX_BODY_MIB} MiB`];
+    if (!route) {
+      const answered = answerConversion(converted, body, surroundings.log);
+      return answered ? [200, answered] : [400, "the body is not a ConversionReview of apiextensions.k8s.io/v1"];
+    }
     const request = parseAs(Review, body)?.request;
     if (!request) return [400, `the body is not an AdmissionReview of ${REVIEW.apiVersion}`];
 

@@ -1,6 +1,7 @@
 // What the API server is told of a function's hooks, and the names that workers, manifests and `forget` agree on.
 import { hash } from "node:crypto";
 import { type Hook, hookedKinds, operationsOf } from "../api/admission.js";
+import type { ClientConfig } from "../api/crd.js";
 import { type AnyFunction, isStandalone } from "../api/function.js";
 import { childName } from "../api/names.js";
 import { groupOf, kindId, type KindRef, type Manifest } from "../api/objects.js";
@@ -33,6 +34,10 @@ export type Route = { service: { namespace: string; name: string } } | { url: st
 export const serviceName = (base: string): string => childName(base, "webhook");
 export const secretName = (service: string): string => `${service}-tls`;
 export const pathOf = (fn: string, hook: Hook): string => `/${hook}/${fn}`;
+
+export function targetOf(route: Route, path: string): ClientConfig {
+  return "url" in route ? { url: route.url + path } : { service: { ...route.service, port: SERVICE_PORT, path } };
+}
 
 const scopeHash = ({ namespaces, selector }: Scope): string =>
   namespaces || selector ? hash("sha256", JSON.stringify([namespaces, selector])).slice(0, 10) : "all";
@@ -82,9 +87,7 @@ export interface Registration {
 
 /** Each kind has a webhook of its own, since what must be left out differs between kinds. */
 export function configurationOf({ fn, hook, resolve, scope, route, ca }: Registration): Manifest {
-  const path = pathOf(fn.name, hook);
-  const target =
-    "url" in route ? { url: route.url + path } : { service: { ...route.service, port: SERVICE_PORT, path } };
+  const target = targetOf(route, pathOf(fn.name, hook));
   const alone = isStandalone(fn);
   function namespacesFor(kind: KindRef): object[] {
     if (resolve(kind).namespaced) return [...byName(kind, scope, route), ...matchExpressions(scope.selector ?? "")];

@@ -1,13 +1,26 @@
 // The CustomResourceDefinitions of the kinds that functions define.
 import { isDeepStrictEqual } from "node:util";
+import { CONVERSION_PATH, needsWebhook, UNSERVED } from "./conversion.js";
 import { UsageError } from "./errors.js";
 import { type AnyFunction, isStandalone } from "./function.js";
 import { withImmutables } from "./immutable.js";
-import { isDefinedKind, type Kind } from "./kind.js";
+import { isDefinedKind, type Kind, type Version } from "./kind.js";
 import { metaOf, refuseRulesIn, type Schema, withRulesInlined } from "./meta.js";
 import { groupOf, kindId, type Manifest, sameKind } from "./objects.js";
 import { inexpressible, KEEP_UNKNOWN } from "./openapi.js";
 import { structuralOf } from "./structural.js";
+
+export const CRD = { apiVersion: "apiextensions.k8s.io/v1", kind: "CustomResourceDefinition" } as const;
+
+export const crdName = (kind: Kind): string => `${kind.plural}.${groupOf(kind)}`;
+
+/** How the API server reaches a webhook. */
+export interface ClientConfig {
+  url?: string;
+  service?: { namespace: string; name: string; port?: number; path?: string };
+  /** PEM, in base64. */
+  caBundle?: string;
+}
 
 const AGE = { name: "Age", type: "date", jsonPath: ".metadata.creationTimestamp" } as const;
 
@@ -23,11 +36,11 @@ const CONDITION_FIELDS: Record<string, Schema> = {
 /** Throws a UsageError that names the construct and its path if a CRD cannot express the kind's schemas. */
 export function crdOf(kind: Kind): Manifest {
   const group = groupOf(kind);
-  const { plural, scope, shortNames, categories = [] } = kind;
-  return {
-    apiVersion: "apiextensions.k8s.io/v1",
-    kind: "CustomResourceDefinition",
-    metadata: { name: `${plural}.${group}` },
+  const { plural, scope, shortNames, categories = [], versions = [] } = kind;
+  for (const version of versions) if (!version.toStored) refuseOtherFields(version, kind);
+  const crd = {
+    ...CRD,
+    metadata: { name: crdName(kind) },
     spec: {
       group,
       scope,
@@ -38,13 +51,49 @@ export function crdOf(kind: Kind): Manifest {
         ...(shortNames.length > 0 && { shortNames }),
         ...(categories.length > 0 && { categories }),
       },
-      versions: [versionOf(kind)],
+      versions: [kind, ...versions].map((version) => versionOf(version, version === kind)),
     },
   };
+  return needsWebhook(kind) ? withClientConfig(crd, { service: { ...UNSERVED, path: CONVERSION_PATH } }) : crd;
 }
 
-function versionOf(kind: Kind): object {
-  const { scale, selectableFields = [] } = kind;
+/** Where `crd` sends its conversions. Undefined if it has no webhook. */
+export function clientConfigIn(crd: Manifest): ClientConfig | undefined {
+  return (crd.spec as { conversion?: { webhook?: { clientConfig?: ClientConfig } } }).conversion?.webhook?.clientConfig;
+}
+
+export function withClientConfig(crd: Manifest, clientConfig: ClientConfig): Manifest {
+  const conversion = { strategy: "Webhook", webhook: { conversionReviewVersions: ["v1"], clientConfig } };
+  return { ...crd, spec: { ...(crd.spec as object), conversion } };
+}
+
+/** Without conversions, the API server only changes `apiVersion`, and prunes what the other version lacks. */
+function refuseOtherFields(version: Version, stored: Version): void {
+  function compare(a: Schema | undefined, b: Schema | undefined, path: string): void {
+    const [own, other] = [a, b].map((one) => {
+      const all = { ...one, ...one?.rules };
+      return one && [all.type, all["x-kubernetes-preserve-unknown-fields"], all["x-kubernetes-int-or-string"]];
+    });
+    if (!isDeepStrictEqual(own, other))
+      throw new UsageError(
+        `${labelOf(version)} differs from the stored version in ${path.slice(1)}, so it needs toStored and fromStored`,
+      );
+    if (!a || !b) return;
+    compare(a.items, b.items, `${path}[]`);
+    compare(a.additionalProperties, b.additionalProperties, `${path}.*`);
+    for (const name of Object.keys({ ...a.properties, ...b.properties }))
+      compare(a.properties?.[name], b.properties?.[name], `${path}.${name}`);
+  }
+  compare(rootOf(version), rootOf(stored), "");
+}
+
+const nameOf = ({ apiVersion }: Version): string => apiVersion.split("/")[1]!;
+
+/** For errors. The stored version goes by the name of its kind. */
+const labelOf = (version: Version): string => `${kindId(version)}${"plural" in version ? "" : ` ${nameOf(version)}`}`;
+
+function versionOf(kind: Version, storage: boolean): object {
+  const { scale, selectableFields = [], deprecated } = kind;
   const root = rootOf(kind);
   const columns = kind.printerColumns.map((column) => ({ ...column, type: column.type ?? "string" }));
   // Kubernetes shows the age by itself only where there are no other columns.
@@ -60,12 +109,14 @@ function versionOf(kind: Kind): object {
     }
     if (found && types.includes(found.type)) return path;
     const fault = found ? `is not of type ${types.join(" or ")}` : "is not in the schema";
-    throw new UsageError(`${kindId(kind)} ${option}: ${path} ${fault}`);
+    throw new UsageError(`${labelOf(kind)} ${option}: ${path} ${fault}`);
   }
   return {
-    name: kind.apiVersion.split("/")[1],
+    name: nameOf(kind),
     served: true,
-    storage: true,
+    storage,
+    ...(deprecated && { deprecated: true }),
+    ...(typeof deprecated === "string" && { deprecationWarning: deprecated }),
     subresources: {
       status: {},
       ...(scale && {
@@ -82,7 +133,7 @@ function versionOf(kind: Kind): object {
         jsonPath: field("selectableFields", path, ["string", "integer", "boolean"]),
       })),
     }),
-    schema: { openAPIV3Schema: withRulesInlined(withImmutables(root, kindId(kind))) },
+    schema: { openAPIV3Schema: withRulesInlined(withImmutables(root, labelOf(kind))) },
   };
 }
 
@@ -109,7 +160,8 @@ export function crdsOf(functions: readonly AnyFunction[]): Manifest[] {
   return found.map(({ crd }) => crd);
 }
 
-function rootOf(kind: Kind): Schema {
+/** The schema of a whole object. */
+export function rootOf(kind: Version): Schema {
   const spec = partOf(kind, "spec");
   const mayBeEmpty = kind.spec.safeParse({}).success;
   // Without a default, an object that leaves out `spec` would get none of the defaults inside it. But the API server
@@ -125,12 +177,12 @@ function rootOf(kind: Kind): Schema {
 }
 
 /** No field is required, because a run that throws writes its conditions alone. */
-function statusOf(kind: Kind): Schema {
+function statusOf(kind: Version): Schema {
   const given = partOf(kind, "status");
   const { properties, additionalProperties } = given;
   refuseRulesIn(
     additionalProperties,
-    `${kindId(kind)} status.*`,
+    `${labelOf(kind)} status.*`,
     "a status that is a record allows any value",
   );
   const condition = properties?.conditions?.items;
@@ -160,8 +212,8 @@ function statusOf(kind: Kind): Schema {
   };
 }
 
-function partOf(kind: Kind, part: "spec" | "status"): Schema {
-  const path = `${kindId(kind)} ${part}`;
+function partOf(kind: Version, part: "spec" | "status"): Schema {
+  const path = `${labelOf(kind)} ${part}`;
   const schema: Schema = kind[part] ? structuralOf(kind[part], path) : KEEP_UNKNOWN;
   if (schema.type && schema.type !== "object")
     inexpressible(path, `a ${part} of type ${schema.type}`, "use z.object()");

@@ -3,7 +3,9 @@ import jsonPatch from "fast-json-patch";
 import { pino } from "pino";
 import { review, type Surroundings, type Write } from "../admission/review.js";
 import { type AdmissionRequest, hasAdmission, hookedKinds, HOOKS } from "../api/admission.js";
+import { convert } from "../api/conversion.js";
 import { type AnyFunction, isFunction, isStandalone } from "../api/function.js";
+import { isDefinedKind } from "../api/kind.js";
 import { kindId, type KindRef, type KubeObject, type Manifest, sameKind } from "../api/objects.js";
 import { compileSelector } from "../api/selector.js";
 import { Kinds } from "../replay/cluster/kinds.js";
@@ -60,11 +62,14 @@ export async function admit(
       ),
   };
 
+  // The API server sends a hook the version that the function names.
+  const kind = hookedKinds(fn).filter(isDefinedKind).find((one) => sameKind(one, given) && one.versions?.length);
+  const sent = (manifest: Manifest): KubeObject => (kind ? convert(kind, placed(manifest), kind.apiVersion) : placed(manifest));
   const old = options.operation === "DELETE" ? given : options.oldObject;
   const write: Write = {
     operation: options.operation ?? (old ? "UPDATE" : "CREATE"),
-    object: placed(given),
-    oldObject: old && placed(old),
+    object: sent(given),
+    oldObject: old && sent(old),
     user: { username: "test", groups: [], ...options.user },
     dryRun: options.dryRun ?? false,
   };

@@ -204,6 +204,54 @@ defineFunction({
 // @ts-expect-error no such operation
 defineFunction({ name: "a", for: Widget, operations: ["CONNECT"], validate() {} });
 
+// Conversions are typed by both versions' schemas, and any field may be missing.
+export const Database = defineKind({
+  apiVersion: "example.com/v1",
+  kind: "Database",
+  spec: z.object({ storage: z.object({ gib: z.int() }), replicas: z.int().default(1) }),
+  status: z.object({ host: z.string() }),
+  scale: { spec: ".spec.replicas", status: ".status.replicas" },
+  versions: {
+    v1beta1: { deprecated: true },
+    v1alpha2: {
+      spec: z.object({ size: z.int() }),
+      toStored({ spec, status }) {
+        typeOf(spec.size).is<number | undefined>(true);
+        typeOf(status.host).is<string | undefined>(true);
+        return { spec: { storage: { gib: spec.size } } };
+      },
+      // @ts-expect-error size is required
+      fromStored: ({ spec }) => ({ spec: { gib: spec.storage?.gib } }),
+    },
+    v1alpha1: {
+      spec: z.object({ size: z.string() }),
+      status: z.object({ address: z.string() }),
+      // @ts-expect-error gib is a number
+      toStored: ({ spec }) => ({ spec: { storage: { gib: spec.size } } }),
+      fromStored({ metadata, spec, status }) {
+        typeOf(spec.storage?.gib).is<number | undefined>(true);
+        return { metadata, spec: { size: spec.storage?.gib?.toString() }, status: { address: status.host } };
+      },
+    },
+  },
+});
+typeOf((await ctx.get(Database, metadata))?.spec.replicas).is<number | undefined>(true);
+defineKind({
+  apiVersion: "example.com/v1",
+  kind: "A",
+  spec: z.object({ a: z.int() }),
+  versions: {
+    v2: {
+      status: z.object({ b: z.int() }),
+      toStored: ({ spec, status }) => ({ spec, status: { c: status.b } }),
+      // @ts-expect-error b is a number
+      fromStored: ({ spec }) => ({ spec, status: { b: "" } }),
+    },
+  },
+});
+// @ts-expect-error the wanted number lies in the spec
+defineKind({ ...Bare, spec: z.object({}), scale: { spec: ".status.a", status: ".status.a" } });
+
 // The value of `setup` reaches effects and `teardown`, and an effect's result keeps its type.
 defineFunction({
   name: "pooled",

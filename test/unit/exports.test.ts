@@ -30,5 +30,5 @@ it("promises these names and no others", () => {
     "defineKind",
     "z",
   ]);
-  expect(exportsOf("testing/index.ts")).toEqual(["admit", "replay", "runOnce"]);
+  expect(exportsOf("testing/index.ts")).toEqual(["admit", "replay", "roundTrip", "runOnce"]);
 });

@@ -97,7 +97,7 @@ export class ReloadingWorker {
         const code = await this.load();
         await prepare(code);
         await this.activate(settings);
-        if (!(await this.admitting(code)) && !signal.aborted) say("The admission hooks are not registered.");
+        if (!(await this.admitting(code)) && !signal.aborted) say("The webhooks are not registered.");
         say(`Reloaded ${code.functions.map(({ name }) => name).join(", ")}.`);
         failures = 0;
       } catch (error) {
