@@ -7,7 +7,7 @@ export { childName } from "./api/names.js";
 export { defineExternalFunction } from "./external/define.js";
 export type { AdmissionRequest } from "./api/admission.js";
 export type { Context } from "./api/context.js";
-export type { SluiceFunction } from "./api/function.js";
+export type { SluiceFunction, StandaloneFunction } from "./api/function.js";
 export type { ObjectOf, TypedKind } from "./api/infer.js";
 export type { DefinedKind } from "./api/kind.js";
 export type { KubeObject } from "./api/objects.js";

@@ -80,9 +80,15 @@ export function withAdmission(plan: Plan): Plan {
   }));
   // The workers add the caBundle, which a later apply leaves alone.
   const definitions = plan.definitions.map((crd) =>
-    converted(plan).includes(crd.metadata.name) ? withClientConfig(crd, targetOf({ service }, CONVERSION_PATH)) : crd,
+    converted(plan).includes(crd.metadata.name)
+      ? withClientConfig(crd, targetOf({ service }, CONVERSION_PATH))
+      : crd,
   );
-  return serving({ ...plan, definitions }, { WEBHOOK_SERVICE: service.name }, [...configurations, ...crds, secret]);
+  return serving({ ...plan, definitions }, { WEBHOOK_SERVICE: service.name }, [
+    ...configurations,
+    ...crds,
+    secret,
+  ]);
 }
 
 export function webhookServices(plan: Plan): Manifest[] {
@@ -108,7 +114,9 @@ export function withOlmAdmission(plan: Plan): Plan {
   }
   // OLM mounts a certificate only for a webhook that the bundle declares.
   if (hooked(plan).length === 0 && converted(plan).length > bundledConversions(plan).length)
-    throw new UsageError("--olm cannot serve the conversions of a CRD that the bundle lacks; leave out --crds none");
+    throw new UsageError(
+      "--olm cannot serve the conversions of a CRD that the bundle lacks; leave out --crds none",
+    );
   return serving(plan, { WEBHOOK_REGISTRATION: "off", WEBHOOK_CERT_DIR: OLM_CERT_DIR }, []);
 }
 

@@ -118,7 +118,8 @@ function describeKinds(plan: Plan): { owned: object[]; required: object[] } {
       displayName: kind.kind,
     }));
   const versionsOf = ({ name }: { name: string }): { name: string }[] =>
-    (plan.definitions.find(({ metadata }) => metadata.name === name)?.spec as { versions: [] } | undefined)?.versions ?? [];
+    (plan.definitions.find(({ metadata }) => metadata.name === name)?.spec as { versions: [] } | undefined)
+      ?.versions ?? [];
   return {
     owned: kinds.flatMap((kind) => versionsOf(kind).map(({ name: version }) => ({ ...kind, version }))),
     required: kinds.filter((kind) => versionsOf(kind).length === 0),

@@ -9,7 +9,14 @@ import type { ServiceAccount } from "../../shared/protocol/identity.js";
 import type { Scope } from "../../shared/protocol/scope.js";
 import { distinctKinds } from "../../shared/protocol/subscription.js";
 import type { LoadedFunction } from "../../shared/loader/load.js";
-import { type Access, accessTo, forwarderAccess, mentionedKinds, resolverFor, workerAccess } from "./rights.js";
+import {
+  type Access,
+  accessTo,
+  forwarderAccess,
+  mentionedKinds,
+  resolverFor,
+  workerAccess,
+} from "./rights.js";
 
 export const PLATFORM = {
   forwarder: "sluice/forwarder",
@@ -50,7 +57,11 @@ export interface Plan extends Settings {
   warnings: string[];
 }
 
-export function planOf(functions: LoadedFunction[], settings: Settings, standalone: StandaloneFunction[] = []): Plan {
+export function planOf(
+  functions: LoadedFunction[],
+  settings: Settings,
+  standalone: StandaloneFunction[] = [],
+): Plan {
   const fns = functions.map(({ fn }) => fn);
   const allFunctions = [...fns, ...standalone];
   const { name = allFunctions[0]!.name, namespace } = settings;
@@ -75,7 +86,9 @@ export function planOf(functions: LoadedFunction[], settings: Settings, standalo
       worker: [
         ...fns.flatMap((fn) => workerAccess(fn, resolve)),
         // A hook is sent its object, so it needs no right to its own kinds.
-        ...standalone.flatMap((fn) => fn.rights).map(({ kind, verbs, ...limits }) => accessTo(resolve, kind, verbs, limits)),
+        ...standalone
+          .flatMap((fn) => fn.rights)
+          .map(({ kind, verbs, ...limits }) => accessTo(resolve, kind, verbs, limits)),
       ],
       forwarder: fns.flatMap((fn) => forwarderAccess(fn, resolve, settings.scope)),
     },
@@ -90,7 +103,9 @@ export function planOf(functions: LoadedFunction[], settings: Settings, standalo
       ...all
         .filter((crd) => !definitions.includes(crd))
         .map(({ metadata: { name } }) => {
-          const use = crdsOf(fns).some((crd) => crd.metadata.name === name) ? "is only watched" : "only has hooks here";
+          const use = crdsOf(fns).some((crd) => crd.metadata.name === name)
+            ? "is only watched"
+            : "only has hooks here";
           return `the CRD ${name} is left out, as it ${use}; --crds all adds it`;
         }),
       ...settings.files

@@ -18,7 +18,7 @@ import { type Certificate, expiryOf, inMemory, mounted, shared } from "./certifi
 import { ConversionRegistry } from "./conversion-registry.js";
 import { hostOf, placeOf, type WebhookSettings } from "./place.js";
 import { Registry } from "./registry.js";
-import { admissionServer } from "./server.js";
+import { admissionServer, closerOf } from "./server.js";
 import { secretName } from "./webhooks.js";
 
 const READ_FILES_EVERY_MS = 1000;
@@ -54,6 +54,7 @@ export async function serveAdmission(options: AdmissionOptions): Promise<() => P
     matchExpressions(selector);
   const place = placeOf(settings, options.name, api.server);
   const server = admissionServer(functions, converted, { api, log });
+  const close = closerOf(server);
   await once(server.listen(place.address), "listening").catch((error: unknown) => {
     throw new UsageError(`bad --webhook-address (WEBHOOK_ADDRESS): ${messageOf(error)}`, { cause: error });
   });
@@ -127,6 +128,6 @@ export async function serveAdmission(options: AdmissionOptions): Promise<() => P
       }
       await systemClock.sleep(CONFIGURATION_LAG_MS, halt);
     }
-    await scoped([halt], ({ signal }) => Promise.race([once(server.close(), "close"), aborted(signal)]));
+    await scoped([halt], ({ signal }) => Promise.race([close(), aborted(signal)]));
   };
 }

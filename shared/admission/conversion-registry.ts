@@ -36,7 +36,9 @@ export class ConversionRegistry {
   async withdraw(url: string, signal: AbortSignal): Promise<void> {
     const unserved = targetOf({ service: UNSERVED }, CONVERSION_PATH);
     for (const kind of this.kinds)
-      await this.#update(kind, signal, (crd) => (clientConfigIn(crd)?.url === url + CONVERSION_PATH ? unserved : undefined));
+      await this.#update(kind, signal, (crd) =>
+        clientConfigIn(crd)?.url === url + CONVERSION_PATH ? unserved : undefined,
+      );
   }
 
   /** Undefined if the CRD should stay as it is. */
@@ -44,19 +46,24 @@ export class ConversionRegistry {
     const { route } = this;
     const { name } = crd.metadata;
     const stored = clientConfigIn(crd);
-    if (!stored) return this.#warn(`the CRD ${name} has no conversion webhook; apply the one that this code defines`);
+    if (!stored)
+      return this.#warn(`the CRD ${name} has no conversion webhook; apply the one that this code defines`);
     const older = (crd.status as { storedVersions?: string[] } | undefined)?.storedVersions?.filter(
       (version) => !kind.apiVersion.endsWith(`/${version}`),
     );
     if (older?.length)
-      this.#warn(`${name} may be stored as ${older.join(", ")}, and cannot be read without a worker until they are rewritten`);
+      this.#warn(
+        `${name} may be stored as ${older.join(", ")}, and cannot be read without a worker until they are rewritten`,
+      );
 
     const target = targetOf(route, CONVERSION_PATH);
     const isOwn = "url" in route ? stored.url === target.url : names(stored, route.service);
     // A URL may be that of a process that was killed. It is taken over once, or two live processes would take turns.
     const isFree = stored.url ? this.#isStarting : names(stored, UNSERVED);
     if (!isOwn && !isFree) {
-      const other = stored.service ? `the Service ${stored.service.namespace}/${stored.service.name}` : "another URL";
+      const other = stored.service
+        ? `the Service ${stored.service.namespace}/${stored.service.name}`
+        : "another URL";
       return this.#warn(`${name} are converted at ${other}, and not by this worker`);
     }
     const caBundle = Buffer.from(this.#authorities.bundle(name, ca, stored.caBundle)).toString("base64");

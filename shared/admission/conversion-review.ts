@@ -16,7 +16,9 @@ const Review = z.object({
   request: z.object({
     uid: z.string(),
     desiredAPIVersion: z.string(),
-    objects: z.array(z.looseObject({ apiVersion: z.string(), kind: z.string(), metadata: z.looseObject({}).default({}) })),
+    objects: z.array(
+      z.looseObject({ apiVersion: z.string(), kind: z.string(), metadata: z.looseObject({}).default({}) }),
+    ),
   }),
 });
 
@@ -24,7 +26,8 @@ const Review = z.object({
 export function answerConversion(kinds: Kind[], body: string, log: Logger): string | undefined {
   const request = parseAs(Review, body)?.request;
   if (!request) return undefined;
-  const reply = (response: object): string => stringifyExact({ ...REVIEW, response: { uid: request.uid, ...response } });
+  const reply = (response: object): string =>
+    stringifyExact({ ...REVIEW, response: { uid: request.uid, ...response } });
   const convertedObjects: KubeObject[] = [];
   for (const object of request.objects as unknown as KubeObject[]) {
     try {

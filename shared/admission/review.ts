@@ -2,7 +2,13 @@
 import jsonPatch, { type Operation as Change } from "fast-json-patch";
 import type { Logger } from "pino";
 import { systemClock } from "../adapters/clock.js";
-import { type AdmissionRequest, type Hook, hookedKinds, type Operation, operationsOf } from "../api/admission.js";
+import {
+  type AdmissionRequest,
+  type Hook,
+  hookedKinds,
+  type Operation,
+  operationsOf,
+} from "../api/admission.js";
 import { messageOf, TerminalError } from "../api/errors.js";
 import type { AnyFunction } from "../api/function.js";
 import { isSecret, type KindRef, type KubeObject, objectId, refOf, sameKind } from "../api/objects.js";

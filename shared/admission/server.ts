@@ -1,6 +1,8 @@
 // AdmissionReview and ConversionReview v1 over HTTPS. No body, and no complaint about one, is ever logged: it may hold a Secret.
+import { once } from "node:events";
 import type { IncomingMessage } from "node:http";
 import { createServer, type Server } from "node:https";
+import type { Socket } from "node:net";
 import { z } from "zod";
 import { hookedKinds, HOOKS, operationsOf } from "../api/admission.js";
 import { CONVERSION_PATH } from "../api/conversion.js";
@@ -37,7 +39,11 @@ const Review = z.object({
 type Answer = [status: number, body: string];
 
 /** It fails every handshake until it is given a certificate. */
-export function admissionServer(functions: AnyFunction[], converted: Kind[], surroundings: Surroundings): Server {
+export function admissionServer(
+  functions: AnyFunction[],
+  converted: Kind[],
+  surroundings: Surroundings,
+): Server {
   // Also for a hook that a function lacks: in a rolling deploy, the other version may have registered it.
   const routes = new Map(
     functions.flatMap((fn) => HOOKS.map((hook) => [pathOf(fn.name, hook), { fn, hook }] as const)),
@@ -52,7 +58,9 @@ export function admissionServer(functions: AnyFunction[], converted: Kind[], sur
     if (body === undefined) return [413, `a review may have up to ${MAX_BODY_MIB} MiB`];
     if (!route) {
       const answered = answerConversion(converted, body, surroundings.log);
-      return answered ? [200, answered] : [400, "the body is not a ConversionReview of apiextensions.k8s.io/v1"];
+      return answered
+        ? [200, answered]
+        : [400, "the body is not a ConversionReview of apiextensions.k8s.io/v1"];
     }
     const request = parseAs(Review, body)?.request;
     if (!request) return [400, `the body is not an AdmissionReview of ${REVIEW.apiVersion}`];
@@ -98,6 +106,19 @@ export function admissionServer(functions: AnyFunction[], converted: Kind[], sur
     },
   );
   return server;
+}
+
+/** Gives what closes `server`, and resolves once the reviews under way are answered. */
+export function closerOf(server: Server): () => Promise<unknown> {
+  // The API server opens spare connections, and Node waits for one that has never been used as if it were busy.
+  const unused = new Set<Socket>();
+  server.on("secureConnection", (socket) => unused.add(socket.once("close", () => unused.delete(socket))));
+  server.on("request", ({ socket }) => unused.delete(socket));
+  return () => {
+    const closed = once(server.close(), "close");
+    for (const socket of unused) socket.destroy();
+    return closed;
+  };
 }
 
 /** Undefined if it is too long. The rest is then read and dropped, so that the sender gets to see the answer. */

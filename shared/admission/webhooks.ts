@@ -36,7 +36,9 @@ export const secretName = (service: string): string => `${service}-tls`;
 export const pathOf = (fn: string, hook: Hook): string => `/${hook}/${fn}`;
 
 export function targetOf(route: Route, path: string): ClientConfig {
-  return "url" in route ? { url: route.url + path } : { service: { ...route.service, port: SERVICE_PORT, path } };
+  return "url" in route
+    ? { url: route.url + path }
+    : { service: { ...route.service, port: SERVICE_PORT, path } };
 }
 
 const scopeHash = ({ namespaces, selector }: Scope): string =>
@@ -90,7 +92,8 @@ export function configurationOf({ fn, hook, resolve, scope, route, ca }: Registr
   const target = targetOf(route, pathOf(fn.name, hook));
   const alone = isStandalone(fn);
   function namespacesFor(kind: KindRef): object[] {
-    if (resolve(kind).namespaced) return [...byName(kind, scope, route), ...matchExpressions(scope.selector ?? "")];
+    if (resolve(kind).namespaced)
+      return [...byName(kind, scope, route), ...matchExpressions(scope.selector ?? "")];
     // For a Namespace, the selector is matched against the object itself. The worker's own can then be made again.
     return alone && kindId(kind) === "Namespace" ? byName(kind, {}, route) : [];
   }

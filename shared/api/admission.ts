@@ -16,7 +16,10 @@ export type Incoming<Stored> = {
 };
 
 /** A write that the API server asks about. A hook can read, but not write: the request may yet fail. */
-export interface AdmissionRequest<Stored = KubeObject, Seen extends Operation = "CREATE" | "UPDATE"> extends Pick<Context, "get" | "list" | "log"> {
+export interface AdmissionRequest<
+  Stored = KubeObject,
+  Seen extends Operation = "CREATE" | "UPDATE",
+> extends Pick<Context, "get" | "list" | "log"> {
   readonly operation: Seen;
   /** The stored object, on UPDATE and DELETE. */
   readonly oldObject: Stored | undefined;

@@ -36,7 +36,11 @@ export function convert(kind: Kind, object: KubeObject, apiVersion: string): Kub
   return { ...through(to, "fromStored", stored), apiVersion };
 }
 
-function through(version: Version | undefined, way: "toStored" | "fromStored", object: KubeObject): KubeObject {
+function through(
+  version: Version | undefined,
+  way: "toStored" | "fromStored",
+  object: KubeObject,
+): KubeObject {
   const conversion = version?.[way];
   if (!conversion) return object;
   const { metadata, spec, status } = object;

@@ -54,12 +54,15 @@ export function crdOf(kind: Kind): Manifest {
       versions: [kind, ...versions].map((version) => versionOf(version, version === kind)),
     },
   };
-  return needsWebhook(kind) ? withClientConfig(crd, { service: { ...UNSERVED, path: CONVERSION_PATH } }) : crd;
+  return needsWebhook(kind)
+    ? withClientConfig(crd, { service: { ...UNSERVED, path: CONVERSION_PATH } })
+    : crd;
 }
 
 /** Where `crd` sends its conversions. Undefined if it has no webhook. */
 export function clientConfigIn(crd: Manifest): ClientConfig | undefined {
-  return (crd.spec as { conversion?: { webhook?: { clientConfig?: ClientConfig } } }).conversion?.webhook?.clientConfig;
+  return (crd.spec as { conversion?: { webhook?: { clientConfig?: ClientConfig } } }).conversion?.webhook
+    ?.clientConfig;
 }
 
 export function withClientConfig(crd: Manifest, clientConfig: ClientConfig): Manifest {
@@ -72,7 +75,9 @@ function refuseOtherFields(version: Version, stored: Version): void {
   function compare(a: Schema | undefined, b: Schema | undefined, path: string): void {
     const [own, other] = [a, b].map((one) => {
       const all = { ...one, ...one?.rules };
-      return one && [all.type, all["x-kubernetes-preserve-unknown-fields"], all["x-kubernetes-int-or-string"]];
+      return (
+        one && [all.type, all["x-kubernetes-preserve-unknown-fields"], all["x-kubernetes-int-or-string"]]
+      );
     });
     if (!isDeepStrictEqual(own, other))
       throw new UsageError(
@@ -90,10 +95,11 @@ function refuseOtherFields(version: Version, stored: Version): void {
 const nameOf = ({ apiVersion }: Version): string => apiVersion.split("/")[1]!;
 
 /** For errors. The stored version goes by the name of its kind. */
-const labelOf = (version: Version): string => `${kindId(version)}${"plural" in version ? "" : ` ${nameOf(version)}`}`;
+const labelOf = (version: Version): string =>
+  `${kindId(version)}${"plural" in version ? "" : ` ${nameOf(version)}`}`;
 
 function versionOf(kind: Version, storage: boolean): object {
-  const { scale, selectableFields = [], deprecated } = kind;
+  const { scale, selectableFields = [], deprecated, served = true } = kind;
   const root = rootOf(kind);
   const columns = kind.printerColumns.map((column) => ({ ...column, type: column.type ?? "string" }));
   // Kubernetes shows the age by itself only where there are no other columns.
@@ -113,7 +119,7 @@ function versionOf(kind: Version, storage: boolean): object {
   }
   return {
     name: nameOf(kind),
-    served: true,
+    served,
     storage,
     ...(deprecated && { deprecated: true }),
     ...(typeof deprecated === "string" && { deprecationWarning: deprecated }),

@@ -134,7 +134,8 @@ export interface SluiceFunction extends Hooks {
 }
 
 /** A function with hooks and no `reconcile`. It needs no events, so it subscribes to nothing. */
-export interface StandaloneFunction extends Hooks, Pick<SluiceFunction, "name" | "rights" | "selector" | "timeoutMs"> {
+export interface StandaloneFunction
+  extends Hooks, Pick<SluiceFunction, "name" | "rights" | "selector" | "timeoutMs"> {
   readonly for: readonly KindRef[];
 }
 
@@ -184,7 +185,10 @@ const right = options({
 
 const definition = options({
   name: text('a DNS label (up to 63 lower-case letters, digits and inner "-")', isDnsLabel),
-  for: satisfying<KindRef>("one kind, since the function has a reconcile", (value) => !Array.isArray(value)).pipe(kind),
+  for: satisfying<KindRef>(
+    "one kind, since the function has a reconcile",
+    (value) => !Array.isArray(value),
+  ).pipe(kind),
   owns: listOf(kind),
   watches: listOf(options({ kind, map: callable<Watch["map"]>().optional() })),
   rights: listOf(right),
@@ -218,7 +222,9 @@ const definition = options({
 }).refine(({ setup, teardown }) => setup || !teardown, { path: ["teardown"], error: "needs a setup" });
 
 const controller = definition.superRefine(checkHooks);
-const standalone = standaloneSchema<Omit<StandaloneFunction, "timeoutMs"> & { timeout?: Duration }>(definition.shape);
+const standalone = standaloneSchema<Omit<StandaloneFunction, "timeoutMs"> & { timeout?: Duration }>(
+  definition.shape,
+);
 
 type OptionName = keyof FunctionDefinition<KindRef, []>;
 

@@ -29,7 +29,16 @@ export function standsAlone(given: { reconcile?: unknown; mutate?: unknown; vali
   return given?.reconcile === undefined && hasAdmission(given ?? {});
 }
 
-const STANDALONE = ["name", "for", "rights", "selector", "timeout", "mutate", "validate", ...Object.keys(hookOptions)];
+const STANDALONE = [
+  "name",
+  "for",
+  "rights",
+  "selector",
+  "timeout",
+  "mutate",
+  "validate",
+  ...Object.keys(hookOptions),
+];
 
 /** `shape` has the options of a function with `reconcile`. The result takes those that suit hooks, and several kinds. */
 export function standaloneSchema<Checked extends Hooks>(
@@ -43,7 +52,13 @@ export function standaloneSchema<Checked extends Hooks>(
       when: ({ issues }) => issues.length === 0,
     });
   const absent = z.never("needs a reconcile").optional();
-  const kept = Object.entries(shape).map(([name, schema]) => [name, STANDALONE.includes(name) ? schema : absent]);
-  const schema = options({ ...Object.fromEntries(kept), for: z.preprocess((given) => [given].flat(), kinds) });
+  const kept = Object.entries(shape).map(([name, schema]) => [
+    name,
+    STANDALONE.includes(name) ? schema : absent,
+  ]);
+  const schema = options({
+    ...Object.fromEntries(kept),
+    for: z.preprocess((given) => [given].flat(), kinds),
+  });
   return (schema as z.ZodType as z.ZodType<Checked>).superRefine(checkHooks);
 }

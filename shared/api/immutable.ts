@@ -91,12 +91,16 @@ function ruleFor(schema: Schema, place: Place): Validation {
   if (path === "status") refuse("Sluice writes conditions there; give it to a field of the status");
   if (!isTyped(schema)) refuse("CEL cannot see a value of any type; give it one, such as z.looseObject({})");
   if (times === Infinity)
-    refuse("the API server limits what a rule may cost; give each list around it a .max(), and each record maxProperties");
-  // A comparison costs a tenth of the value's size, and the anchor's rule a little for each pair of steps.
-  const estimate = times * (Math.ceil(sizeOf(schema) / 10) + 2);
-  whole.cost += estimate + times * 4 * steps.length ** 2;
-  if (estimate > BUDGET.rule || whole.cost > BUDGET.total)
-    refuse("the rule would cost more than the API server allows; give it, or a list around it, a lower .max()");
+    refuse(
+      "the API server limits what a rule may cost; give each list around it a .max(), and each record maxProperties",
+    );
+  // A comparison costs a tenth of the value's size. The anchor's rule tests each step on the way to the field.
+  const costs = [Math.ceil(sizeOf(schema) / 10) + 2, 5 * steps.length ** 2].map((each) => each * times);
+  for (const cost of costs) whole.cost += cost;
+  if (Math.max(...costs) > BUDGET.rule || whole.cost > BUDGET.total)
+    refuse(
+      "the rule would cost more than the API server allows; give it, or a list around it, a lower .max()",
+    );
 
   if (place.isOptional) {
     const names = steps.map((name) => celName(name) ?? refuse(`CEL cannot name the field "${name}"`));
@@ -106,7 +110,10 @@ function ruleFor(schema: Schema, place: Place): Validation {
     // A status begins empty, so its fields may be set once.
     place.anchorRules.push(
       path.startsWith("status.")
-        ? { rule: `!(${had}) || (${has})`, message: `${steps.join(".")} is immutable, so it cannot be removed` }
+        ? {
+            rule: `!(${had}) || (${has})`,
+            message: `${steps.join(".")} is immutable, so it cannot be removed`,
+          }
         : {
             rule: `(${has}) == (${had})`,
             message: `${steps.join(".")} is immutable, so it cannot be added or removed`,

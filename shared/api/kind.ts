@@ -49,6 +49,8 @@ interface VersionDefinition<Spec, Own extends Content, Stored extends Content> e
   status?: z.ZodType;
   /** Clients that use the version get a warning: Kubernetes' own, or this text. */
   deprecated?: boolean | string;
+  /** False retires the version: clients cannot use it, but objects that once did stay sound. Defaults to true. */
+  served?: boolean;
   /** Needed, with `fromStored`, if the version's fields differ from the stored ones. */
   toStored?: NoInfer<Conversion<Own, Stored>>;
   fromStored?: NoInfer<Conversion<Stored, Own>>;
@@ -66,7 +68,14 @@ type VersionDefinitions<Spec, Status, Specs, Statuses> = {
   >;
 } & { [Name in keyof Statuses]: { status?: Statuses[Name] } };
 
-export interface KindDefinition<ApiVersion extends string, Name extends string, Spec, Status, Specs, Statuses> extends FieldOptions {
+export interface KindDefinition<
+  ApiVersion extends string,
+  Name extends string,
+  Spec,
+  Status,
+  Specs,
+  Statuses,
+> extends FieldOptions {
   /** Group and version, such as "example.com/v1". Objects are stored in this version, and functions get it. */
   apiVersion: ApiVersion;
   kind: Name;
@@ -94,6 +103,7 @@ export interface Version extends KindRef {
   readonly scale?: Scale;
   readonly selectableFields?: readonly string[];
   readonly deprecated?: boolean | string;
+  readonly served?: boolean;
   readonly toStored?: Conversion;
   readonly fromStored?: Conversion;
 }
@@ -140,30 +150,36 @@ const LABEL = 'up to 63 lower-case letters, digits and "-", starting with a lett
 const schema = satisfying<z.ZodType>("a zod schema, such as z.object({ ... })", isSchema);
 
 const fieldIn = <Part extends string>(parts: Part[], example: string): z.ZodType<`.${Part}.${string}`> =>
-  satisfying(`a path with no list in it, such as "${example}"`, (value) =>
-    typeof value === "string" && new RegExp(`^\\.(${parts.join("|")})(\\.[\\w-]+)+$`).test(value),
+  satisfying(
+    `a path with no list in it, such as "${example}"`,
+    (value) => typeof value === "string" && new RegExp(`^\\.(${parts.join("|")})(\\.[\\w-]+)+$`).test(value),
   );
 
 const fieldOptions = {
-  printerColumns: z.array(
-    options({
-      name: text("a heading"),
-      jsonPath: text('a path such as ".status.url"', (value) => value.startsWith(".")),
-      type: z.enum(COLUMN_TYPES, `must be one of ${COLUMN_TYPES.join(", ")}`).optional(),
-      description: text("text").optional(),
-      priority: z.int32("must be an integer").optional(),
-    }),
-    "must be an array",
-  ).optional(),
+  printerColumns: z
+    .array(
+      options({
+        name: text("a heading"),
+        jsonPath: text('a path such as ".status.url"', (value) => value.startsWith(".")),
+        type: z.enum(COLUMN_TYPES, `must be one of ${COLUMN_TYPES.join(", ")}`).optional(),
+        description: text("text").optional(),
+        priority: z.int32("must be an integer").optional(),
+      }),
+      "must be an array",
+    )
+    .optional(),
   scale: options({
     spec: fieldIn(["spec"], ".spec.replicas"),
     status: fieldIn(["status"], ".status.replicas"),
     selector: fieldIn(["spec", "status"], ".status.selector").optional(),
   }).optional(),
-  selectableFields: z.array(fieldIn(["spec", "status"], ".spec.region"), "must be an array").refine(
-    (paths) => paths.length <= 8 && new Set(paths).size === paths.length,
-    "must be up to 8 different paths",
-  ).optional(),
+  selectableFields: z
+    .array(fieldIn(["spec", "status"], ".spec.region"), "must be an array")
+    .refine(
+      (paths) => paths.length <= 8 && new Set(paths).size === paths.length,
+      "must be up to 8 different paths",
+    )
+    .optional(),
 };
 
 const conversion = satisfying<Conversion>("a function", (value) => typeof value === "function");
@@ -177,6 +193,7 @@ const version = options({
       typeof value === "boolean" ||
       (typeof value === "string" && /^\P{C}+$/u.test(value) && Buffer.byteLength(value) <= 256),
   ).optional(),
+  served: z.boolean("must be true or false").optional(),
   toStored: conversion.optional(),
   fromStored: conversion.optional(),
   ...fieldOptions,
@@ -201,7 +218,9 @@ const definition = options({
   versions: z
     .record(z.string().refine(isLetterLabel), version, {
       error: ({ code }) =>
-        code === "invalid_key" ? 'is not the name of a version, such as "v1alpha1"' : "must be an object of versions by name",
+        code === "invalid_key"
+          ? 'is not the name of a version, such as "v1alpha1"'
+          : "must be an object of versions by name",
     })
     .default({}),
   external: z.boolean("must be true or false").default(false),
@@ -226,7 +245,9 @@ export function defineKind<
   Status extends z.ZodType = z.ZodType<Record<string, unknown>, Record<string, unknown>>,
   Specs = unknown,
   Statuses = unknown,
->(given: KindDefinition<ApiVersion, Name, Spec, Status, Specs, Statuses>): DefinedKind<ApiVersion, Name, Spec, Status> {
+>(
+  given: KindDefinition<ApiVersion, Name, Spec, Status, Specs, Statuses>,
+): DefinedKind<ApiVersion, Name, Spec, Status> {
   const { apiVersion, kind, ...rest } = checked("defineKind", given?.kind, definition, given);
   const defined = { apiVersion, kind };
   const versions = Object.entries(rest.versions).map(([name, own]): Version => {

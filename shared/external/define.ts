@@ -22,9 +22,10 @@ export type ExternalDefinition<For extends KindRef, Seen extends Operation> = Om
 };
 
 /** Defines a controller that is written in any language. Throws if the definition is wrong. */
-export function defineExternalFunction<const For extends KindRef, Seen extends Operation = "CREATE" | "UPDATE">(
-  given: ExternalDefinition<For, Seen>,
-): SluiceFunction {
+export function defineExternalFunction<
+  const For extends KindRef,
+  Seen extends Operation = "CREATE" | "UPDATE",
+>(given: ExternalDefinition<For, Seen>): SluiceFunction {
   const { run, finalize, ...rest } = checked("defineExternalFunction", given?.name, schemaFor(given), given);
   const handler =
     (phase: "reconcile" | "finalize"): SluiceFunction["reconcile"] =>

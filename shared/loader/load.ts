@@ -2,7 +2,13 @@
 import { readFileSync, statSync } from "node:fs";
 import { stripVTControlCharacters } from "node:util";
 import { messageOf, UsageError } from "../api/errors.js";
-import { type AnyFunction, isFunction, isStandalone, type SluiceFunction, type StandaloneFunction } from "../api/function.js";
+import {
+  type AnyFunction,
+  isFunction,
+  isStandalone,
+  type SluiceFunction,
+  type StandaloneFunction,
+} from "../api/function.js";
 import { digest, digestJson } from "../util/hash.js";
 import { oneLine } from "../util/terminal.js";
 import { closureOf, Modules, type Source } from "./modules.js";
@@ -65,7 +71,9 @@ export async function loadControllers(files: string[]): Promise<Loaded> {
   const loaded = await loadFunctions(files);
   if (loaded.functions.length > 0) return loaded;
   const names = loaded.standalone.map(({ name }) => name).join(", ");
-  throw new UsageError(`there is no reconcile to run, only the admission hooks of ${names}; test those with admit`);
+  throw new UsageError(
+    `there is no reconcile to run, only the admission hooks of ${names}; test those with admit`,
+  );
 }
 
 function checkFile(file: string): void {

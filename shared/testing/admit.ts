@@ -63,8 +63,11 @@ export async function admit(
   };
 
   // The API server sends a hook the version that the function names.
-  const kind = hookedKinds(fn).filter(isDefinedKind).find((one) => sameKind(one, given) && one.versions?.length);
-  const sent = (manifest: Manifest): KubeObject => (kind ? convert(kind, placed(manifest), kind.apiVersion) : placed(manifest));
+  const kind = hookedKinds(fn)
+    .filter(isDefinedKind)
+    .find((one) => sameKind(one, given) && one.versions?.length);
+  const sent = (manifest: Manifest): KubeObject =>
+    kind ? convert(kind, placed(manifest), kind.apiVersion) : placed(manifest);
   const old = options.operation === "DELETE" ? given : options.oldObject;
   const write: Write = {
     operation: options.operation ?? (old ? "UPDATE" : "CREATE"),

@@ -40,7 +40,9 @@ export async function replay(
 ): Promise<ReplayResult> {
   const list = [functions].flat().filter((fn) => !isStandalone(fn));
   if (list.length === 0 || !list.every(isFunction))
-    throw new TypeError("replay takes a function that came from defineFunction, with reconcile, or an array of them");
+    throw new TypeError(
+      "replay takes a function that came from defineFunction, with reconcile, or an array of them",
+    );
   const warnings: string[] = [];
   const steps: Step[] = [];
   const seal = new Seal({ always: sealed, warn: (message) => warnings.push(message) });

@@ -21,7 +21,9 @@ export function roundTrip(kind: KindRef, given: Manifest): Record<string, Manife
   const all = [kind, ...versions];
   const own = all.find(({ apiVersion }) => apiVersion === given?.apiVersion);
   if (!own || !sameKind(kind, given))
-    throw new TypeError(`roundTrip needs a ${kind.kind} of ${all.map(({ apiVersion }) => apiVersion).join(" or ")}`);
+    throw new TypeError(
+      `roundTrip needs a ${kind.kind} of ${all.map(({ apiVersion }) => apiVersion).join(" or ")}`,
+    );
 
   /** The API server prunes each result and fills in its defaults, in the stored version too. */
   const step = (object: KubeObject, version: Version): KubeObject => {
@@ -78,7 +80,8 @@ function* withoutEachField(value: unknown): Generator<[path: string, copy: unkno
   } else if (isRecord(value)) {
     for (const name of Object.keys(value)) {
       const { [name]: field, ...others } = value;
-      for (const [path, copy] of withoutEachField(field)) yield [`.${name}${path}`, { ...others, [name]: copy }];
+      for (const [path, copy] of withoutEachField(field))
+        yield [`.${name}${path}`, { ...others, [name]: copy }];
       yield [`.${name}`, others];
     }
   }

@@ -49,7 +49,8 @@ export async function runOnce(
   objects: readonly Manifest[],
   options: RunOnceOptions = {},
 ): Promise<RunOnceResult> {
-  if (!isFunction(fn)) throw new TypeError("runOnce takes a function that came from defineFunction, with reconcile");
+  if (!isFunction(fn))
+    throw new TypeError("runOnce takes a function that came from defineFunction, with reconcile");
   const warnings: RunStep["logs"] = [];
   const warn = (message: string): void => void warnings.push({ level: "warn", message });
   if (fn.setup) fn = new Seal({ always: true, warn }).guard(fn);

@@ -1,11 +1,9 @@
 // What `defineKind` promises of the API server and of kubectl, beyond the schema.
-import { execFile } from "node:child_process";
-import { promisify } from "node:util";
 import { expect, it } from "vitest";
-import { findPrograms } from "../../infra/local/install/index.js";
 import { crdOf } from "../../shared/api/crd.js";
 import { defineKind, z } from "../../shared/index.js";
-import { admin, cleanup, cluster, namespace, tempDir, uniqueName } from "../support/index.js";
+import { admin, cleanup, namespace, uniqueName } from "../support/index.js";
+import { kubectlIn } from "../support/kubectl.js";
 
 const kindWith = (given: object) =>
   defineKind({ apiVersion: `${uniqueName()}.example.com/v1`, kind: "Thing", spec: z.object({}), ...given });
@@ -30,7 +28,11 @@ const fixed = <T extends z.ZodType>(schema: T) => schema.meta({ immutable: true 
 const keyed = { "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"] };
 
 it("keeps an immutable field from being changed, added or removed, and lets the rest change", async () => {
-  const disk = z.object({ name: z.string(), class: fixed(z.string().max(63)).optional(), size: z.int().optional() });
+  const disk = z.object({
+    name: z.string(),
+    class: fixed(z.string().max(63)).optional(),
+    size: z.int().optional(),
+  });
   const { refusal } = await install({
     spec: z.object({
       free: z.string().optional(),
@@ -146,15 +148,14 @@ it("lets kubectl scale an object, and find it by category and by field", async (
     categories: [category],
     selectableFields: [".spec.place.region", ".spec.replicas"],
   });
-  const programs = await findPrograms(["kubectl"]);
-  const flags = ["--kubeconfig", cluster.kubeconfig, "--cache-dir", tempDir(), "-n", ns];
-  const kubectl = async (...args: string[]) =>
-    (await promisify(execFile)(programs.kubectl, [...args, ...flags])).stdout.trim().split("\n");
+  const kubectl = await kubectlIn(ns);
   const east = await create({ place: { region: "east" } }, "east");
   await create({ place: { region: "west" } }, "west");
 
   await kubectl("scale", `${resource}/east`, "--current-replicas=1", "--replicas=3");
-  await expect(kubectl("scale", `${resource}/east`, "--replicas=6")).rejects.toThrow("less than or equal to 5");
+  await expect(kubectl("scale", `${resource}/east`, "--replicas=6")).rejects.toThrow(
+    "less than or equal to 5",
+  );
   await admin.patch(east, { status: { replicas: 2, selector: "app=east" } }, "status");
   // This is what an autoscaler reads.
   expect(await admin.request("GET", `${await admin.path(east)}/scale`)).toMatchObject({
@@ -163,7 +164,10 @@ it("lets kubectl scale an object, and find it by category and by field", async (
   });
 
   const names = async (...args: string[]) =>
-    (await kubectl("get", ...args, "-o", "name")).map((line) => line.split("/")[1]);
+    (await kubectl("get", ...args, "-o", "name")).stdout
+      .trim()
+      .split("\n")
+      .map((line) => line.split("/")[1]);
   expect(await names(category)).toEqual(["east", "west"]);
   expect(await names(resource, "--field-selector", "spec.place.region=west")).toEqual(["west"]);
   expect(await names(resource, "--field-selector", "spec.replicas=3")).toEqual(["east"]);

@@ -49,13 +49,20 @@ const policy = (name: string, more = "") => `defineFunction({
 const make = (kind: object, namespace: string, labels = {}, metadata = {}) =>
   admin.create({ ...ConfigMap, ...kind, metadata: { generateName: "o-", namespace, labels, ...metadata } });
 const refuses = (kind: any, ns: string) =>
-  eventually(() => expect(make(kind, ns, { deny: "CREATE" })).rejects.toThrow(`no CREATE of this ${kind.kind}`));
+  eventually(() =>
+    expect(make(kind, ns, { deny: "CREATE" })).rejects.toThrow(`no CREATE of this ${kind.kind}`),
+  );
 
 it("judges several kinds and their deletes with no NATS, and lets a deletion that has begun end", async () => {
   const [name, ns] = [newFunction(), await namespace()];
   const file = functionFile(`export default ${policy(name)};`);
   const NATS_URL = `nats://127.0.0.1:${await freePort()}`;
-  const worker = sluice(["run", file], { KUBECONFIG: cluster.kubeconfig, WATCH_NAMESPACE: ns, NATS_URL, ...MONITORED });
+  const worker = sluice(["run", file], {
+    KUBECONFIG: cluster.kubeconfig,
+    WATCH_NAMESPACE: ns,
+    NATS_URL,
+    ...MONITORED,
+  });
   await worker.waitForLog("admitting");
   await (await monitorOf(worker)).answers("/readyz", 200, /^ok/);
   for (const kind of [ConfigMap, Widget]) {
@@ -63,7 +70,9 @@ it("judges several kinds and their deletes with no NATS, and lets a deletion tha
     const kept = await make(kind, ns, { deny: "DELETE" });
     const refusal = `no DELETE of this ${kind.kind}`;
     await expect(admin.delete(kept)).rejects.toThrow(refusal);
-    await expect(admin.request("DELETE", await admin.path({ ...kind, namespace: ns }))).rejects.toThrow(refusal);
+    await expect(admin.request("DELETE", await admin.path({ ...kind, namespace: ns }))).rejects.toThrow(
+      refusal,
+    );
     // Updates were not asked for.
     await admin.patch(kept, { metadata: { labels: { deny: "UPDATE" } } });
     await admin.delete(kept);
@@ -71,7 +80,9 @@ it("judges several kinds and their deletes with no NATS, and lets a deletion tha
   await expect(make(ConfigMap, ns, { crash: "yes" })).rejects.toThrow("failed: crashed");
   expect(worker.output).not.toContain("NATS");
 
-  const [dying, living] = await Promise.all([1, 2].map(() => make(Widget, ns, {}, { finalizers: ["example.com/a"] })));
+  const [dying, living] = await Promise.all(
+    [1, 2].map(() => make(Widget, ns, {}, { finalizers: ["example.com/a"] })),
+  );
   await admin.delete(dying);
   await worker.stop("SIGKILL");
   await admin.delete(dying);
@@ -110,7 +121,13 @@ it("lets its own Namespace and Pods be made while it is down, and no others", as
   const labels = { policy: name };
   await admin.create(
     configurationOf({
-      fn: defineFunction({ name, for: [Pod, Namespace], selector: labels, operations: ["CREATE", "DELETE"], validate() {} }),
+      fn: defineFunction({
+        name,
+        for: [Pod, Namespace],
+        selector: labels,
+        operations: ["CREATE", "DELETE"],
+        validate() {},
+      }),
       hook: "validate",
       resolve: resourceOf,
       scope: {},
@@ -119,7 +136,8 @@ it("lets its own Namespace and Pods be made while it is down, and no others", as
     }),
   );
   const makeNamespace = (name: string) => admin.create({ ...Namespace, metadata: { name, labels } });
-  const makePod = (ns: string) => make({ ...Pod, spec: { containers: [{ name: "a", image: "a" }] } }, ns, labels);
+  const makePod = (ns: string) =>
+    make({ ...Pod, spec: { containers: [{ name: "a", image: "a" }] } }, ns, labels);
   await eventually(() => expect(makePod(other)).rejects.toThrow("failed calling webhook"));
   await expect(makeNamespace(uniqueName())).rejects.toThrow("failed calling webhook");
   await makeNamespace(home);
@@ -128,10 +146,14 @@ it("lets its own Namespace and Pods be made while it is down, and no others", as
 
 it("is served by sluice dev, and leaves replay and diff nothing to run", async () => {
   const [name, ns] = [newFunction(), await namespace()];
-  const file = functionFile(`export default ${policy(name, 'mutate(it) { it.metadata.labels = { ...it.metadata.labels, seen: "yes" }; },')};`);
+  const file = functionFile(
+    `export default ${policy(name, 'mutate(it) { it.metadata.labels = { ...it.metadata.labels, seen: "yes" }; },')};`,
+  );
   const sample = { ...ConfigMap, metadata: { name: "sample", namespace: ns } };
   const applied = join(tempDir({ "sample.yaml": JSON.stringify(sample) }), "sample.yaml");
-  const dev = sluice(["dev", file, "--kubeconfig", cluster.kubeconfig, "--apply", applied], { WATCH_NAMESPACE: ns });
+  const dev = sluice(["dev", file, "--kubeconfig", cluster.kubeconfig, "--apply", applied], {
+    WATCH_NAMESPACE: ns,
+  });
   await dev.waitForOutput(/^Running/m, 90_000);
   expect((await admin.get(sample)).metadata.labels).toEqual({ seen: "yes" });
   await refuses(Widget, ns);

@@ -19,6 +19,7 @@ import {
   tempDir,
   uniqueName,
 } from "../support/index.js";
+import { kubectlIn } from "../support/kubectl.js";
 import { only, parseYaml } from "../support/manifests.js";
 import { inPod } from "../support/pod.js";
 
@@ -92,7 +93,12 @@ it("reconciles and judges what is written in an old version, and loses nothing t
   await worker.waitForLog("admitting");
   const metadata = { name: "a", namespace: sys.ns };
   const hasSize = (size: number) =>
-    eventually(async () => expect((await admin.get({ ...alpha, metadata })).status).toMatchObject({ size, observedGeneration: expect.any(Number) }));
+    eventually(async () =>
+      expect((await admin.get({ ...alpha, metadata })).status).toMatchObject({
+        size,
+        observedGeneration: expect.any(Number),
+      }),
+    );
 
   await eventually(() => admin.apply({ ...alpha, metadata, spec: { sizeGib: 5, note: "dropped later" } }));
   await hasSize(5);
@@ -109,13 +115,16 @@ it("reconciles and judges what is written in an old version, and loses nothing t
   }
 
   await expect(admin.patch({ ...alpha, metadata }, { spec: { sizeGib: 100 } })).rejects.toThrow("too large");
-  await expect(admin.patch({ ...alpha, metadata }, { spec: { sizeGib: 13 } })).rejects.toThrow(/toStored of .* failed: unlucky/);
+  await expect(admin.patch({ ...alpha, metadata }, { spec: { sizeGib: 13 } })).rejects.toThrow(
+    /toStored of .* failed: unlucky/,
+  );
   await worker.waitForLog("unlucky");
 
   // Together these are more than one review may hold.
   const spec = { storage: { gib: 1 }, note: "x".repeat(900_000) };
   const other = await namespace();
-  for (let n = 0; n < 9; n++) await admin.create({ ...v1, metadata: { name: `big-${n}`, namespace: other }, spec });
+  for (let n = 0; n < 9; n++)
+    await admin.create({ ...v1, metadata: { name: `big-${n}`, namespace: other }, spec });
   expect((await admin.list(alpha, other)).map(({ spec }) => spec.sizeGib)).toEqual(Array(9).fill(1));
   await worker.stop();
 });
@@ -134,7 +143,15 @@ it("serves the stored version with no worker, and the others whenever one is up"
   await expect(admin.get(converted)).rejects.toThrow("conversion webhook");
   expect((await admin.get({ ...converted, ...v1 })).spec).toEqual({ storage: { gib: 2 } });
   expect(await admin.list(v1, ns)).toHaveLength(2);
-  await admin.apply({ ...v1, metadata: { name: own.metadata.name, namespace: ns }, spec: { storage: { gib: 3 } } });
+  await admin.apply({
+    ...v1,
+    metadata: { name: own.metadata.name, namespace: ns },
+    spec: { storage: { gib: 3 } },
+  });
+  const { name } = converted.metadata;
+  await expect(
+    admin.apply({ ...v1, metadata: { name, namespace: ns }, spec: { storage: { gib: 3 } } }),
+  ).rejects.toThrow("conversion webhook");
 
   // It has another port, and another authority.
   const second = await worker(file);
@@ -154,11 +171,17 @@ it("reads what an earlier release stored, and needs no worker once that is rewri
   await process.waitForLog("may be stored as v1alpha1");
   await install(await admin.get(crd).then(({ spec }) => ({ ...crd, spec })));
 
-  const read = await admin.get({ ...v1, metadata });
-  await admin.request("PUT", await admin.path(read), read);
-  await admin.patch(crd, { status: { storedVersions: ["v1"] } }, "status");
+  // The commands of docs/versions.md.
+  const [kubectl, resource] = [await kubectlIn(ns), `databases.v1.${crd.spec.group}`];
+  const { stdout: all } = await kubectl("get", resource, "-A", "-o", "json");
+  await kubectl("replace", "-f", join(tempDir({ "all.json": all }), "all.json"));
+  const patch = ["--subresource", "status", "--type", "merge", "-p", '{"status":{"storedVersions":["v1"]}}'];
+  await kubectl("patch", "crd", crd.metadata.name, ...patch);
+  const managers = "jsonpath={range .items[*].metadata.managedFields[*]}{.apiVersion}{end}";
+  expect((await kubectl("get", resource, "-A", "-o", managers)).stdout).toBe(alpha.apiVersion);
+  expect((await kubectl("get", resource.replace("v1", "v1alpha1"))).stderr).toContain("Warning: use v1");
   await process.stop("SIGKILL");
-  expect((await admin.get(read)).spec).toEqual({ storage: { gib: 5 } });
+  expect((await admin.get({ ...v1, metadata })).spec).toEqual({ storage: { gib: 5 } });
 });
 
 it("has replicas keep one authority in the CRD under the generated RBAC, and no other worker take it", async () => {
@@ -168,7 +191,8 @@ it("has replicas keep one authority in the CRD under the generated RBAC, and no 
   await generated.exited;
   const objects = parseYaml(generated.stdout);
   await install(objects[0]);
-  for (const object of objects.filter(({ kind }) => /Role|ServiceAccount/.test(kind))) await admin.create(object);
+  for (const object of objects.filter(({ kind }) => /Role|ServiceAccount/.test(kind)))
+    await admin.create(object);
   const { token } = await accessOf(`${home}/${only(objects, "ServiceAccount").metadata.name}`);
   const { name } = only(objects, "Service").metadata;
   const settings = {
@@ -205,7 +229,9 @@ it("is served by sluice dev to what it applies, across a reload, and until the v
   const [{ file, crd, v1, alpha }, ns] = await Promise.all([database(), namespace()]);
   const sample = { ...alpha, metadata: { name: "sample", namespace: ns }, spec: { sizeGib: 5 } };
   const applied = join(tempDir({ "sample.yaml": JSON.stringify(sample) }), "sample.yaml");
-  const dev = sluice(["dev", file, "--kubeconfig", cluster.kubeconfig, "--apply", applied], { WATCH_NAMESPACE: ns });
+  const dev = sluice(["dev", file, "--kubeconfig", cluster.kubeconfig, "--apply", applied], {
+    WATCH_NAMESPACE: ns,
+  });
   await dev.waitForOutput(/^Running/m, 90_000);
   expect((await admin.get({ ...sample, ...v1 })).spec).toEqual({ storage: { gib: 5 } });
   const source = readFileSync(file, "utf8");
@@ -214,9 +240,18 @@ it("is served by sluice dev to what it applies, across a reload, and until the v
   await dev.waitForOutput(/^Reloaded/m, 90_000);
   await eventually(() => expect(admin.patch(sample, { spec: { sizeGib: 13 } })).rejects.toThrow("ill-fated"));
 
+  // The object's managedFields still name the version, so an apply needs its conversions.
+  writeFileSync(file, source.replace('deprecated: "use v1"', "served: false"));
+  await dev.waitForOutput(/(^Reloaded[^]*){2}/m, 90_000);
+  await eventually(async () => (await admin.find(sample)) === undefined);
+  await eventually(() => admin.apply({ ...sample, ...v1, spec: { storage: { gib: 6 } } }));
+
   writeFileSync(file, source.replace(VERSIONS, ""));
-  await dev.waitForOutput(/^Reloaded[^]*^Reloaded/m, 90_000);
-  expect((await admin.get(crd)).spec).toMatchObject({ conversion: { strategy: "None" }, versions: [{ name: "v1" }] });
-  await admin.apply({ ...sample, ...v1, spec: { storage: { gib: 6 } } });
+  await dev.waitForOutput(/(^Reloaded[^]*){3}/m, 90_000);
+  expect((await admin.get(crd)).spec).toMatchObject({
+    conversion: { strategy: "None" },
+    versions: [{ name: "v1" }],
+  });
+  await admin.apply({ ...sample, ...v1, spec: { storage: { gib: 7 } } });
   await dev.stop();
 });

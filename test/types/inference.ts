@@ -195,7 +195,9 @@ const policy = defineFunction({
 });
 // @ts-expect-error it has nothing to reconcile with
 export const notController: SluiceFunction = policy;
-typeOf(defineFunction({ name: "a", for: Widget, reconcile: (widget) => void widget })).is<SluiceFunction>(true);
+typeOf(defineFunction({ name: "a", for: Widget, reconcile: (widget) => void widget })).is<SluiceFunction>(
+  true,
+);
 defineFunction({
   name: "a",
   for: Widget,

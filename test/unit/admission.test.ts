@@ -1,8 +1,12 @@
+import { once } from "node:events";
+import { connect } from "node:tls";
 import { pino } from "pino";
 import { afterEach, describe, expect, it, vi } from "vitest";
 import { placeOf } from "../../shared/admission/place.js";
 import { Registry } from "../../shared/admission/registry.js";
 import { review } from "../../shared/admission/review.js";
+import { issue } from "../../shared/admission/self-signed.js";
+import { admissionServer, closerOf } from "../../shared/admission/server.js";
 import { configurationOf } from "../../shared/admission/webhooks.js";
 import { defineFunction, defineKind, z } from "../../shared/index.js";
 import { admit } from "../../shared/testing/index.js";
@@ -84,7 +88,11 @@ describe("hooks", () => {
     const lines: string[] = [];
     const log = pino({ level: "trace" }, { write: (line) => lines.push(line) });
     const fn = gate({ for: Secret, validate: ({ data }) => JSON.parse(data.key) });
-    const write = { operation: "CREATE", object: { ...Secret, metadata: { name: "a" }, data: { key: "hunter2" } }, user: {} };
+    const write = {
+      operation: "CREATE",
+      object: { ...Secret, metadata: { name: "a" }, data: { key: "hunter2" } },
+      user: {},
+    };
     const verdict = await review(fn, "validate", write as any, { log } as any);
     expect(lines[0]).toContain("withheld");
     expect(JSON.stringify([lines, verdict])).not.toContain("hunter2");
@@ -98,8 +106,14 @@ describe("a configuration", () => {
 
   it("leaves out the system's namespaces and its own, for a built-in kind, unless they are named", () => {
     const webhookFor = (kind, scope) =>
-      configurationOf({ fn: gate({ for: kind }), hook: "validate", resolve: () => resource, scope, route, ca: "" })
-        .webhooks[0];
+      configurationOf({
+        fn: gate({ for: kind }),
+        hook: "validate",
+        resolve: () => resource,
+        scope,
+        route,
+        ca: "",
+      }).webhooks[0];
     const Deployment = { apiVersion: "apps/v1", kind: "Deployment" };
     expect(webhookFor(Ticket, {}).namespaceSelector.matchExpressions).toEqual([]);
     expect(webhookFor(Deployment, {}).namespaceSelector.matchExpressions).toMatchObject([
@@ -135,6 +149,20 @@ describe("a configuration", () => {
     expect(await trustedAfter(71, early, next)).toBe(next);
     expect(await trustedAfter(71, late, next)).toBe(next);
   });
+});
+
+it("closes its server without waiting for a connection that was never used", async () => {
+  const server = admissionServer([], [], {} as any);
+  const close = closerOf(server);
+  const issued = await issue("127.0.0.1", {}, Date.now());
+  server.setSecureContext({ cert: issued["tls.crt"], key: issued["tls.key"] });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const spare = connect({ ...(server.address() as any), host: "127.0.0.1", ca: issued["ca.crt"] });
+  spare.on("error", () => {}).resume();
+  const [socket] = await once(server, "secureConnection");
+  const closed = close();
+  expect(socket.destroyed).toBe(true);
+  await closed;
 });
 
 describe("the webhook's place", () => {

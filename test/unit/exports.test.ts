@@ -22,6 +22,7 @@ it("promises these names and no others", () => {
     "NotCapturedError",
     "ObjectOf",
     "SluiceFunction",
+    "StandaloneFunction",
     "TerminalError",
     "TypedKind",
     "childName",

@@ -30,7 +30,10 @@ it("adds the rule for an immutable field to the field's own, and writes none for
   });
   const root = crdWith({ spec }).spec.versions[0].schema.openAPIV3Schema;
   expect(root.properties.spec.properties).toEqual({
-    a: { type: "integer", "x-kubernetes-validations": [own, { rule: "self == oldSelf", message: "is immutable" }] },
+    a: {
+      type: "integer",
+      "x-kubernetes-validations": [own, { rule: "self == oldSelf", message: "is immutable" }],
+    },
     b: { type: "integer" },
   });
   expect(root["x-kubernetes-validations"]).toBeUndefined();

@@ -12,7 +12,11 @@ const Ticket = defineKind({
   kind: "Ticket",
   spec: z.object({ seats: z.int().max(4), row: z.string().default("A") }),
 });
-const ticket = (spec: object = { seats: 1 }, metadata = {}) => ({ ...Ticket, metadata: { name: "a", ...metadata }, spec });
+const ticket = (spec: object = { seats: 1 }, metadata = {}) => ({
+  ...Ticket,
+  metadata: { name: "a", ...metadata },
+  spec,
+});
 const pod = { ...Pod, metadata: { name: "a" } };
 const policy = (given: object = {}): any =>
   defineFunction({ name: "policy", for: [Pod, Ticket], validate: (_, { deny }) => deny("no"), ...given });
@@ -30,8 +34,13 @@ it.each([
   [{ operations: ["DELETE"], mutate() {} }, 'mutate needs "CREATE" or "UPDATE"'],
   [{ operations: ["CREATE", "DELETE"], mutate() {}, validate: undefined }, "which only validate can see"],
   [{ failurePolicy: "ignore" }, 'failurePolicy must be "Fail" or "Ignore"'],
-  [{ for: Pod, reconcile() {}, validate: undefined, failurePolicy: "Fail" }, "failurePolicy needs validate or mutate"],
-])("names what is wrong with a definition: %#", (given, message) => expect(() => policy(given)).toThrow(message));
+  [
+    { for: Pod, reconcile() {}, validate: undefined, failurePolicy: "Fail" },
+    "failurePolicy needs validate or mutate",
+  ],
+])("names what is wrong with a definition: %#", (given, message) =>
+  expect(() => policy(given)).toThrow(message),
+);
 
 describe("hooks with no reconcile", () => {
   it("check each object by its own kind's schema", async () => {
@@ -83,7 +92,9 @@ describe("a delete", () => {
     const validate = vi.fn();
     const fn = policy({ operations: [operation], validate });
     expect((await admit(fn, ticket({ seats: 9 }), { operation })).allowed).toBe(true);
-    expect(validate.mock.calls).toMatchObject([[{ spec: { seats: 9 } }, { operation, oldObject: { spec: { seats: 9 } } }]]);
+    expect(validate.mock.calls).toMatchObject([
+      [{ spec: { seats: 9 } }, { operation, oldObject: { spec: { seats: 9 } } }],
+    ]);
   });
 });
 

@@ -40,7 +40,12 @@ const stored = {
   spec: { storage: { gib: 5, class: "fast" } },
   status: { host: "db", conditions },
 };
-const old = { apiVersion: "example.com/v1alpha1", kind: "Database", metadata: { name: "a" }, spec: { sizeGib: 5 } };
+const old = {
+  apiVersion: "example.com/v1alpha1",
+  kind: "Database",
+  metadata: { name: "a" },
+  spec: { sizeGib: 5 },
+};
 const fn = defineFunction({ name: "database", for: Database, reconcile() {} });
 
 it.each([
@@ -49,7 +54,7 @@ it.each([
   [["v2"], "versions must be an object of versions by name"],
   [{ v2: { toStored: alpha.toStored } }, "versions.v2 needs both toStored and fromStored"],
   [{ v2: { deprecated: "two\nlines" } }, "versions.v2.deprecated must be true, false, or a warning"],
-  [{ v2: { served: false } }, 'versions.v2 has no option "served"'],
+  [{ v2: { storage: true } }, 'versions.v2 has no option "storage"'],
   [{ v2: { spec: alpha.spec } }, "v2 differs from the stored version in spec.sizeGib, so it needs toStored"],
   [{ v2: { spec: z.object({ storage: storage.extend({ gib: z.string() }) }) } }, "in spec.storage.gib,"],
   [{ v2: { status: z.object({}) } }, "in status.host,"],
@@ -87,10 +92,16 @@ describe("roundTrip", () => {
     [way]: (object) => ({ ...alpha[way](object), ...change(object) }),
   });
   it.each([
-    [changed("fromStored", () => ({ metadata: {} })), /v1alpha1 and back:\n~ spec.storage.class: "fast" -> "standard"/],
+    [
+      changed("fromStored", () => ({ metadata: {} })),
+      /v1alpha1 and back:\n~ spec.storage.class: "fast" -> "standard"/,
+    ],
     [changed("fromStored", () => ({ status: undefined })), /- status.host: "db"/],
     [changed("toStored", () => ({ metadata: { labels: {}, annotations: {} } })), /- metadata.labels.a/],
-    [changed("fromStored", () => ({ spec: { size: 5 } })), /not valid as example.com\/v1alpha1: spec.sizeGib/],
+    [
+      changed("fromStored", () => ({ spec: { size: 5 } })),
+      /not valid as example.com\/v1alpha1: spec.sizeGib/,
+    ],
     [
       changed("fromStored", ({ spec }) => ({ spec: { sizeGib: spec.storage.gib } })),
       /without spec.storage, which a server-side apply may leave out, fromStored of .* failed/,
@@ -106,12 +117,18 @@ describe("roundTrip", () => {
 
   it("refuses a kind with one version, and an object of none", () => {
     expect(() => roundTrip(kindWith({}), stored)).toThrow("with versions");
-    expect(() => roundTrip(Database, { ...stored, apiVersion: "example.com/v9" })).toThrow("needs a Database of");
+    expect(() => roundTrip(Database, { ...stored, apiVersion: "example.com/v9" })).toThrow(
+      "needs a Database of",
+    );
   });
 });
 
 it("shows a hook the stored version", async () => {
-  const gate = defineFunction({ name: "a", for: Database, validate: ({ spec }, { deny }) => deny(`${spec.storage.gib} GiB`) });
+  const gate = defineFunction({
+    name: "a",
+    for: Database,
+    validate: ({ spec }, { deny }) => deny(`${spec.storage.gib} GiB`),
+  });
   expect((await admit(gate, old)).message).toBe("5 GiB");
 });
 
@@ -119,7 +136,11 @@ it("converts a review's objects with their 64-bit integers, or says why not", ()
   const answer = (objects: object[], desiredAPIVersion = "example.com/v1") => {
     const request = { uid: "1", desiredAPIVersion, objects };
     const body = JSON.stringify({ apiVersion: "apiextensions.k8s.io/v1", kind: "ConversionReview", request });
-    return answerConversion([Database], body.replace('"sizeGib":5', '"sizeGib":9007199254740993'), pino({ level: "silent" }));
+    return answerConversion(
+      [Database],
+      body.replace('"sizeGib":5', '"sizeGib":9007199254740993'),
+      pino({ level: "silent" }),
+    );
   };
   expect(answer([old, stored])).toMatch(/"Success".*"gib":9007199254740993.*"gib":5/);
   expect(answer([old], "example.com/v9")).toMatch(/"Failure".*has no version example.com\/v9/);
@@ -133,8 +154,14 @@ it("keeps a converting worker up under KEDA, and leaves its webhook to OLM in a 
   expect(spec.webhookdefinitions).toMatchObject([
     { type: "ConversionWebhook", webhookPath: "/convert", conversionCRDs: ["databases.example.com"] },
   ]);
-  expect(spec.installModes.filter(({ supported }) => supported)).toEqual([{ type: "AllNamespaces", supported: true }]);
-  expect(spec.customresourcedefinitions.owned.map(({ version }) => version)).toEqual(["v1", "v1beta1", "v1alpha1"]);
+  expect(spec.installModes.filter(({ supported }) => supported)).toEqual([
+    { type: "AllNamespaces", supported: true },
+  ]);
+  expect(spec.customresourcedefinitions.owned.map(({ version }) => version)).toEqual([
+    "v1",
+    "v1beta1",
+    "v1alpha1",
+  ]);
   expect(JSON.stringify(spec.install)).not.toContain("customresourcedefinitions");
   expect(() => bundleManifests(planFor([fn], { crds: "none" }), "1.0.0")).toThrow("leave out --crds none");
 });

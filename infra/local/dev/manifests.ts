@@ -5,7 +5,13 @@ import { buffer } from "node:stream/consumers";
 import { z } from "zod";
 import { systemClock } from "../../../shared/adapters/clock.js";
 import { KindMissingError, reasonOf, UsageError } from "../../../shared/api/errors.js";
-import { kindId, type KindRef, type KubeObject, type Manifest, sameKind } from "../../../shared/api/objects.js";
+import {
+  kindId,
+  type KindRef,
+  type KubeObject,
+  type Manifest,
+  sameKind,
+} from "../../../shared/api/objects.js";
 import type { KubeApi } from "../../../shared/ports/kube.js";
 import { type Document, JsonSplitter } from "../../../shared/replay/capture/documents.js";
 import { itemsOf } from "../../../shared/replay/capture/kubectl.js";

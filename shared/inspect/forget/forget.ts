@@ -56,7 +56,9 @@ export async function forgetFunction(
   const staying = scopes.filter((known) => !going.includes(known));
   if (going.length === 0 && !(kind && isDnsLabel(name))) {
     // Whoever cannot read webhook configurations still learns which functions NATS knows.
-    const standsAlone = await connectKube().then((api) => isStandaloneIn(api, name, scope)).catch(() => false);
+    const standsAlone = await connectKube()
+      .then((api) => isStandaloneIn(api, name, scope))
+      .catch(() => false);
     if (standsAlone) return removeWebhooks(scope);
     throw unknown(request, all, scopes);
   }
