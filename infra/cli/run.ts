@@ -4,8 +4,9 @@ import { connectKube } from "../../shared/adapters/kube/client.js";
 import { connectionOptions, connectNats } from "../../shared/adapters/nats/connect.js";
 import type { WebhookSettings } from "../../shared/admission/place.js";
 import { hasAdmission } from "../../shared/api/admission.js";
+import { convertedKinds } from "../../shared/api/conversion.js";
 import { UsageError } from "../../shared/api/errors.js";
-import { type LoadedFunction, loadFunctions } from "../../shared/loader/load.js";
+import { type Loaded, loadFunctions } from "../../shared/loader/load.js";
 import { subscriptionOf } from "../../shared/protocol/subscription.js";
 import { createLogger, formatOf } from "../../shared/telemetry/log.js";
 import type { Monitor } from "../../shared/telemetry/server.js";
@@ -41,7 +42,7 @@ export async function run(files: string[], flags: RunFlags): Promise<void> {
   const vitals = new Vitals(systemClock);
   const watchdog = watchdogFor(flags);
   const monitor = await startMonitor(flags, vitals, watchdog.listen);
-  await work((await loadFunctions(files)).functions, flags, { vitals, watchdog, monitor });
+  await work(await loadFunctions(files), flags, { vitals, watchdog, monitor });
 }
 
 function watchdogFor(flags: RunFlags): ThreadWatchdog {
@@ -53,7 +54,7 @@ function watchdogFor(flags: RunFlags): ThreadWatchdog {
 
 /** Runs functions that are already loaded, until a signal ends it. */
 export async function work(
-  loaded: LoadedFunction[],
+  { functions: loaded, standalone }: Loaded,
   flags: RunFlags,
   {
     vitals = new Vitals(systemClock),
@@ -66,10 +67,12 @@ export async function work(
     fn,
     subscription: subscriptionOf(fn, revision, scopeOf(flags)),
   }));
-  const hooked = loaded.map(({ fn }) => fn).filter(hasAdmission);
-  if (hooked[0] && flags.idleExit)
+  const hooked = [...loaded.map(({ fn }) => fn).filter(hasAdmission), ...standalone];
+  const converting = loaded.map(({ fn }) => fn).filter((fn) => convertedKinds([fn]).length > 0);
+  const [serving] = [...hooked, ...converting];
+  if (serving && flags.idleExit)
     throw new UsageError(
-      `--idle-exit (SLUICE_IDLE_EXIT) cannot be used: the hooks of ${hooked[0].name} must always be served`,
+      `--idle-exit (SLUICE_IDLE_EXIT) cannot be used: the webhooks of ${serving.name} must always be served`,
     );
   const api = await connectKube(flags);
   const log = await createLogger(logOf(flags));
@@ -90,10 +93,12 @@ export async function work(
   monitor?.follow(api, drain);
   await untilReachable(api, log, drain);
   let stopAdmission: (() => Promise<void>) | undefined;
-  if (hooked.length > 0) {
+  if (serving) {
     const { serveAdmission } = await import("../../shared/admission/admission.js");
     stopAdmission = await serveAdmission({
+      name: serving.name,
       functions: hooked,
+      converted: convertedKinds(converting),
       scope: scopeOf(flags),
       settings: flags,
       api,
@@ -103,6 +108,13 @@ export async function work(
       halt: halt.signal,
       onReady: onAdmitting,
     });
+  }
+  if (functions.length === 0) {
+    // Hooks need no events, so NATS is never called.
+    vitals.start();
+    await aborted(drain);
+    await stopAdmission?.();
+    return log.info("stopped");
   }
   await runWorker({
     functions,

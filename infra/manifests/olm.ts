@@ -1,8 +1,9 @@
 // An Operator Lifecycle Manager bundle. Whoever installs it chooses the namespaces, so nothing here may name them.
 import { UsageError } from "../../shared/api/errors.js";
+import { isStandalone } from "../../shared/api/function.js";
 import { groupOf, type Manifest } from "../../shared/api/objects.js";
 import { declaredKinds, distinctKinds } from "../../shared/protocol/subscription.js";
-import { webhookDefinitions, withOlmAdmission } from "./admission.js";
+import { bundledConversions, webhookDefinitions, withOlmAdmission } from "./admission.js";
 import { labelsOf, type Plan } from "./plan.js";
 import { rolesOf, rulesOf } from "./rbac.js";
 import { type Access, resolverFor } from "./rights.js";
@@ -79,9 +80,15 @@ function serviceVersionOf(plan: Plan, version: string): Manifest {
     },
     spec: {
       displayName: name,
-      description: `Runs ${plan.functions.map(({ fn }) => fn.name).join(", ")}. Needs a Sluice forwarder and NATS.`,
+      description:
+        `Runs ${plan.allFunctions.map((fn) => fn.name).join(", ")}.` +
+        (plan.functions.length > 0 ? " Needs a Sluice forwarder and NATS." : ""),
       version,
-      installModes: INSTALL_MODES.map((type) => ({ type, supported: true })),
+      // OLM lets only an operator for all namespaces convert a CRD's versions.
+      installModes: INSTALL_MODES.map((type) => ({
+        type,
+        supported: type === "AllNamespaces" || bundledConversions(plan).length === 0,
+      })),
       customresourcedefinitions: describeKinds(plan),
       ...webhookDefinitions(plan),
       relatedImages: [{ name: "worker", image }],
@@ -100,9 +107,9 @@ function serviceVersionOf(plan: Plan, version: string): Manifest {
 
 /** The custom kinds that the bundle brings, and those that OLM must find before it installs. */
 function describeKinds(plan: Plan): { owned: object[]; required: object[] } {
-  const fns = plan.functions.map(({ fn }) => fn);
+  const fns = plan.allFunctions;
   const resolve = resolverFor(fns);
-  const kinds = distinctKinds(fns.flatMap(declaredKinds))
+  const kinds = distinctKinds(fns.flatMap((fn) => (isStandalone(fn) ? fn.for : declaredKinds(fn))))
     .filter((kind) => resolve(kind).custom)
     .map((kind) => ({
       name: `${resolve(kind).plural}.${groupOf(kind)}`,
@@ -110,7 +117,11 @@ function describeKinds(plan: Plan): { owned: object[]; required: object[] } {
       kind: kind.kind,
       displayName: kind.kind,
     }));
-  const isOwned = ({ name }: { name: string }): boolean =>
-    plan.definitions.some(({ metadata }) => metadata.name === name);
-  return { owned: kinds.filter(isOwned), required: kinds.filter((kind) => !isOwned(kind)) };
+  const versionsOf = ({ name }: { name: string }): { name: string }[] =>
+    (plan.definitions.find(({ metadata }) => metadata.name === name)?.spec as { versions: [] } | undefined)
+      ?.versions ?? [];
+  return {
+    owned: kinds.flatMap((kind) => versionsOf(kind).map(({ name: version }) => ({ ...kind, version }))),
+    required: kinds.filter((kind) => versionsOf(kind).length === 0),
+  };
 }

@@ -1,13 +1,18 @@
-// AdmissionReview v1 over HTTPS. No body, and no complaint about one, is ever logged: it may hold a Secret.
+// AdmissionReview and ConversionReview v1 over HTTPS. No body, and no complaint about one, is ever logged: it may hold a Secret.
+import { once } from "node:events";
 import type { IncomingMessage } from "node:http";
 import { createServer, type Server } from "node:https";
+import type { Socket } from "node:net";
 import { z } from "zod";
-import { HOOKS } from "../api/admission.js";
-import type { SluiceFunction } from "../api/function.js";
-import type { KubeObject } from "../api/objects.js";
+import { hookedKinds, HOOKS, operationsOf } from "../api/admission.js";
+import { CONVERSION_PATH } from "../api/conversion.js";
+import { type AnyFunction, isStandalone } from "../api/function.js";
+import type { Kind } from "../api/kind.js";
+import { type KubeObject, sameKind } from "../api/objects.js";
 import { normalize } from "../adapters/kube/wire.js";
 import { stringifyExact } from "../util/exact-json.js";
 import { parseAs } from "../util/json.js";
+import { answerConversion } from "./conversion-review.js";
 import { review, type Surroundings, type Verdict } from "./review.js";
 import { pathOf, TIMEOUT_S } from "./webhooks.js";
 
@@ -34,32 +39,50 @@ const Review = z.object({
 type Answer = [status: number, body: string];
 
 /** It fails every handshake until it is given a certificate. */
-export function admissionServer(functions: SluiceFunction[], surroundings: Surroundings): Server {
+export function admissionServer(
+  functions: AnyFunction[],
+  converted: Kind[],
+  surroundings: Surroundings,
+): Server {
   // Also for a hook that a function lacks: in a rolling deploy, the other version may have registered it.
   const routes = new Map(
     functions.flatMap((fn) => HOOKS.map((hook) => [pathOf(fn.name, hook), { fn, hook }] as const)),
   );
 
   async function answer(message: IncomingMessage): Promise<Answer> {
-    const route = routes.get(message.url?.split("?")[0] ?? "");
-    if (!route) return [404, "this worker has no such function"];
+    const path = message.url?.split("?")[0] ?? "";
+    const route = routes.get(path);
+    if (!route && path !== CONVERSION_PATH) return [404, "this worker has no such function"];
     if (message.method !== "POST") return [405, "a review is sent by POST"];
     const body = await bodyOf(message);
     if (body === undefined) return [413, `a review may have up to ${MAX_BODY_MIB} MiB`];
+    if (!route) {
+      const answered = answerConversion(converted, body, surroundings.log);
+      return answered
+        ? [200, answered]
+        : [400, "the body is not a ConversionReview of apiextensions.k8s.io/v1"];
+    }
     const request = parseAs(Review, body)?.request;
     if (!request) return [400, `the body is not an AdmissionReview of ${REVIEW.apiVersion}`];
 
     const { uid, operation, userInfo: user, dryRun } = request;
     const { fn, hook } = route;
-    if (!fn[hook] || operation === "DELETE" || operation === "CONNECT")
-      return reply(uid, { warnings: [], patch: [] });
-    const [object, oldObject] = [request.object, request.oldObject].map((given) =>
-      given?.apiVersion === fn.for.apiVersion && given.kind === fn.for.kind
-        ? normalize(given as KubeObject, fn.for)
+    const consent = reply(uid, { warnings: [], patch: [] });
+    if (!fn[hook] || operation === "CONNECT" || !operationsOf(fn, hook).includes(operation)) return consent;
+    const sent = operation === "DELETE" ? request.oldObject : request.object;
+    const kind = sent && hookedKinds(fn).find((one) => sameKind(one, sent));
+    // In a rolling deploy, the other version may have registered another kind.
+    if (sent && !kind && isStandalone(fn)) return consent;
+    const [object, oldObject] = [sent, request.oldObject].map((given) =>
+      kind && given?.apiVersion === kind.apiVersion && given.kind === kind.kind
+        ? normalize(given as KubeObject, kind)
         : undefined,
     );
-    if (!object) return [400, `this hook is for ${fn.for.apiVersion} ${fn.for.kind}`];
-    return reply(uid, await review(fn, hook, { object, oldObject, user, dryRun }, surroundings));
+    if (!object) {
+      const kinds = hookedKinds(fn).map((one) => `${one.apiVersion} ${one.kind}`);
+      return [400, `this hook is for ${kinds.join(", ")}`];
+    }
+    return reply(uid, await review(fn, hook, { operation, object, oldObject, user, dryRun }, surroundings));
   }
 
   const patience = TIMEOUT_S * 1000;
@@ -83,6 +106,19 @@ export function admissionServer(functions: SluiceFunction[], surroundings: Surro
     },
   );
   return server;
+}
+
+/** Gives what closes `server`, and resolves once the reviews under way are answered. */
+export function closerOf(server: Server): () => Promise<unknown> {
+  // The API server opens spare connections, and Node waits for one that has never been used as if it were busy.
+  const unused = new Set<Socket>();
+  server.on("secureConnection", (socket) => unused.add(socket.once("close", () => unused.delete(socket))));
+  server.on("request", ({ socket }) => unused.delete(socket));
+  return () => {
+    const closed = once(server.close(), "close");
+    for (const socket of unused) socket.destroy();
+    return closed;
+  };
 }
 
 /** Undefined if it is too long. The rest is then read and dropped, so that the sender gets to see the answer. */

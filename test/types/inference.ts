@@ -5,6 +5,7 @@ import {
   defineKind,
   type KubeObject,
   type ObjectOf,
+  type SluiceFunction,
   type TypedKind,
   z,
 } from "kube-sluice";
@@ -177,6 +178,81 @@ defineFunction({
     if (spec.size > 4) return request.deny("too big");
   },
 });
+
+// Hooks with no `reconcile` tell their kinds apart, and see a delete only if they ask.
+const policy = defineFunction({
+  name: "policy",
+  for: [Widget, ConfigMap, { apiVersion: "v1", kind: "Pod" }],
+  operations: ["CREATE", "DELETE"],
+  failurePolicy: "Ignore",
+  validate(object, { operation }) {
+    typeOf(operation).is<"CREATE" | "DELETE">(true);
+    if (object.kind === "Pod") typeOf(object.spec?.nodeName).is<string | undefined>(true);
+    if (object.kind === "Widget") typeOf(object.spec.text).is<string>(true);
+    // @ts-expect-error only a ConfigMap has it
+    typeOf(object.data);
+  },
+});
+// @ts-expect-error it has nothing to reconcile with
+export const notController: SluiceFunction = policy;
+typeOf(defineFunction({ name: "a", for: Widget, reconcile: (widget) => void widget })).is<SluiceFunction>(
+  true,
+);
+defineFunction({
+  name: "a",
+  for: Widget,
+  validate: (_, { operation }) => typeOf(operation).is<"CREATE" | "UPDATE">(true),
+});
+// @ts-expect-error no such operation
+defineFunction({ name: "a", for: Widget, operations: ["CONNECT"], validate() {} });
+
+// Conversions are typed by both versions' schemas, and any field may be missing.
+export const Database = defineKind({
+  apiVersion: "example.com/v1",
+  kind: "Database",
+  spec: z.object({ storage: z.object({ gib: z.int() }), replicas: z.int().default(1) }),
+  status: z.object({ host: z.string() }),
+  scale: { spec: ".spec.replicas", status: ".status.replicas" },
+  versions: {
+    v1beta1: { deprecated: true },
+    v1alpha2: {
+      spec: z.object({ size: z.int() }),
+      toStored({ spec, status }) {
+        typeOf(spec.size).is<number | undefined>(true);
+        typeOf(status.host).is<string | undefined>(true);
+        return { spec: { storage: { gib: spec.size } } };
+      },
+      // @ts-expect-error size is required
+      fromStored: ({ spec }) => ({ spec: { gib: spec.storage?.gib } }),
+    },
+    v1alpha1: {
+      spec: z.object({ size: z.string() }),
+      status: z.object({ address: z.string() }),
+      // @ts-expect-error gib is a number
+      toStored: ({ spec }) => ({ spec: { storage: { gib: spec.size } } }),
+      fromStored({ metadata, spec, status }) {
+        typeOf(spec.storage?.gib).is<number | undefined>(true);
+        return { metadata, spec: { size: spec.storage?.gib?.toString() }, status: { address: status.host } };
+      },
+    },
+  },
+});
+typeOf((await ctx.get(Database, metadata))?.spec.replicas).is<number | undefined>(true);
+defineKind({
+  apiVersion: "example.com/v1",
+  kind: "A",
+  spec: z.object({ a: z.int() }),
+  versions: {
+    v2: {
+      status: z.object({ b: z.int() }),
+      toStored: ({ spec, status }) => ({ spec, status: { c: status.b } }),
+      // @ts-expect-error b is a number
+      fromStored: ({ spec }) => ({ spec, status: { b: "" } }),
+    },
+  },
+});
+// @ts-expect-error the wanted number lies in the spec
+defineKind({ ...Bare, spec: z.object({}), scale: { spec: ".status.a", status: ".status.a" } });
 
 // The value of `setup` reaches effects and `teardown`, and an effect's result keeps its type.
 defineFunction({

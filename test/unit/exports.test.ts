@@ -22,6 +22,7 @@ it("promises these names and no others", () => {
     "NotCapturedError",
     "ObjectOf",
     "SluiceFunction",
+    "StandaloneFunction",
     "TerminalError",
     "TypedKind",
     "childName",
@@ -30,5 +31,5 @@ it("promises these names and no others", () => {
     "defineKind",
     "z",
   ]);
-  expect(exportsOf("testing/index.ts")).toEqual(["admit", "replay", "runOnce"]);
+  expect(exportsOf("testing/index.ts")).toEqual(["admit", "replay", "roundTrip", "runOnce"]);
 });
