@@ -8,6 +8,7 @@ import { loadFunctions } from "../../shared/loader/load.js";
 import { manifestsOf } from "../manifests/index.js";
 import { bundleFiles, bundleManifests } from "../manifests/olm.js";
 import { PLATFORM, planOf, type Settings, softWarnings } from "../manifests/plan.js";
+import { callWarnings } from "../manifests/rights.js";
 import { toYaml } from "../manifests/yaml.js";
 import { type ScopeFlags, scopeOf } from "./settings.js";
 
@@ -103,7 +104,8 @@ export async function manifests(files: string[], flags: ManifestsFlags): Promise
       `bad --out: ${JSON.stringify(out)} is a function's source, and would be overwritten`,
     );
   const plan = planOf(functions, settings);
-  plan.warnings.push(...softWarnings(plan, await Promise.all(files.map((file) => readFile(file, "utf8")))));
+  const texts = await Promise.all(files.map((file) => readFile(file, "utf8")));
+  plan.warnings.push(...softWarnings(plan, texts), ...callWarnings(plan.access.worker, texts));
   if (olm && plan.scope.namespaces)
     plan.warnings.push("WATCH_NAMESPACE is ignored: with --olm, the OperatorGroup chooses the namespaces");
 

@@ -1,5 +1,5 @@
 // What a function's worker, and the forwarder on its behalf, must be allowed to do, and where.
-import type { SluiceFunction } from "../../shared/api/function.js";
+import type { Right, SluiceFunction } from "../../shared/api/function.js";
 import { isDefinedKind } from "../../shared/api/kind.js";
 import { groupOf, type KindRef, sameKind } from "../../shared/api/objects.js";
 import { type KnownResource, resourceOf } from "../../shared/api/resources.js";
@@ -40,10 +40,15 @@ function accessTo(
   return { group: groupOf(kind), resource, verbs, names, namespace: namespaced ? namespace : "*" };
 }
 
+/** An eviction and a review are created too, but are not stored. */
+function mayMakeChild({ kind, verbs, subresource }: Right): boolean {
+  return verbs.includes("patch") || (verbs.includes("create") && !subresource && !kind.kind.endsWith("Review"));
+}
+
 export function workerAccess(fn: SluiceFunction, resolve: Resolve): Access[] {
   const to = accessTo.bind(undefined, resolve);
   const primary = resolve(fn.for);
-  const makesChildren = fn.owns.length > 0 || fn.rights.some(({ verbs }) => verbs.includes("patch"));
+  const makesChildren = fn.owns.length > 0 || fn.rights.some(mayMakeChild);
   return [
     // A worker itself only gets, but a forwarder gives a team nothing that it may not list and watch.
     ...declaredKinds(fn).map((kind) => to(kind, ["get", "list", "watch"])),
@@ -61,6 +66,22 @@ export function workerAccess(fn: SluiceFunction, resolve: Resolve): Access[] {
     },
     ...fn.rights.map(({ kind, verbs, ...limits }) => to(kind, verbs, limits)),
   ];
+}
+
+/** Calls whose rights no declaration implies. The text of the files is a hint, good enough to warn by. */
+export function callWarnings(worker: readonly Access[], texts: string[]): string[] {
+  const code = texts.join("\n");
+  const allows = (verb: string, subresource: string): boolean =>
+    worker.some(({ resource, verbs }) => resource.endsWith(`/${subresource}`) && verbs.includes(verb));
+  const patched = [...code.matchAll(/\.patch\([^;]*?\bsubresource:\s*["']([a-z]+)["']/g)].map(([, name]) => name!);
+  const needs = [...new Set(patched)].map((name) => ({ call: "ctx.patch", verb: "patch", subresource: name }));
+  if (/\bctx\.evict\(/.test(code)) needs.push({ call: "ctx.evict", verb: "create", subresource: "eviction" });
+  return needs
+    .filter(({ verb, subresource }) => !allows(verb, subresource))
+    .map(
+      ({ call, verb, subresource }) =>
+        `${call} would be forbidden; add rights: [{ kind, subresource: "${subresource}", verbs: ["${verb}"] }]`,
+    );
 }
 
 export function forwarderAccess(fn: SluiceFunction, resolve: Resolve, scope: Scope): Access[] {

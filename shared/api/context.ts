@@ -1,7 +1,7 @@
 // The `ctx` that a function is handed, as its author sees it.
 import type { Logger } from "pino";
-import type { BodyOf, MergePatchOf, ObjectOf } from "./infer.js";
-import type { KindRef } from "./objects.js";
+import type { BodyOf, MergePatchOf, NewBodyOf, ObjectOf } from "./infer.js";
+import type { KindRef, Metadata } from "./objects.js";
 import type { Selector } from "./selector.js";
 
 /** Enough of an object to address it. Any object that was read or applied will do. */
@@ -9,7 +9,7 @@ export interface Target extends KindRef {
   readonly metadata: { name: string; namespace?: string; uid?: string };
 }
 
-export interface ApplyOptions {
+export interface CreateOptions {
   /**
    * - "controller" (default): the primary becomes the controlling owner. Throws across namespaces.
    * - "soft": no ownerReference; Sluice deletes the object once the primary is gone. Its kind must be in `owns`.
@@ -17,6 +17,28 @@ export interface ApplyOptions {
    */
   owner?: "controller" | "soft" | "none";
 }
+
+export interface ApplyOptions extends CreateOptions {
+  /** For an object that exists and is not this primary's: "adopt" it (default), or "refuse" with a 409. */
+  existing?: "adopt" | "refuse";
+}
+
+export interface DeleteOptions {
+  /** What becomes of the object's dependents. Defaults to "Background". With "Orphan", they stay. */
+  propagationPolicy?: "Background" | "Foreground" | "Orphan";
+  /** How long a Pod has to stop. Defaults to the Pod's own setting. */
+  gracePeriodSeconds?: number;
+}
+
+/** What the subresource "scale" shows of an object. */
+export type Scale = {
+  apiVersion: "autoscaling/v1";
+  kind: "Scale";
+  metadata: Metadata;
+  /** `replicas` is absent if it is zero. */
+  spec: { replicas?: number };
+  status: { replicas: number; selector?: string };
+};
 
 export interface ListOptions {
   /** Defaults to the primary's. "*" lists across all namespaces. */
@@ -72,6 +94,14 @@ export interface Context<Resource = unknown> {
     object: { apiVersion: Version; kind: Name } & BodyOf<{ apiVersion: Version; kind: Name }>,
     options?: ApplyOptions,
   ): Promise<ObjectOf<{ apiVersion: Version; kind: Name }>>;
+  /**
+   * Creates an object once, under its `name` or its `generateName` and a random suffix. Throws an `ApiError` of code
+   * 409 if the name is taken. Later runs neither repair nor prune the object.
+   */
+  create<Version extends string, Name extends string>(
+    object: { apiVersion: Version; kind: Name } & NewBodyOf<{ apiVersion: Version; kind: Name }>,
+    options?: CreateOptions,
+  ): Promise<ObjectOf<{ apiVersion: Version; kind: Name }>>;
   /** Resolves to undefined only if the API server says that the object does not exist. */
   get<const K extends KindRef>(
     kind: K,
@@ -79,14 +109,22 @@ export interface Context<Resource = unknown> {
   ): Promise<ObjectOf<K> | undefined>;
   /** Always asks the API server. */
   list<const K extends KindRef>(kind: K, options?: ListOptions): Promise<ObjectOf<K>[]>;
+  /** Sets the replicas of any kind that has the subresource "scale". */
+  patch(
+    target: Target,
+    patch: { metadata?: { resourceVersion?: string }; spec: { replicas: number } } | JsonPatchOperation[],
+    options: { subresource: "scale" },
+  ): Promise<Scale>;
   /** Patches an object that exists. If `target` has a uid, only that incarnation is patched. */
-  patch<const T extends Target>(
+  patch<const T extends Target, const Subresource extends string = "status">(
     target: T,
     patch: NoInfer<MergePatchOf<T>> | JsonPatchOperation[],
-    options?: { subresource?: "status" },
+    options?: { subresource?: Subresource extends "scale" ? never : Subresource },
   ): Promise<ObjectOf<T>>;
   /** Deletes `target`. If it has a uid, a successor of the same name is left alone. Already gone is no error. */
-  delete(target: Target): Promise<void>;
+  delete(target: Target, options?: DeleteOptions): Promise<void>;
+  /** Deletes a Pod if its disruption budget allows that. Resolves to false if not, and to true if it had already gone. */
+  evict(pod: Target): Promise<boolean>;
   /** Whether the API server would let a ServiceAccount do this. A review that fails throws: it is never a no. */
   can(question: AccessQuestion): Promise<boolean>;
   /**

@@ -16,6 +16,8 @@ export interface RunResult<Status = Record<string, unknown>> {
   status?: Status;
   /** Runs again after this long, even if nothing changes. */
   requeueAfter?: Duration;
+  /** False for a run that has not applied all its children, as when it returns early. It then deletes none. */
+  prune?: boolean;
 }
 
 export interface Watch<K extends KindRef = KindRef> {

@@ -48,6 +48,11 @@ export type BodyOf<K extends KindRef> = { metadata: Frozen<Manifest["metadata"]>
   ? Frozen<FieldsOf<K, "written">>
   : { [field: string]: unknown });
 
+/** What `ctx.create` takes. It may leave the end of the name to chance. */
+export type NewBodyOf<K extends KindRef> = {
+  metadata: Frozen<Partial<Metadata> & ({ name: string } | { generateName: string })>;
+} & (FieldsOf<K, "written"> extends object ? Frozen<FieldsOf<K, "written">> : { [field: string]: unknown });
+
 /** The status that a function for kind `K` may return. */
 export type StatusOf<K extends KindRef> =
   FieldsOf<K, "written"> extends infer Fields extends object

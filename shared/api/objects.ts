@@ -18,6 +18,7 @@ export interface OwnerReference {
 /** Metadata of a stored object. `managedFields` is never present. */
 export interface Metadata {
   name: string;
+  generateName?: string;
   /** Absent on cluster-scoped objects. */
   namespace?: string;
   uid: string;

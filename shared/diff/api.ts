@@ -1,5 +1,7 @@
 // The API server of one run of a diff. Each write is tried on the real one as a dry run, and its answer becomes a draft.
 import { applied } from "../adapters/memory/kube/patches.js";
+import { gracePeriodOf } from "../adapters/memory/kube/pods.js";
+import { isAccessReview } from "../adapters/memory/kube/reviews.js";
 import {
   checkPreconditions,
   missing,
@@ -7,13 +9,18 @@ import {
   type Preconditions,
   refusal,
   storable,
+  terminating,
+  writesStatus,
 } from "../adapters/memory/kube/rules.js";
+import { scaled, scaleOf, scalePathsOf } from "../adapters/memory/kube/scale.js";
 import type { Patch } from "../api/context.js";
 import { ApiError, hasCode, InvalidError, NotAuthorizedError } from "../api/errors.js";
 import {
   isSecret,
+  kindId,
   type KindRef,
   type KubeObject,
+  kubeTime,
   type Manifest,
   objectId,
   type ObjectRef,
@@ -74,12 +81,21 @@ export class DiffApi implements KubeApi {
     return this.#read(this.drafts.list(kind, options));
   }
 
-  /** The runtime creates only Events and access reviews. */
   async create(object: Manifest, options: WriteOptions): Promise<KubeObject> {
-    if (object.kind !== "Event") return this.#read(this.client.create(object, options));
-    const { type, reason, message } = object as Manifest & WouldRecord;
-    this.events.push({ type, reason, message });
-    return object as KubeObject;
+    if (isAccessReview(object)) return this.#read(this.client.create(object, options));
+    if (kindId(object) === "Event") {
+      const { type, reason, message } = object as Manifest & WouldRecord;
+      this.events.push({ type, reason, message });
+      return object as KubeObject;
+    }
+    if (isSecret(object)) this.sentSecrets.push(object);
+    return this.#write(refOf(object), options.signal, async (draft) => {
+      const { ref, current, live } = draft;
+      if (current) throw refusal("create", ref, "it already exists", 409, "AlreadyExists");
+      if (live) await this.#try(draft, options, () => this.#tryReplacement(object, options));
+      if (live || this.drafts.restsOnDraft(ref)) return this.#guess(draft, object as KubeObject, options);
+      return draft.take(await this.#try(draft, options, () => this.client.create(object, options)), "all");
+    });
   }
 
   apply(manifest: Manifest, options: WriteOptions): Promise<KubeObject> {
@@ -116,6 +132,7 @@ export class DiffApi implements KubeApi {
     return this.#write(ref, options.signal, async (draft) => {
       const { current, base } = draft;
       if (!current) throw missing("patch", ref);
+      if (options.subresource === "scale") return this.#scale(draft, current, wireCopy(patch), options);
       const wanted = patchedObject(ref, current, wireCopy(patch));
       for (const demanded of [options.precondition ?? {}, wanted.metadata])
         checkPreconditions("patch", current, demanded);
@@ -125,17 +142,48 @@ export class DiffApi implements KubeApi {
     });
   }
 
-  delete(ref: ObjectRef, options: Preconditions & { signal?: AbortSignal }): Promise<KubeObject | undefined> {
-    const { signal } = options;
+  delete(ref: ObjectRef, options: Parameters<KubeApi["delete"]>[1]): Promise<KubeObject | undefined> {
+    const { propagationPolicy, gracePeriodSeconds, signal } = options;
     return this.#write(ref, signal, async (draft) => {
       const { current, base } = draft;
       if (!current) return undefined;
       checkPreconditions("delete", current, options);
       const send = (version: Preconditions): Promise<KubeObject | undefined> =>
-        this.client.delete(ref, { ...version, signal });
-      draft.takeDelete(base && (await this.#try(draft, options, send)));
+        this.client.delete(ref, { ...version, propagationPolicy, gracePeriodSeconds, signal });
+      const left = base && (await this.#try(draft, options, send));
+      // A live run would wait for the garbage collector to remove this finalizer.
+      const isReleased = left?.metadata.finalizers?.join() === "orphan";
+      draft.takeDelete(isReleased ? undefined : left, { action: "delete", propagationPolicy });
       return draft.current;
     });
+  }
+
+  evict(ref: ObjectRef, options: Parameters<KubeApi["evict"]>[1]): Promise<boolean> {
+    return this.#write(ref, options.signal, async (draft) => {
+      const { current, base } = draft;
+      if (!current) return true;
+      checkPreconditions("evict", current, options);
+      if (base && !(await this.#try(draft, options, () => this.client.evict(ref, options)))) return false;
+      // The answer does not show the Pod. The time is a stand-in.
+      const how = { gracePeriodSeconds: gracePeriodOf(current, undefined) };
+      draft.takeDelete(terminating(current, kubeTime(new Date(0)), "", how), { action: "evict" });
+      return true;
+    });
+  }
+
+  /** The answer to the dry run is only a Scale, so the object's new state is worked out here. */
+  async #scale(draft: Draft, current: KubeObject, patch: Patch, options: WriteOptions): Promise<KubeObject> {
+    const { ref, base } = draft;
+    checkPreconditions("patch", current, options.precondition ?? {});
+    const resource = await this.resource(ref);
+    const paths = (await this.drafts.scalePaths(ref, options.signal)) ?? scalePathsOf(current, resource);
+    const wanted = scaled(current, patch, paths);
+    const { spec } = scaleOf(wanted, paths);
+    if (!base) return scaleOf(await this.#guess(draft, wanted, options), paths);
+    const answer = await this.#try(draft, options, (precondition) =>
+      this.client.patch(ref, { spec: { replicas: spec.replicas ?? 0 } }, { ...options, precondition }),
+    );
+    return { ...scaleOf(draft.take(wanted, "all"), paths), status: answer.status };
   }
 
   /** One patch carries all that the run has changed so far, so the API server judges the whole result. */
@@ -144,7 +192,11 @@ export class DiffApi implements KubeApi {
     const answer = await this.#try(draft, options, (precondition) =>
       this.client.patch(ref, draft.patchTo(wanted), { ...options, precondition }),
     );
-    return options.dryRun ? answer : draft.take(answer, await this.#partOf(ref, options));
+    if (options.dryRun) return answer;
+    const part = await this.#partOf(ref, options);
+    // A subresource such as "resize" ignores the run's other changes, so its answer lacks them.
+    if (options.subresource && part !== "status") return draft.takeApplied(answer, wanted, options.subresource, part);
+    return draft.take(answer, part);
   }
 
   /** For a write that the API server cannot try, since it rests on an earlier write that was never stored. */
@@ -154,7 +206,7 @@ export class DiffApi implements KubeApi {
     const stamps = current?.metadata ?? { uid: NEW_UID, generation: 1 };
     draft.unchecked = true;
     return draft.take(
-      storable(options.subresource ?? "write", current, wanted, await this.resource(ref), stamps),
+      storable(writesStatus(options.subresource) ? "status" : "write", current, wanted, await this.resource(ref), stamps),
       "all",
     );
   }
@@ -177,7 +229,8 @@ export class DiffApi implements KubeApi {
   }
 
   async #partOf(ref: ObjectRef, { subresource }: WriteOptions): Promise<Part> {
-    return subresource ?? ((await this.resource(ref)).statusSubresource ? "all but status" : "all");
+    if (writesStatus(subresource)) return "status";
+    return (await this.resource(ref)).statusSubresource ? "all but status" : "all";
   }
 
   /** `attempt` checks the caller's preconditions against the draft, and is made again if the live object has changed. */

@@ -7,9 +7,11 @@ import { isRecord, wireCopy } from "../util/json.js";
 import { type Draft, withStamps } from "./draft.js";
 
 export interface Change {
-  action: "create" | "update" | "status" | "delete";
+  action: "create" | "update" | "status" | "delete" | "evict";
   ref: ObjectRef;
-  /** Empty for a delete. */
+  /** Of a delete that has named one. */
+  propagationPolicy?: string | undefined;
+  /** Empty for a delete and an eviction. */
   fields: FieldChange[];
   /** The API server could not be asked about all of it. */
   unchecked?: true;
@@ -31,7 +33,7 @@ export function changesOf(draft: Draft, hide: (text: string) => string): Change[
     })),
   });
 
-  const removal = deleted || (live && !base) ? [change("delete", {}, {})] : [];
+  const removal = deleted || (live && !base) ? [{ ...change("delete", {}, {}), ...deleted }] : [];
   if (!current) return removal;
   if (!base)
     return [...removal, { ...change("create", {}, { ...is, status }), ...(unchecked && { unchecked }) }];

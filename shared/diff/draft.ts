@@ -4,6 +4,7 @@
 // answers up.
 import { isDeepStrictEqual } from "node:util";
 import { completesDeletion } from "../adapters/memory/kube/rules.js";
+import type { DeleteOptions } from "../api/context.js";
 import { managersOf, rememberManagers } from "../api/managed-fields.js";
 import type { KubeObject, Manifest, ObjectRef } from "../api/objects.js";
 import { contains } from "../protocol/fingerprint.js";
@@ -23,11 +24,15 @@ export const STAMPS = [
 /** What a write can change. Where a kind has the status subresource, no write changes the whole. */
 export type Part = "status" | "all but status" | "all";
 
+export interface Removal extends Pick<DeleteOptions, "propagationPolicy"> {
+  action: "delete" | "evict";
+}
+
 export class Draft {
   /** What the run reads. Undefined if the object would not exist. */
   current: KubeObject | undefined;
-  /** The run has deleted the live object. */
-  deleted = false;
+  /** How the run has deleted the live object, if it has. */
+  deleted: Removal | undefined;
   /** The API server could not be asked about some write, so `current` lacks its defaults and its checks. */
   unchecked = false;
   /** By field manager and part, the answer to its last apply. */
@@ -75,9 +80,9 @@ export class Draft {
   }
 
   /** `left` is the answer to the delete: the object, if finalizers or a grace period keep it. */
-  takeDelete(left: KubeObject | undefined): void {
+  takeDelete(left: KubeObject | undefined, how: Removal): void {
     const { current } = this;
-    this.deleted ||= this.base !== undefined && !this.base.metadata.deletionTimestamp;
+    if (this.base && !this.base.metadata.deletionTimestamp) this.deleted ??= how;
     this.#applied.clear();
     if (!current || !left) return void (this.current = undefined);
     if (current.metadata.deletionTimestamp) return;

@@ -1,6 +1,8 @@
 // The cluster as one run of a diff sees it: the live objects, with the run's own writes laid over them.
-import { KindMissingError } from "../api/errors.js";
+import type { ScalePaths } from "../adapters/memory/kube/scale.js";
+import { KindMissingError, NotAuthorizedError } from "../api/errors.js";
 import {
+  groupOf,
   isSecret,
   kindId,
   type KindRef,
@@ -19,10 +21,11 @@ interface CrdSpec {
   group: string;
   scope: string;
   names: { kind: string; plural: string };
-  versions: { name: string; subresources?: { status?: object } }[];
+  versions: { name: string; subresources?: { status?: object; scale?: { specReplicasPath: string; statusReplicasPath: string } } }[];
 }
 
-const CRD = "CustomResourceDefinition.apiextensions.k8s.io";
+const CRD_KIND = { apiVersion: "apiextensions.k8s.io/v1", kind: "CustomResourceDefinition" };
+const CRD = kindId(CRD_KIND);
 
 export class Drafts {
   readonly #drafts = new Map<string, Draft>();
@@ -74,6 +77,19 @@ export class Drafts {
     return this.client
       .resource(kind, signal)
       .catch((error: unknown) => this.#ifNewKind(kind, error, this.#newKind(kind)!));
+  }
+
+  /** Where a custom kind keeps its replicas. Undefined if its CRD does not say, or may not be read. */
+  async scalePaths(kind: KindRef, signal?: AbortSignal): Promise<ScalePaths | undefined> {
+    const { custom, plural } = await this.resource(kind, signal);
+    if (!custom) return undefined;
+    const ref = { ...CRD_KIND, namespace: "", name: `${plural}.${groupOf(kind)}` };
+    const crd = await this.of(ref, signal).catch((error: unknown) => {
+      if (!(error instanceof NotAuthorizedError)) throw error;
+    });
+    const { versions = [] } = (crd?.current?.spec ?? {}) as Partial<CrdSpec>;
+    const scale = versions.find(({ name }) => kind.apiVersion.endsWith(`/${name}`))?.subresources?.scale;
+    return scale && { spec: scale.specReplicasPath, status: scale.statusReplicasPath };
   }
 
   /** Whether the object's namespace or CRD would exist only because of this run. The API server then knows neither. */

@@ -52,5 +52,7 @@ export async function delegate(
   // A reply that says nothing of children keeps them from the pruning.
   if (!reply.children) for (const child of current) session.applied.add(objectId(refOf(child)));
   // Go writes a duration that was never set as 0 or "0s". As "at once", that would spin, and never let an object go.
-  return { status: reply.status, requeueAfter: toSignedMillis(reply.requeueAfter) || undefined };
+  const requeueAfter = toSignedMillis(reply.requeueAfter) || undefined;
+  // An older worker refuses a result that has `prune` at all.
+  return { status: reply.status, requeueAfter, ...(reply.prune === false && { prune: false }) };
 }

@@ -45,6 +45,7 @@ const Reply = options({
       'must be milliseconds or a duration such as "30s"',
     )
     .optional(),
+  prune: z.boolean("must be true or false").optional(),
   terminalError: z.string("must be a string").optional(),
 });
 export type Reply = z.infer<typeof Reply>;

@@ -1,10 +1,11 @@
 // The Kubernetes API server: requests (`KubeApi`), and lists with watches (`KubeWatch`).
-import type { Patch } from "../api/context.js";
+import type { DeleteOptions, Patch } from "../api/context.js";
 import type { KindRef, KubeObject, Manifest, ObjectRef, Resource } from "../api/objects.js";
 
 export interface WriteOptions {
   manager: string;
-  subresource?: "status";
+  /** An apply can have only "status". The answer for "scale" is a Scale. */
+  subresource?: string | undefined;
   /**
    * An apply or a patch fails with a 409 if the object exists in another version. An apply still creates a missing
    * object, unless `uid` is given too.
@@ -44,18 +45,21 @@ export interface KubeApi {
     kind: KindRef,
     options: { namespace: string; selector?: string; signal?: AbortSignal },
   ): Promise<KubeObject[]>;
+  /** It is never sent twice, so a 409 is never caused by the call itself. */
   create(object: Manifest, options: WriteOptions): Promise<KubeObject>;
   /** Server-side apply, forced. */
   apply(object: Manifest, options: WriteOptions): Promise<KubeObject>;
   patch(ref: ObjectRef, patch: Patch, options: WriteOptions): Promise<KubeObject>;
   /**
-   * Deletes in the background. Resolves to the object if finalizers or a grace period keep it, and to undefined
-   * if it is gone or never was. A failed precondition is a 409.
+   * Deletes, by default in the background. Resolves to the object if finalizers or a grace period keep it, and to
+   * undefined if it is gone or never was. A failed precondition is a 409.
    */
   delete(
     ref: ObjectRef,
-    options: { uid?: string; resourceVersion?: string; signal?: AbortSignal },
+    options: DeleteOptions & { uid?: string; resourceVersion?: string; signal?: AbortSignal },
   ): Promise<KubeObject | undefined>;
+  /** False if a disruption budget refuses, and true if the Pod is going, gone or never was. Another uid is a 409. */
+  evict(pod: ObjectRef, options: { uid?: string | undefined; signal?: AbortSignal }): Promise<boolean>;
 }
 
 export interface PageOptions {

@@ -24,6 +24,8 @@ import type { Entry } from "./memo.js";
 export const ANNOTATION_PREFIX = "kube-sluice.dev/";
 const MARK = `${ANNOTATION_PREFIX}owner`;
 
+const CLAIM = `${ANNOTATION_PREFIX}claim`;
+
 export const BINDING = `${ANNOTATION_PREFIX}owner-binding`;
 /** The field manager of the writes that Sluice makes of its own accord. */
 export const SLUICE_MANAGER = "sluice";
@@ -38,6 +40,8 @@ const Mark = z.object({
   soft: z.boolean(),
   owner: Place.extend({ kind: z.string(), uid: z.string() }),
   child: Place,
+  /** It comes from `ctx.create`, so no later run is expected to apply it. */
+  created: z.literal(true).optional(),
 });
 type Mark = z.infer<typeof Mark>;
 
@@ -81,14 +85,15 @@ export function wasWrittenFor(child: KubeObject, owner: string, fn: Owner, remem
     const isAsLeft = remembered.applied !== undefined && remembered.shape === fingerprints(child).shape;
     if (remembered.child.uid === uid || isAsLeft) return true;
   }
-  if (markOf(child.metadata, fn)?.owner.uid !== owner) return false;
+  const mark = markOf(child.metadata, fn);
+  if (mark?.owner.uid !== owner) return false;
   if (annotations?.[BINDING] !== undefined) return annotations[BINDING] === bindingFor(child, owner);
-  // The binding was never written. The API server still shows whether the function's own apply created the object.
+  // The binding was never written. The API server still shows whether the function's own write created the object.
   // A replay has no managers, and takes the mark at its word.
+  const [creator, how] = mark.created ? [createManagerOf(fn.name), "Update"] : [fn.name, "Apply"];
   return (
     managersOf(child)?.some(
-      ({ manager, operation, time }) =>
-        manager === fn.name && operation === "Apply" && time === creationTimestamp,
+      ({ manager, operation, time }) => manager === creator && operation === how && time === creationTimestamp,
     ) ?? true
   );
 }
@@ -131,6 +136,36 @@ export function rivalOf(
   return `${kind} ${namespace && `${namespace}/`}${name}`;
 }
 
+/**
+ * Whether `child` names the primary, in any way. An earlier primary of the same name counts, since a restore gives
+ * the primary a new uid.
+ */
+export function belongsTo(child: KubeObject, primary: KubeObject, fn: Owner): boolean {
+  const { namespace, name } = refOf(primary);
+  const owner = markOf(child.metadata, fn)?.owner;
+  const keyManager = keyManagerOf(fn.name, refOf(primary));
+  return (
+    child.metadata.annotations?.[CLAIM] === claimOf(child, primary, fn) ||
+    isControlledByName(child, primary) ||
+    (owner?.namespace === namespace && owner.name === name) ||
+    (managersOf(child)?.some(({ manager }) => manager === keyManager) ?? false)
+  );
+}
+
+/** Unlike an ownerReference or a field manager, a claim survives a restore. It never leads to a delete. */
+export function addClaim(child: Manifest, primary: KubeObject, fn: Owner): void {
+  child.metadata.annotations = { ...child.metadata.annotations, [CLAIM]: claimOf(child, primary, fn) };
+}
+
+function claimOf(child: Manifest, primary: KubeObject, fn: Owner): string {
+  return `${fn.name}, for ${objectId(refOf(primary))}, on ${objectId(refOf(child))}`;
+}
+
+/** The field manager of `ctx.create`. It is not the function's own, so that a later apply removes none of its fields. */
+export function createManagerOf(fn: string): string {
+  return `${fn}-create`;
+}
+
 /** The field manager for objects that have no owner. Several keys may each apply a part of one. */
 export function keyManagerOf(fn: string, { namespace, name }: ObjectRef): string {
   const manager = `${fn}/${namespace}/${name}`;
@@ -158,7 +193,13 @@ export function controllerOf({
   return ownerReferences?.find(({ controller }) => controller);
 }
 
-export function addMark({ metadata }: Manifest, primary: KubeObject, fn: Owner, soft: boolean): void {
+export function addMark(
+  { metadata }: Manifest,
+  primary: KubeObject,
+  fn: Owner,
+  soft: boolean,
+  created?: true,
+): void {
   const { namespace = "", name, uid } = primary.metadata;
   const child = { namespace: metadata.namespace ?? "", name: metadata.name };
   const mark: Mark = {
@@ -167,8 +208,13 @@ export function addMark({ metadata }: Manifest, primary: KubeObject, fn: Owner, 
     soft,
     owner: { kind: kindId(fn.for), namespace, name, uid },
     child,
+    created,
   };
   metadata.annotations = { ...metadata.annotations, [MARK]: JSON.stringify(mark) };
+}
+
+export function removeMark({ metadata }: Manifest): void {
+  delete metadata.annotations?.[MARK];
 }
 
 /** The garbage collector takes an owner in another namespace for absent, so such a reference is refused. */

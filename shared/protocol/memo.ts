@@ -23,7 +23,15 @@ const Entry = z.object({
   /** When the key last wrote it. The cache may not have caught up. */
   written: z.number().optional(),
   /** Set on children, with the uid of the primary that they were made for, and their own if the key wrote them. */
-  child: z.object({ soft: z.boolean(), owner: z.string(), uid: z.string().optional() }).optional(),
+  child: z
+    .object({
+      soft: z.boolean(),
+      owner: z.string(),
+      uid: z.string().optional(),
+      /** As in its mark. */
+      created: z.literal(true).optional(),
+    })
+    .optional(),
   /** The key is registered as a reader of the object. */
   read: z.boolean().optional(),
 });

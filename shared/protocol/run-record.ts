@@ -25,14 +25,18 @@ const isObject = (value: unknown): boolean =>
 
 /** One read, write, access review or effect. Retries after a conflict are not calls of their own. */
 export const Call = z.object({
-  verb: z.enum(["get", "list", "apply", "patch", "delete", "status", "finalizer", "can", "effect"]),
+  /** "name" is the choice of the suffix for a `generateName`. */
+  verb: z.enum([
+    ...["get", "list", "can", "effect", "name"] as const,
+    ...["apply", "create", "patch", "scale", "delete", "evict", "status", "finalizer"] as const,
+  ]),
   /** The object, the scope of a list, the question, or the effect's name. */
   target: z.string(),
   /** Of what a write asked for. Absent where that may depend on a hidden value. */
   hash: z.string().optional(),
-  /** The resourceVersion in the answer to an apply or a patch. */
+  /** The resourceVersion in the answer to an apply, a create or a patch. */
   version: z.string().optional(),
-  /** What an effect or an access review gave. */
+  /** What an effect, an access review, an eviction or a patch of "scale" gave, or the suffix of a name. */
   result: z.unknown().optional(),
   /** What the API server gave, for a kind that the stream does not carry. Empty if there was no object. */
   objects: z.array(z.custom<KubeObject>(isObject, "must be a Kubernetes object")).optional(),

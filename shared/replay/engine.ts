@@ -27,6 +27,7 @@ export async function* replay(
     now: () => scheduler.now,
     changed: (before, after) => scheduler.changed(before, after),
     upcoming: (id) => input.upcoming(id, scheduler.now),
+    upcomingIds: () => input.ids(),
     finalizes: (finalizer, { metadata: { namespace = "", name }, ...kind }) =>
       functions.some(
         (fn) =>

@@ -73,6 +73,11 @@ export class Lookahead {
     return this.#coming.get(id)?.first;
   }
 
+  /** The objects that have events to come. */
+  ids(): Iterable<string> {
+    return this.#coming.keys();
+  }
+
   upcoming(id: string, now: number): { record: Changed; take(known: boolean): void } | undefined {
     const item = this.coming(id);
     if (!item || item.record.at > now + ECHO_WITHIN_MS) return undefined;

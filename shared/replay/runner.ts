@@ -89,6 +89,7 @@ export class Runner {
         store: this.store,
         hasCan: this.options.can !== undefined,
         onEffect: (name) => effects.push({ name }),
+        evictable: api.evictable,
         timeOut: () => timeOut(),
       });
     const notes = playback && new RunNotes(fn, playback);
@@ -113,6 +114,7 @@ export class Runner {
           effect: ({ name }) => (effects.push({ name }), this.#givenAnswer(name)),
           notes,
           plainEvents: true,
+          nameSuffix: (prefix) => this.store.nameSuffix(prefix),
           handOut,
         },
       );

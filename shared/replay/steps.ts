@@ -15,9 +15,9 @@ export interface EventStep {
 }
 
 export interface Write {
-  verb: "apply" | "patch" | "status" | "delete" | "event";
+  verb: "apply" | "create" | "patch" | "scale" | "status" | "delete" | "evict" | "event";
   ref: ObjectRef;
-  /** What the function asked for: the manifest or the patch. */
+  /** What the function asked for: the manifest, the patch, or the options of a delete. */
   intent?: unknown;
   /** The stored object on either side of the write. Absent if there was none. */
   before?: KubeObject;

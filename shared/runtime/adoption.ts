@@ -6,6 +6,7 @@ import { type FieldManager, managersOf } from "../api/managed-fields.js";
 import { type KubeObject, type Manifest, objectId, type ObjectRef } from "../api/objects.js";
 import { contains, fingerprints } from "../protocol/fingerprint.js";
 import {
+  belongsTo,
   controllerOf,
   isChildOf,
   isControlledByName,
@@ -24,12 +25,16 @@ const MAX_MANAGERS = 64;
 /** The run's primary turned out to be deleted. Its deletion is on its way, and wakes the key. */
 export class PrimaryGone extends Error {}
 
+/** The refusal of `existing: "refuse"`. Unlike the API server's conflicts, it is not worth another attempt. */
+export class NameTaken extends ApiError {}
+
 /** One call of `ctx.apply`. What the API server shows of the object may still change how it is applied. */
 export interface Application {
   readonly primary: KubeObject;
   readonly ref: ObjectRef;
   /** What the key knew of the object before the call. */
   readonly known: Entry | undefined;
+  readonly refusesExisting: boolean;
   readonly signal: AbortSignal;
   manifest: Manifest;
   owner: NonNullable<ApplyOptions["owner"]>;
@@ -49,8 +54,8 @@ export async function inspect(session: Session, job: Application): Promise<Findi
     live = await env.api.get(ref, signal);
   } catch (error) {
     // A function may have the right to write a kind and not to read it. So may a replay's input fail to show one.
-    const isHidden =
-      error instanceof NotCapturedError || (error instanceof NotAuthorizedError && job.owner !== "soft");
+    const mustRead = job.owner === "soft" || job.refusesExisting;
+    const isHidden = error instanceof NotCapturedError || (error instanceof NotAuthorizedError && !mustRead);
     if (isHidden) return { state: "unreadable" };
     throw error;
   }
@@ -59,6 +64,11 @@ export async function inspect(session: Session, job: Application): Promise<Findi
     // The garbage collector can take a child before the cache shows that its owner went.
     if (known?.child) await confirmPrimary(session, job);
     return { state: "absent" };
+  }
+
+  if (job.refusesExisting && !belongsTo(live, primary, fn)) {
+    const problem = `${objectId(ref)} exists, and does not belong to ${objectId(session.ref)}`;
+    throw new NameTaken(problem, 409, "AlreadyExists");
   }
 
   // What a function makes for want of an object, such as a password, must not replace one that has just been restored.

@@ -8,21 +8,14 @@ import { isSecret, type KubeObject, type Manifest, objectId } from "../api/objec
 import type { WriteOptions } from "../ports/kube.js";
 import type { Question } from "../ports/notes.js";
 import { essence } from "../protocol/fingerprint.js";
-import {
-  BINDING,
-  bindingFor,
-  bindingPatch,
-  keyManagerOf,
-  markOf,
-  SLUICE_MANAGER,
-} from "../protocol/marks.js";
-import { type Application, confirmPrimary, inspect } from "./adoption.js";
+import { addClaim, BINDING, keyManagerOf } from "../protocol/marks.js";
+import { type Application, confirmPrimary, inspect, NameTaken } from "./adoption.js";
 import { packFields } from "./field-sets.js";
 import { hashOf, prepare } from "./manifest.js";
 import { type ApplyFacts, needsWrite, ownState, type Reading } from "./needs-write.js";
 import { clearTheWay, removeDropped } from "./overwrite.js";
 import type { Session } from "./session.js";
-import { MAX_GUARDED_ATTEMPTS, patch } from "./writes.js";
+import { bind, MAX_GUARDED_ATTEMPTS } from "./writes.js";
 
 const MAX_APPLIED = 2000;
 /** No stored object has this version, so an apply that demands it can only create. */
@@ -34,7 +27,7 @@ export async function apply(
   session: Session,
   primary: KubeObject,
   given: Manifest,
-  { owner = "controller" }: ApplyOptions,
+  { owner = "controller", existing }: ApplyOptions,
   signal: AbortSignal,
 ): Promise<KubeObject> {
   const { fn, view } = session;
@@ -42,6 +35,8 @@ export async function apply(
   const isPrimary = objectId(ref) === objectId(session.ref);
   if (isPrimary) owner = "none";
   const manifest = prepare(session, primary, given, ref, owner);
+  const refusesExisting = existing === "refuse" && !isPrimary;
+  if (refusesExisting) addClaim(manifest, primary, fn);
   if (session.applied.add(objectId(ref)).size > MAX_APPLIED)
     throw new TerminalError(`a run may apply at most ${MAX_APPLIED} objects`);
 
@@ -63,6 +58,7 @@ export async function apply(
       manager,
       known,
       previous: known?.fields,
+      refusesExisting,
       signal,
     };
 
@@ -79,7 +75,7 @@ export async function apply(
     const { uid } = stored.metadata;
     tracked.child =
       job.owner === "none" ? undefined : { soft: job.owner === "soft", owner: primary.metadata.uid, uid };
-    const bound = await bind(session, job, stored);
+    const bound = await bind(session, ref, stored, signal);
     tracked.applied = job.manifest === manifest && differOnlyInBinding(stored, bound) ? applied : undefined;
     return bound;
   };
@@ -112,7 +108,7 @@ async function write(session: Session, job: Application, precondition: Precondit
         const found = await inspect(session, job);
         if (found.state === "in place") return found.object;
         live = found.state === "present" ? found.object : undefined;
-        if (found.state === "unreadable" || attempt > MAX_GUARDED_ATTEMPTS) {
+        if (found.state === "unreadable" || (attempt > MAX_GUARDED_ATTEMPTS && !job.refusesExisting)) {
           if (live) await confirmPrimary(session, job);
         } else {
           precondition = live
@@ -133,6 +129,7 @@ async function write(session: Session, job: Application, precondition: Precondit
         mayClear = false;
       } else if (
         !hasCode(error, 409) ||
+        error instanceof NameTaken ||
         attempt > MAX_GUARDED_ATTEMPTS ||
         job.manifest.metadata.resourceVersion
       ) {
@@ -177,19 +174,4 @@ function differOnlyInBinding(applied: KubeObject, bound: KubeObject): boolean {
   const unbound = ({ metadata, ...rest }: KubeObject): unknown =>
     essence({ ...rest, metadata: { ...metadata, annotations: { ...metadata.annotations, [BINDING]: "" } } });
   return applied === bound || isDeepStrictEqual(unbound(applied), unbound(bound));
-}
-
-/** Binds a child's mark to the child's uid, unless it is already. */
-async function bind(session: Session, { ref, signal }: Application, child: KubeObject): Promise<KubeObject> {
-  const { fn, view } = session;
-  const owner = view.known(ref)?.child && markOf(child.metadata, fn)?.owner.uid;
-  if (!owner || child.metadata.annotations?.[BINDING] === bindingFor(child, owner)) return child;
-  try {
-    return await patch(session, ref, bindingPatch(child, owner), { manager: SLUICE_MANAGER, signal });
-  } catch (error) {
-    // An admission rule may forbid every update.
-    if (!hasCode(error, 400, 403, 422)) throw error;
-    session.env.log.warn(`a child's mark was not bound, so it may outlive its owner: ${error.message}`);
-    return child;
-  }
 }

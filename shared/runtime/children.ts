@@ -2,8 +2,8 @@
 import { KindMissingError } from "../api/errors.js";
 import { type KubeObject, objectId, type ObjectRef, sameKind } from "../api/objects.js";
 import { controllerOf, markOf, wasWrittenFor } from "../protocol/marks.js";
+import { remove } from "./removal.js";
 import type { Session } from "./session.js";
-import { remove } from "./writes.js";
 
 /** Gives the uid of the primary on whose account `child` should go, if it should. */
 type DeletionRule = (child: KubeObject) => string | undefined;
@@ -29,7 +29,8 @@ async function deleteEach(session: Session, refs: ObjectRef[], rule: DeletionRul
         env.log.info(`kept ${objectId(ref)}: it has this function's mark, but may be restored or a copy`);
       }
       // An event can name an earlier owner. A soft child that is not due yet stays known, under the owner that it names.
-      view.reassign(ref, child && !owner ? softOwnerOf(session, child) : undefined);
+      if (child && !owner) view.reassign(ref, softOwnerOf(session, child), wasCreated(session, child));
+      else view.reassign(ref);
     } catch (error) {
       errors.push(error);
     }
@@ -46,11 +47,18 @@ function read({ fn, env }: Session, ref: ObjectRef): Promise<KubeObject | undefi
   });
 }
 
-/** Soft-owned children that were not made for the primary with this uid. */
+function wasCreated({ fn }: Session, child: KubeObject): true | undefined {
+  return markOf(child.metadata, fn)?.created;
+}
+
+/**
+ * Soft-owned children that were not made for the primary with this uid. No run adopts what `ctx.create` made, and this
+ * primary may be its owner restored. So such a child is an orphan only when there is no primary at all.
+ */
 export function orphansOf({ view }: Session, uid: string | undefined): ObjectRef[] {
   return view
     .children()
-    .filter(({ soft, owner }) => soft && owner !== uid)
+    .filter(({ soft, owner, created }) => soft && owner !== uid && !(uid && created))
     .map(({ ref }) => ref);
 }
 
@@ -58,7 +66,7 @@ export function orphansOf({ view }: Session, uid: string | undefined): ObjectRef
 export async function deleteOrphans(session: Session, uid: string | undefined): Promise<void> {
   await deleteEach(session, orphansOf(session, uid), (child) => {
     const owner = softOwnerOf(session, child);
-    return owner === uid ? undefined : owner;
+    return owner === uid || (uid && wasCreated(session, child)) ? undefined : owner;
   });
 }
 
@@ -69,12 +77,13 @@ function softOwnerOf({ fn, ref }: Session, { metadata }: KubeObject): string | u
   return isOfKey && !controllerOf(metadata) && !metadata.deletionTimestamp ? mark.owner.uid : undefined;
 }
 
-/** Deletes the children that this run did not apply. */
+/** Deletes the children that this run did not apply, except those that `ctx.create` made. */
 export async function prune(session: Session, uid: string): Promise<void> {
   const left = session.view
     .children()
-    .flatMap(({ ref }) => (session.applied.has(objectId(ref)) ? [] : [ref]));
-  await deleteEach(session, left, (child) =>
-    (controllerOf(child.metadata)?.uid ?? softOwnerOf(session, child)) === uid ? uid : undefined,
-  );
+    .flatMap(({ ref, created }) => (created || session.applied.has(objectId(ref)) ? [] : [ref]));
+  await deleteEach(session, left, (child) => {
+    const owner = controllerOf(child.metadata)?.uid ?? softOwnerOf(session, child);
+    return owner === uid && !wasCreated(session, child) ? uid : undefined;
+  });
 }

@@ -1,5 +1,5 @@
 // The `ctx` that a function is handed. Objects are copied on the way out, so that it may change them freely.
-import type { ConditionInput, Context, ListOptions, Patch, Target } from "../api/context.js";
+import type { ConditionInput, Context, DeleteOptions, ListOptions, Patch, Target } from "../api/context.js";
 import { hasCode } from "../api/errors.js";
 import {
   isSecret,
@@ -18,13 +18,15 @@ import { apply } from "./apply.js";
 import { checkCall, misuse } from "./arguments.js";
 import { can } from "./can.js";
 import { checkCondition } from "./conditions.js";
+import { create } from "./create.js";
 import { effect } from "./effect.js";
 import type { EventRecorder } from "./kube-events.js";
 import { secretPatchedIn } from "./record/hiding.js";
+import { evict, remove } from "./removal.js";
 import { wakesReaders } from "./router.js";
 import type { Session } from "./session.js";
 import { SESSION, sharedSession } from "./shared-session.js";
-import { patch, remove } from "./writes.js";
+import { patch } from "./writes.js";
 
 export interface Reports {
   events: EventRecorder;
@@ -56,6 +58,11 @@ export function createContext(
     async apply(object: Manifest, options = {}) {
       checkCall("apply", object, options);
       return session.handOut(await apply(session, primary, object, options, run.signal));
+    },
+
+    async create(object: Manifest, options = {}) {
+      checkCall("create", object, options);
+      return session.handOut(await create(session, primary, object, options, run.signal));
     },
 
     async get(kind: KindRef, at: { name: string; namespace?: string }) {
@@ -97,20 +104,18 @@ export function createContext(
       });
     },
 
-    async patch(target: Target, given: Patch, options: { subresource?: "status" } = {}) {
+    async patch(target: Target, given: Patch, options: { subresource?: string } = {}) {
       checkCall("patch", target, options);
       const { signal } = run;
       if (typeof given !== "object" || !given)
         throw misuse("patch", "the patch must be an object or an array");
       const { subresource } = options;
-      if (subresource !== undefined && subresource !== "status")
-        throw misuse("patch", 'the only subresource is "status"');
       const ref = await session.locate(target, target.metadata, signal);
       const sent = withUid(checkedCopy(given, `the patch for ${objectId(ref)}`), target.metadata.uid);
       const question: Question = {
-        verb: "patch",
+        verb: subresource === "scale" ? "scale" : "patch",
         target: objectId(ref),
-        keep: session.keeps(ref, ref.namespace),
+        keep: subresource === "scale" ? "result" : session.keeps(ref, ref.namespace),
         ...(isSecret(ref) ? { secret: secretPatchedIn(given) } : { hash: digestJson([sent, subresource]) }),
       };
       const write = (): Promise<KubeObject> =>
@@ -118,17 +123,26 @@ export function createContext(
       return session.handOut(await turns.object(ref, () => session.noted(question, write)));
     },
 
-    async delete(target: Target, options?: unknown) {
+    async delete(target: Target, options: DeleteOptions = {}) {
       checkCall("delete", target, options);
       const { signal } = run;
       const ref = await session.locate(target, target.metadata, signal);
       await turns.object(ref, async () => {
         // Without a uid of its own, the target is whichever object the run has seen under that name.
         const uid = target.metadata.uid ?? view.latest(ref)?.metadata.uid;
-        await remove(session, ref, { uid }, signal).catch((error: unknown) => {
+        await remove(session, ref, { ...options, uid }, signal).catch((error: unknown) => {
           if (!hasCode(error, 409)) throw error;
         });
       });
+    },
+
+    async evict(pod: Target, options?: unknown) {
+      checkCall("evict", pod, options);
+      const { signal } = run;
+      const ref = await session.locate(pod, pod.metadata, signal);
+      return turns.object(ref, () =>
+        evict(session, ref, pod.metadata.uid ?? view.latest(ref)?.metadata.uid, signal),
+      );
     },
 
     can: (question: Parameters<Context["can"]>[0]) => can(session, question, run.signal),

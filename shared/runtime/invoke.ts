@@ -14,6 +14,7 @@ const MAX_FIELDS_NAMED = 5;
 export interface Returned {
   status?: Record<string, unknown>;
   requeueAfterMs?: number;
+  prune?: boolean | undefined;
 }
 
 /** An AbortController that is made only if its signal is asked for. Making one is a large part of a short run's cost. */
@@ -60,7 +61,7 @@ export async function invoke(
       const call = (): Promise<unknown> => Promise.resolve(handler(session.handOut(primary), context));
       (env.watch ? env.watch.call(call, stop) : call()).then(resolve, reject);
     });
-    return checkResult(result);
+    return checkResult(result, fn);
   } catch (error) {
     throw withLargeIntegers(error, session, primary);
   } finally {
@@ -89,16 +90,20 @@ function bigIntPaths(value: unknown, path: PropertyKey[] = []): string[] {
   return fields.flatMap(([name, field]) => bigIntPaths(field, [...path, name]));
 }
 
-function checkResult(result: unknown): Returned {
+function checkResult(result: unknown, fn: SluiceFunction): Returned {
   if (result === undefined || result === null) return {};
-  const { status, requeueAfter, ...others } = isRecord(result) ? result : { [typeof result]: result };
+  const { status, requeueAfter, prune, ...others } = isRecord(result) ? result : { [typeof result]: result };
   if (Object.keys(others).length > 0) {
     throw new TerminalError(
-      `a function returns nothing or { status?, requeueAfter? }, but this one returned ${Object.keys(others).join(", ")}`,
+      `a function returns nothing or { status?, requeueAfter?, prune? }, but this one returned ${Object.keys(others).join(", ")}`,
     );
   }
   if (status !== undefined && !isRecord(status))
     throw new TerminalError("the status that a function returns must be an object");
+  if (prune !== undefined && typeof prune !== "boolean")
+    throw new TerminalError("the prune that a function returns must be true or false");
+  if (prune && !fn.prune)
+    throw new TerminalError("a run can return prune: true only if its function is defined with prune: true");
   const requeueAfterMs = toSignedMillis(requeueAfter);
   if (requeueAfter !== undefined && requeueAfterMs === undefined) {
     throw new TerminalError(
@@ -108,5 +113,6 @@ function checkResult(result: unknown): Returned {
   return {
     status: status && checkedCopy(status, "the status"),
     requeueAfterMs: requeueAfterMs && Math.max(0, requeueAfterMs),
+    prune,
   };
 }

@@ -1,4 +1,4 @@
-// From the object that a function gives `ctx.apply` to the manifest that is sent.
+// From the object that a function gives `ctx.apply` or `ctx.create` to the manifest that is sent.
 import { z } from "zod";
 import { TerminalError } from "../api/errors.js";
 import {
@@ -9,7 +9,7 @@ import {
   type ObjectRef,
   sameKind,
 } from "../api/objects.js";
-import { addController, addMark, BINDING, refuseDistantOwner } from "../protocol/marks.js";
+import { addController, addMark, BINDING, refuseDistantOwner, removeMark } from "../protocol/marks.js";
 import { digestJson } from "../util/hash.js";
 import { checkedCopy, isRecord } from "../util/json.js";
 import type { Session } from "./session.js";
@@ -23,6 +23,7 @@ export function prepare(
   given: Manifest,
   ref: ObjectRef,
   owner: string,
+  created?: true,
 ): Manifest {
   const { fn } = session;
   const manifest = checkedCopy(given, objectId(ref));
@@ -32,6 +33,7 @@ export function prepare(
   if (objectId(ref) === objectId(session.ref)) manifest.metadata.uid = primary.metadata.uid;
   // It may have been copied from another object, with the rest of its annotations.
   delete manifest.metadata.annotations?.[BINDING];
+  if (created) removeMark(manifest);
 
   // The API server's own complaint would be withheld, as it may quote the value.
   for (const [name, value] of Object.entries(
@@ -54,12 +56,12 @@ export function prepare(
 
   if (owner === "controller") {
     addController(manifest, primary);
-    if (fn.prune) addMark(manifest, primary, fn, false);
+    if (fn.prune && !created) addMark(manifest, primary, fn, false);
   } else if (owner === "soft") {
     if (!fn.owns.some((kind) => sameKind(kind, ref))) {
       throw new TerminalError(`${objectId(ref)} is soft-owned, so its kind must be in the function's "owns"`);
     }
-    addMark(manifest, primary, fn, true);
+    addMark(manifest, primary, fn, true, created);
   } else if (owner !== "none") {
     throw new TypeError(`owner must be "controller", "soft" or "none", not ${JSON.stringify(owner)}`);
   }

@@ -65,7 +65,8 @@ export async function reconcileOrFinalize(
   }
   if (!isWanted(primary)) return "ignored";
 
-  await callAndWriteStatus(session, progress, fn.reconcile, validated(fn.for, primary));
+  const returned = await callAndWriteStatus(session, progress, fn.reconcile, validated(fn.for, primary));
+  if (returned.prune === false) return "reconciled";
   if (fn.prune) await prune(session, uid);
   // The soft children of an earlier primary with this name are due to go. But this primary may be that one restored, so they stay
   // until a run has had its chance to adopt them: one that applies children, and waits for nothing.
@@ -98,7 +99,7 @@ async function callAndWriteStatus(
   progress: Progress,
   handler: SluiceFunction["reconcile"],
   primary: KubeObject,
-): Promise<void> {
+): Promise<Returned> {
   const reports: Reports = { events: progress.events!, conditions: new Map() };
   const isSecondRun = session.memo?.editedSpec === true && !session.view.hasChanged(session.ref);
   const write = async (returned?: Returned): Promise<void> => {
@@ -142,6 +143,7 @@ async function callAndWriteStatus(
   }
   await write(returned);
   progress.requeueAfterMs = returned.requeueAfterMs;
+  return returned;
 }
 
 /** The primary's generation, if the run's own writes to its spec, and nothing else, have raised it. */

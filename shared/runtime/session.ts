@@ -43,6 +43,8 @@ export interface Environment {
   retryDelay?: () => number;
   /** Records each Event that is new to the key as it is given, with no counting and no limit. */
   plainEvents?: boolean;
+  /** Completes a `generateName`, which is the name of `prefix`. Without it, the suffix is random. */
+  nameSuffix?: (prefix: ObjectRef) => string;
   /** Makes the function's own copy of an object. Defaults to a plain one. */
   handOut?: (object: KubeObject) => KubeObject;
 }

@@ -226,18 +226,18 @@ export class RunView {
   /** Remembers a child that an event has revealed, such as one made by a run that crashed. */
   suspect(ref: ObjectRef, child: NonNullable<Entry["child"]>): void {
     const known = this.#before.get(objectId(ref));
-    const uid = known?.child?.owner === child.owner ? known.child.uid : undefined;
-    this.#before.set(objectId(ref), { ref, ...known, child: { ...child, uid } });
+    const { uid, created } = known?.child?.owner === child.owner ? known.child : {};
+    this.#before.set(objectId(ref), { ref, ...known, child: { ...child, uid, created } });
   }
 
   /** Takes an object off the list of children or, given a `softOwner`, corrects whose child it is. */
-  reassign(ref: ObjectRef, softOwner?: string): void {
+  reassign(ref: ObjectRef, softOwner?: string, created?: true): void {
     const known = this.#tracked.get(objectId(ref)) ?? this.#before.get(objectId(ref));
     const uid = known?.child?.owner === softOwner ? known?.child?.uid : undefined;
-    if (known) known.child = softOwner ? { soft: true, owner: softOwner, uid } : undefined;
+    if (known) known.child = softOwner ? { soft: true, owner: softOwner, uid, created } : undefined;
   }
 
-  children(): { ref: ObjectRef; soft: boolean; owner: string }[] {
+  children(): { ref: ObjectRef; soft: boolean; owner: string; created?: true | undefined }[] {
     return [...new Map<string, Tracked | Entry>([...this.#before, ...this.#tracked]).values()].flatMap(
       ({ ref, child }) => (child ? [{ ref, ...child }] : []),
     );

@@ -1,11 +1,11 @@
-// `ctx.patch` and `ctx.delete`. A write's answer can carry someone else's change along, and the event of that change
+// `ctx.patch`. A write's answer can carry someone else's change along, and the event of that change
 // would then pass for an echo. So each write either proves that it explains its answer, or lets the key run again.
-import { isDeepStrictEqual } from "node:util";
 import type { Patch } from "../api/context.js";
 import { hasCode } from "../api/errors.js";
-import { type KubeObject, objectId, type ObjectRef } from "../api/objects.js";
+import { type KubeObject, type ObjectRef, sameKind } from "../api/objects.js";
 import { isRecord } from "../util/json.js";
 import type { WriteOptions } from "../ports/kube.js";
+import { BINDING, bindingFor, bindingPatch, markOf, SLUICE_MANAGER } from "../protocol/marks.js";
 import type { Session } from "./session.js";
 
 /** After so many conflicts a write goes without a precondition, so that a busy object cannot starve it. */
@@ -26,11 +26,18 @@ export async function patch(
     const guarded = seen !== undefined && ownVersion === undefined && attempt <= MAX_GUARDED_ATTEMPTS;
     const precondition = guarded ? { resourceVersion: seen } : undefined;
     try {
-      const stored = await session.write(signal, () =>
-        env.api.patch(ref, sent, { ...options, precondition }),
-      );
-      view.noteWrite(ref, stored, guarded || (seen !== undefined && ownVersion === seen));
-      return stored;
+      const explained = guarded || (seen !== undefined && ownVersion === seen);
+      return await session.write(signal, async () => {
+        const answer = await env.api.patch(ref, sent, { ...options, precondition });
+        if (sameKind(answer, ref)) view.noteWrite(ref, answer, explained);
+        else if (view.isDeclared(ref)) {
+          // A Scale shows only the object's version, and the key has to know the state that its write made.
+          const stored = await env.api.get(ref, signal);
+          const isSame = stored?.metadata.resourceVersion === answer.metadata.resourceVersion;
+          view.noteWrite(ref, stored, explained && isSame);
+        }
+        return answer;
+      });
     } catch (error) {
       if (!guarded || !hasCode(error, 409)) throw error;
       const live = await env.api.get(ref, signal).catch(() => null);
@@ -46,27 +53,22 @@ function versionIn(sent: Patch): unknown {
   return sent.find(({ path }) => path === "/metadata/resourceVersion")?.value;
 }
 
-/** Throws an ApiError of code 409 if a precondition fails. */
-export async function remove(
+/** Binds a child's mark to the child's uid, unless it is already. */
+export async function bind(
   session: Session,
   ref: ObjectRef,
-  preconditions: { uid?: string; resourceVersion?: string },
+  child: KubeObject,
   signal: AbortSignal,
-): Promise<void> {
-  const { env, view } = session;
-  const seen = view.latest(ref);
-  const left = await session.noted({ verb: "delete", target: objectId(ref) }, () =>
-    session.write(signal, () => env.api.delete(ref, { ...preconditions, signal })),
-  );
-  const explained = !left || (seen !== undefined && isDeepStrictEqual(undeleted(seen), undeleted(left)));
-  view.noteWrite(ref, left, explained);
-  // A primary that is kept by a finalizer has yet to be finalized.
-  const isNewlyDeleted = left && !seen?.metadata.deletionTimestamp;
-  if (isNewlyDeleted && objectId(ref) === objectId(session.ref)) view.runAgainFor(ref);
-}
-
-/** The object without what a delete writes. */
-function undeleted(object: KubeObject): unknown {
-  const written = { deletionTimestamp: 0, deletionGracePeriodSeconds: 0, resourceVersion: 0, generation: 0 };
-  return { ...object, metadata: { ...object.metadata, ...written } };
+): Promise<KubeObject> {
+  const { fn, view } = session;
+  const owner = view.known(ref)?.child && markOf(child.metadata, fn)?.owner.uid;
+  if (!owner || child.metadata.annotations?.[BINDING] === bindingFor(child, owner)) return child;
+  try {
+    return await patch(session, ref, bindingPatch(child, owner), { manager: SLUICE_MANAGER, signal });
+  } catch (error) {
+    // An admission rule may forbid every update.
+    if (!hasCode(error, 400, 403, 422)) throw error;
+    session.env.log.warn(`a child's mark was not bound, so it may outlive its owner: ${error.message}`);
+    return child;
+  }
 }

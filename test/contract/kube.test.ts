@@ -14,6 +14,7 @@ import { isOlder, type KindRef, type KubeObject, refOf } from "../../shared/api/
 import type { Kube } from "../../shared/ports/kube.js";
 import { admin, cleanup, cluster, eventually, namespace, uniqueName, Widget } from "../support/index.js";
 import { collect, ConfigMap, failureOf } from "../support/kube.js";
+import { allowing, Budget, CONTAINERS, Deployment, Pod, RUNNING, setSpec } from "../support/workloads.js";
 import { eventsUntil, observe, scripts } from "./kube-script.js";
 
 const Secret = { apiVersion: "v1", kind: "Secret" };
@@ -151,6 +152,59 @@ describe.each(["memory", "real"])("the %s cluster", (which) => {
     await kube.create(event, ann);
     expect(await failureOf(kube.create(event, ann))).toMatchObject({ code: 409, reason: "AlreadyExists" });
     expect(await kube.patch(refOf(event), { count: 2 }, ann)).toMatchObject({ reason: "Seen", count: 2 });
+  });
+
+  it("scales through the subresource, under the object's own version", async () => {
+    const stored = await kube.create(manifestOf(Deployment, { spec: setSpec({ a: "b" }, { replicas: 1 }) }), ann);
+    const toScale = { ...bob, subresource: "scale", precondition: { resourceVersion: versionOf(stored) } };
+    const scale = await kube.patch(refOf(stored), { spec: { replicas: 3 } }, toScale);
+    const after = (await kube.get(refOf(stored)))!;
+    expect(after).toMatchObject({ metadata: { generation: 2 }, spec: { replicas: 3 } });
+    expect(scale).toMatchObject({
+      apiVersion: "autoscaling/v1",
+      kind: "Scale",
+      metadata: { uid: stored.metadata.uid, resourceVersion: versionOf(after) },
+      spec: { replicas: 3 },
+      status: { replicas: 0 },
+    });
+    expect(managersOf(after)!.find(({ manager }) => manager === "bob")).toMatchObject({
+      subresource: "scale",
+      fieldsV1: { "f:spec": { "f:replicas": {} } },
+    });
+    const refusal = (ref, patch, more = {}) => failureOf(kube.patch(ref, patch, { ...bob, subresource: "scale", ...more }));
+    expect(await refusal(refOf(stored), { spec: { replicas: 4 } }, toScale)).toMatchObject(conflict);
+    expect(await refusal(refOf(stored), { metadata: { uid: "another" } })).toMatchObject(conflict);
+    expect(await refusal(refOf(stored), { spec: { replicas: -1 } })).toMatchObject({ code: 422 });
+    expect(await refusal(refOf(await kube.create(manifestOf(ConfigMap), ann)), {})).toMatchObject({ code: 405 });
+  });
+
+  it("evicts a running Pod only within its budget, and gives it its grace period", async () => {
+    const labels = { app: uniqueName() };
+    const add = async (kind: KindRef, spec: object, status: object) =>
+      kube.patch(refOf(await kube.create(manifestOf(kind, { spec }, { labels }), ann)), { status }, annStatus);
+    const pod = (status: object) => add(Pod, { nodeName: "n", containers: CONTAINERS }, status);
+    const [first, second, pending] = [await pod(RUNNING), await pod(RUNNING), await pod({ phase: "Pending" })];
+    await add(Budget, { selector: { matchLabels: labels }, minAvailable: 2 }, allowing(1));
+    const evict = (one: KubeObject, uid = one.metadata.uid) => kube.evict(refOf(one), { uid });
+    expect([await evict(first), await evict(second), await evict(first)]).toEqual([true, false, true]);
+    expect((await kube.get(refOf(first)))!.metadata).toMatchObject({ deletionGracePeriodSeconds: 30 });
+    expect(await kube.get(refOf(second))).toEqual(second);
+    expect(await failureOf(evict(pending, "another"))).toMatchObject(conflict);
+    expect(await evict(pending)).toBe(true);
+
+    expect((await kube.delete(refOf(second), { gracePeriodSeconds: 7 }))!.metadata).toMatchObject({
+      deletionGracePeriodSeconds: 7,
+    });
+    expect(await kube.delete(refOf(first), { gracePeriodSeconds: 0 })).toBeUndefined();
+    expect([await kube.get(refOf(first)), await evict(first)]).toEqual([undefined, true]);
+  });
+
+  it.each([
+    ["Orphan", "orphan"],
+    ["Foreground", "foregroundDeletion"],
+  ] as const)("leaves a delete with %s to the garbage collector", async (propagationPolicy, finalizer) => {
+    const ref = refOf(await kube.create(manifestOf(ConfigMap), ann));
+    expect((await kube.delete(ref, { propagationPolicy }))!.metadata.finalizers).toEqual([finalizer]);
   });
 
   it("refuses a second controller, a failed JSON Patch, a bad selector and a missing namespace", async () => {

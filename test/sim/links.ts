@@ -90,13 +90,16 @@ export class KubeLink extends Link implements Kube {
   list = (kind, { signal, ...options }: any) =>
     this.#call(options.namespace, signal, () => this.world.cluster.list(kind, options));
   create = (object, { signal, ...options }: any) =>
-    this.#call(object.metadata.namespace, signal, () => this.world.cluster.create(object, options));
+    this.#call(object.metadata.namespace, signal, () => this.world.cluster.create(object, options), false);
   apply = (object, { signal, ...options }: any) =>
     this.#write(refOf(object), signal, () => this.world.cluster.apply(object, options));
   patch = (ref, patch, { signal, ...options }: any) =>
     this.#write(ref, signal, () => this.world.cluster.patch(ref, patch, options));
   delete = (ref, { signal, ...options }: any) =>
     this.#call(ref.namespace, signal, () => this.world.cluster.delete(ref, options));
+
+  evict = (ref, { signal, ...options }: any) =>
+    this.#call(ref.namespace, signal, () => this.world.cluster.evict(ref, options), false);
 
   checkVersion = (kind, { signal, ...options }: any) =>
     this.#call("", signal, () => this.world.cluster.checkVersion(kind, options), false);

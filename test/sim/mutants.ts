@@ -18,7 +18,7 @@ export const MUTANTS: Record<string, { file: string; from: string; to: string }>
     to: "false",
   },
   "own-delete-is-an-echo": {
-    file: "shared/runtime/writes",
+    file: "shared/runtime/removal",
     from: "if (isNewlyDeleted &&",
     to: "if (false &&",
   },

@@ -10,7 +10,7 @@ import { VirtualWatchdog } from "./virtual-watchdog.js";
 
 /** Each way, to either server. */
 const LATENCY_MS = 1;
-const REQUESTS = ["resource", "statusSchema", "get", "getPast", "list", "create", "apply", "patch", "delete"];
+const REQUESTS = ["resource", "statusSchema", "get", "getPast", "list", "create", "apply", "patch", "delete", "evict"];
 
 /** A call to the API server. */
 export interface Request {

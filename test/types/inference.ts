@@ -156,6 +156,27 @@ await ctx.patch(untyped, { anything: 1 });
 // @ts-expect-error misspelt
 await ctx.patch(deployment, { spec: { replica: 2 } });
 await ctx.delete(deployment);
+await ctx.delete(deployment, { propagationPolicy: "Orphan", gracePeriodSeconds: 0 });
+// @ts-expect-error the policies have capitals
+await ctx.delete(deployment, { propagationPolicy: "orphan" });
+typeOf((await ctx.patch(widget, { spec: { replicas: 2 } }, { subresource: "scale" })).kind).is<"Scale">(true);
+// @ts-expect-error a Scale has only replicas
+await ctx.patch(deployment, { spec: { paused: true } }, { subresource: "scale" });
+typeOf((await ctx.patch(pod!, { spec: { ephemeralContainers: [] } }, { subresource: "ephemeralcontainers" })).kind).is<"Pod">(true);
+typeOf(await ctx.evict(pod!)).is<boolean>(true);
+
+// Create, and the options of apply.
+const created = await ctx.create({ ...Widget, metadata: { generateName: "a-" }, spec: { text: "" } });
+typeOf(created.spec.size).is<number>(true);
+await ctx.create({ ...ConfigMap, metadata, data: { a: "b" } }, { owner: "soft" });
+// @ts-expect-error it needs a name or a generateName
+await ctx.create({ ...ConfigMap, metadata: {} });
+// @ts-expect-error misspelt
+await ctx.create({ ...ConfigMap, metadata, date: {} });
+// @ts-expect-error only create can generate a name
+await ctx.apply({ ...ConfigMap, metadata: { generateName: "a-" } });
+await ctx.apply({ ...ConfigMap, metadata }, { existing: "refuse" });
+defineFunction({ name: "a", for: Widget, prune: true, reconcile: () => ({ prune: false }) });
 
 // Admission.
 defineFunction({

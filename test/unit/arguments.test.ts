@@ -15,10 +15,15 @@ it.each([
   ["apply", [object, { dryRun: true }], 'there is no option "dryRun"'],
   ["patch", [object], "the patch must be an object or an array"],
   ["patch", [object, {}, "status"], "the options must be an object"],
-  ["patch", [object, {}, { subresource: "scale" }], 'the only subresource is "status"'],
-  ["patch", [object, {}, { subresource: "../b" }], 'the only subresource is "status"'],
+  ["patch", [object, {}, { subresource: "../b" }], 'subresource must be a name such as "status" or "scale"'],
+  ["apply", [object, { existing: "refuses" }], 'existing must be "adopt" or "refuse"'],
+  ["create", [{ ...kind, metadata: { generateName: "" } }], "the name is missing"],
+  ["create", [object, { existing: "refuse" }], 'there is no option "existing"'],
+  ["evict", [object], "only a Pod can be evicted"],
   ["delete", [kind, { name: "a" }], "the name is missing"],
-  ["delete", [object, { propagationPolicy: "Orphan" }], 'there is no option "propagationPolicy"'],
+  ["delete", [object, { cascade: "orphan" }], 'there is no option "cascade"'],
+  ["delete", [object, { propagationPolicy: "orphan" }], 'propagationPolicy must be "Background", "Foreground" or "Orphan"'],
+  ["delete", [object, { gracePeriodSeconds: -1 }], "gracePeriodSeconds must be a whole number, 0 or more"],
 ])("a wrong call of ctx.%s sends nothing, and shows the right one (%#)", async (call, args, problem) => {
   await expect(ctx[call](...args)).rejects.toThrow(`${problem}: the call is ctx.${call}(`);
 });

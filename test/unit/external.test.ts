@@ -42,6 +42,14 @@ async function endpoint(more = {}) {
 }
 
 describe("a reply", () => {
+  it("with prune: false applies the children that it names, and keeps the others", async () => {
+    const hook = await endpoint();
+    const first = await hook.answer({ children: [map("a")] });
+    const second = await hook.answer({ children: [map("b")], prune: false }, first.objects);
+    expect(names(second.objects)).toEqual(["a", "b", "w"]);
+    expect(names((await hook.answer({ children: [map("b")] }, second.objects)).objects)).toEqual(["b", "w"]);
+  });
+
   it("gives children, status, conditions and a timer, and changes nothing the second time", async () => {
     const hook = await endpoint();
     const conditions = [{ type: "Ready", status: true, reason: "Done" }];

@@ -13,7 +13,7 @@ export type Summary = Record<"keys" | Verdict, number>;
 const MAX_TEXT = 2000;
 const COLOURS: [RegExp, number][] = [
   [/^\S/, 1],
-  [/^ +(-|delete|REFUSED|FAILS)/, 31],
+  [/^ +(-|delete|evict|REFUSED|FAILS)/, 31],
   [/^ +(\+|create)/, 32],
   [/^ +(~|NOT FULLY KNOWN)/, 33],
 ];
@@ -33,8 +33,9 @@ export function keyLines(diff: KeyDiff): string[] {
   return [heading, ...body.map((line) => `  ${line}`), ""].map((line) => plain(line, MAX_TEXT));
 }
 
-function linesOf({ action, ref, fields, unchecked }: Change): string[] {
-  const note = unchecked ? " (not fully checked by the API server)" : "";
+function linesOf({ action, ref, fields, unchecked, propagationPolicy }: Change): string[] {
+  const remark = unchecked ? "not fully checked by the API server" : propagationPolicy;
+  const note = remark ? ` (${remark})` : "";
   return [`${action} ${objectId(ref)}${note}`, ...fields.flatMap(changeLines).map((line) => `  ${line}`)];
 }
 

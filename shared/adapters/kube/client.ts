@@ -11,10 +11,12 @@ import {
   type ObjectRef,
   refOf,
   type Resource,
+  sameKind,
 } from "../../api/objects.js";
 import type {
   FieldSchema,
   Kube,
+  KubeApi,
   Page,
   PageOptions,
   VersionOptions,
@@ -27,6 +29,7 @@ import { oneLine } from "../../util/terminal.js";
 import { withoutEmptied, yamlSafe } from "./apply-body.js";
 import { Discovery } from "./discovery.js";
 import { abortable, TooLargeError } from "./exchange.js";
+import { BudgetError } from "./failures.js";
 import { type KubeSettings, loadTarget } from "./kubeconfig.js";
 import { PageSize } from "./page-size.js";
 import { collectionPath, objectPath, query } from "./paths.js";
@@ -205,22 +208,39 @@ export class KubeClient implements Kube {
     return this.#write("patch", ref, patch, type, options);
   }
 
-  async delete(
-    ref: ObjectRef,
-    { uid, resourceVersion, signal }: { uid?: string; resourceVersion?: string; signal?: AbortSignal },
-  ): Promise<KubeObject | undefined> {
+  async delete(ref: ObjectRef, options: Parameters<KubeApi["delete"]>[1]): Promise<KubeObject | undefined> {
+    const { uid, resourceVersion, propagationPolicy = "Background", gracePeriodSeconds, signal } = options;
     const action = `delete ${objectId(ref)}`;
     const answer = await this.#json<KubeObject>(ref, {
       action,
       method: "DELETE",
       path: objectPath(action, ref, await this.resource(ref, signal)),
       contentType: JSON_TYPE,
-      body: JSON.stringify({ propagationPolicy: "Background", preconditions: { uid, resourceVersion } }),
+      body: JSON.stringify({ propagationPolicy, gracePeriodSeconds, preconditions: { uid, resourceVersion } }),
       // Without a precondition, a second attempt could delete a successor.
       repeatable: Boolean(uid || resourceVersion),
       signal,
     }).catch(absent);
     return answer && lingers(answer) ? normalize(answer, ref) : undefined;
+  }
+
+  /** It is never sent twice: a second attempt could spend the budget on a successor. */
+  async evict(pod: ObjectRef, { uid, signal }: Parameters<KubeApi["evict"]>[1]): Promise<boolean> {
+    const action = `evict ${objectId(pod)}`;
+    const path = `${objectPath(action, pod, await this.resource(pod, signal))}/eviction`;
+    const body = JSON.stringify({
+      apiVersion: "policy/v1",
+      kind: "Eviction",
+      metadata: { name: pod.name, namespace: pod.namespace },
+      deleteOptions: { preconditions: { uid } },
+    });
+    try {
+      await this.#json(pod, { action, method: "POST", path, contentType: JSON_TYPE, body, signal });
+    } catch (error) {
+      if (error instanceof BudgetError) return false;
+      absent(error);
+    }
+    return true;
   }
 
   /** Fails whatever is under way, and frees every socket. */
@@ -235,19 +255,13 @@ export class KubeClient implements Kube {
     contentType: string,
     { manager, subresource, precondition, dryRun, signal }: WriteOptions,
   ): Promise<KubeObject> {
-    const action = `${verb} ${subresource ? "the status of " : ""}${objectId(ref)}`;
-    let resource = await this.resource(ref, signal);
-    if (subresource && !resource.statusSubresource) {
-      this.#discovery.forget(ref);
-      resource = await this.resource(ref, signal);
-      // The API server's own answer would be a 404, which reads as if the object were gone.
-      if (!resource.statusSubresource)
-        throw new ApiError(
-          oneLine(`cannot ${action}: it has no status subresource`),
-          405,
-          "MethodNotAllowed",
-        );
+    const action = `${verb} ${subresource ? `the ${subresource} of ` : ""}${objectId(ref)}`;
+    // The API server's own answer would be a 404, which reads as if the object were gone.
+    if (subresource && !(await this.#discovery.canPatch(ref, subresource, signal))) {
+      const problem = `it has no ${subresource} subresource that can be patched`;
+      throw new ApiError(oneLine(`cannot ${action}: ${problem}`), 405, "MethodNotAllowed");
     }
+    const resource = await this.resource(ref, signal);
     const path =
       verb === "create"
         ? collectionPath(action, ref, resource, ref.namespace)
@@ -269,7 +283,7 @@ export class KubeClient implements Kube {
       confidential: isSecret(ref),
       signal,
     });
-    return withManagers(object, ref);
+    return withManagers(object, subresource && !sameKind(object, ref) ? object : ref);
   }
 
   async #json<T>(ref: ObjectRef, request: Request): Promise<T> {

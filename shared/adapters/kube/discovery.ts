@@ -14,12 +14,15 @@ interface Listed {
   kind: string;
   namespaced: boolean;
   shortNames?: string[];
+  verbs?: string[];
 }
 
 /** What one apiVersion serves. */
 interface Served {
   kinds: Map<string, Resource>;
   listed: Listed[];
+  /** The subresources that can be patched, such as "deployments/scale". */
+  patchable: Set<string>;
   /** If the apiVersion is not served, those of its group that are. */
   others: string[];
   at: number;
@@ -49,6 +52,13 @@ export class Discovery {
     );
   }
 
+  /** Before it says no it asks again, since a CRD can gain a subresource at any moment. */
+  async canPatch(kind: KindRef, subresource: string, signal?: AbortSignal): Promise<boolean> {
+    const name = `${(await this.resource(kind, signal)).plural}/${subresource}`;
+    if (this.#known.get(kind.apiVersion)?.patchable.has(name)) return true;
+    return (await abortable(this.#fetch(kind), signal)).patchable.has(name);
+  }
+
   forget(kind: KindRef): void {
     this.#known.delete(kind.apiVersion);
   }
@@ -68,7 +78,11 @@ export class Discovery {
         ? undefined
         : await this.#read<{ versions?: { groupVersion: string }[] }>(kind, `/apis/${group}`);
     const others = (siblings?.versions ?? []).map(({ groupVersion }) => groupVersion);
-    const served = { kinds, listed, others, at: performance.now() };
+    // A proxy hands the request to a Pod or a Node, which would not heed a dry run.
+    const patchable = new Set(
+      all.flatMap(({ name, verbs }) => (verbs?.includes("patch") && !name.endsWith("/proxy") ? name : [])),
+    );
+    const served = { kinds, listed, patchable, others, at: performance.now() };
     if (version) this.#known.set(kind.apiVersion, served);
     else this.forget(kind);
     return served;

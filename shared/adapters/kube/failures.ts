@@ -10,6 +10,12 @@ export interface Status {
   details?: { name?: string; causes?: { field?: string; reason?: string }[] };
 }
 
+/** A disruption budget refused an eviction. Its code is 429, but it is an answer and not throttling. */
+export class BudgetError extends ApiError {}
+
+export const isFromBudget = ({ code, details }: Status): boolean =>
+  code === 429 && (details?.causes?.some(({ reason }) => reason === "DisruptionBudget") ?? false);
+
 const FROM_AUTHORIZER = /forbidden: User ".*" cannot \S+ (resource|path) "/;
 
 /** The API server's own refusals for a quota, and for a namespace that is being deleted. A webhook's start otherwise. */
@@ -42,6 +48,7 @@ export function refusal(action: string, status: Status, confidential = false): E
     text = `${causes.join("")}the API server's message is withheld, as it may quote the Secret`;
   }
   const summary = `${line(text)} (${code}${reason && ` ${reason}`})`;
+  if (isFromBudget(status)) return new BudgetError(summary, code, reason);
   if (code !== 422) return new ApiError(summary, code, reason);
   return new InvalidError(summary, reason, details?.causes?.map(({ field }) => field ?? "") ?? []);
 }

@@ -6,7 +6,7 @@ import { oneLine } from "../../util/terminal.js";
 import { systemClock } from "../clock.js";
 import { Credentials } from "./credentials.js";
 import { abortable, type Answer, exchange, TooLargeError } from "./exchange.js";
-import { refusal, statusOf } from "./failures.js";
+import { isFromBudget, refusal, statusOf } from "./failures.js";
 import type { Target } from "./kubeconfig.js";
 import { Pools } from "./pools.js";
 
@@ -136,16 +136,17 @@ export class Transport {
         });
       }
       if (code >= 200 && code < 300) return answer;
+      const status = statusOf(code, answer.body);
       if (code === 401 && mayReauthenticate) {
         mayReauthenticate = false;
         this.#credentials.refused(credential);
-      } else if (code === 429 && throttled++ < MAX_THROTTLED_RETRIES) {
-        request.onThrottled?.(refusal(request.action, statusOf(code, answer.body), request.confidential));
+      } else if (code === 429 && !isFromBudget(status) && throttled++ < MAX_THROTTLED_RETRIES) {
+        request.onThrottled?.(refusal(request.action, status, request.confidential));
         await scoped([signal, this.#closed.signal], (either) =>
           systemClock.sleep(retryDelay(answer), either.signal),
         );
       } else {
-        throw refusal(request.action, statusOf(code, answer.body), request.confidential);
+        throw refusal(request.action, status, request.confidential);
       }
     }
   }

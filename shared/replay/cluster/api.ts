@@ -3,6 +3,8 @@
 /* eslint-disable @typescript-eslint/require-await -- The port is asynchronous, and reports failures by rejecting. */
 import { isDeepStrictEqual } from "node:util";
 import { applied, patched } from "../../adapters/memory/kube/patches.js";
+import { afterEviction, BUDGET, gracePeriodOf, judgeEviction } from "../../adapters/memory/kube/pods.js";
+import { isAccessReview } from "../../adapters/memory/kube/reviews.js";
 import {
   advance,
   checkPreconditions,
@@ -10,11 +12,12 @@ import {
   completesDeletion,
   missing,
   patchedObject,
-  type Preconditions,
   refusal,
   storable,
+  writesStatus,
 } from "../../adapters/memory/kube/rules.js";
-import type { Patch } from "../../api/context.js";
+import { scaled, scaleOf, scalePathsOf } from "../../adapters/memory/kube/scale.js";
+import type { DeleteOptions, Patch } from "../../api/context.js";
 import { ApiError, InvalidError, NotCapturedError } from "../../api/errors.js";
 import {
   kindId,
@@ -39,6 +42,10 @@ type Request = Pick<Write, "verb" | "ref" | "intent">;
 
 export class MemoryApi implements KubeApi {
   readonly writes: Write[] = [];
+  /** The Pods that the recorded run was allowed to evict, whatever the input says of their budgets. */
+  readonly evictable = new Set<string>();
+  /** By uid, the disruption budgets as this run's evictions leave them. No controller would renew them in the store. */
+  readonly #budgets = new Map<string, KubeObject>();
 
   constructor(
     private readonly store: Store,
@@ -72,11 +79,18 @@ export class MemoryApi implements KubeApi {
       .sort((a, b) => (place(a) < place(b) ? -1 : 1));
   }
 
-  /** The runtime creates only Events and access reviews, and neither is read again. */
+  /** Events and access reviews are not stored. */
   async create(object: Manifest): Promise<KubeObject> {
-    if (object.kind === "Event") {
+    if (kindId(object) === "Event") {
       this.writes.push({ verb: "event", ref: refOf(object), intent: wireCopy(object) });
       return object as KubeObject;
+    }
+    if (!isAccessReview(object)) {
+      const [ref, intent] = [refOf(object), wireCopy(object)];
+      if (this.store.slot(ref)?.current) throw refusal("create", ref, "it already exists", 409, "AlreadyExists");
+      const stored = this.#update({ verb: "create", ref, intent }, undefined, intent as KubeObject);
+      this.store.slot(ref)!.managers ??= new Map();
+      return stored;
     }
     if (this.can === undefined)
       throw new NotCapturedError(
@@ -100,7 +114,7 @@ export class MemoryApi implements KubeApi {
     const { custom } = this.store.kinds.resource(ref);
     const ownership = new InferredOwnership(managers.get(id), others, custom);
     const next = applied(current, wanted, ownership, custom) as KubeObject;
-    const stored = this.#update({ verb: subresource ?? "apply", ref, intent }, current, next);
+    const stored = this.#update({ verb: subresource ? "status" : "apply", ref, intent }, current, next);
     const slot = this.store.slot(ref);
     if (slot?.current) slot.managers = managers.set(id, wanted);
     return stored;
@@ -111,21 +125,53 @@ export class MemoryApi implements KubeApi {
     const current = this.#read("patch", ref);
     if (!current) throw missing("patch", ref);
     const intent = wireCopy(patch);
+    if (subresource === "scale") {
+      const paths = scalePathsOf(current, this.store.kinds.resource(ref));
+      const after = withPlainErrors(() => scaled(current, intent, paths));
+      return scaleOf(this.#update({ verb: "scale", ref, intent }, current, after), paths);
+    }
     const next = withPlainErrors(() => patchedObject(ref, current, intent));
     checkPreconditions("patch", current, next.metadata);
-    return this.#update({ verb: subresource ?? "patch", ref, intent }, current, next);
+    return this.#update({ verb: writesStatus(subresource) ? "status" : "patch", ref, intent }, current, next);
   }
 
-  async delete(ref: ObjectRef, preconditions: Preconditions): Promise<KubeObject | undefined> {
-    const slot = this.store.slot(ref);
-    const before = slot?.current;
-    if (!before) {
-      const known = slot ?? this.store.kinds.covers(ref, ref.namespace);
-      this.writes.push(known ? { verb: "delete", ref, unchanged: true } : { verb: "delete", ref });
-      return undefined;
-    }
-    checkPreconditions("delete", before, preconditions);
-    return this.#commit({ verb: "delete", ref }, before, this.store.afterDelete(before));
+  async delete(ref: ObjectRef, options: Parameters<KubeApi["delete"]>[1]): Promise<KubeObject | undefined> {
+    const intent = wireCopy<DeleteOptions>({
+      propagationPolicy: options.propagationPolicy,
+      gracePeriodSeconds: options.gracePeriodSeconds,
+    });
+    const request = { verb: "delete", ref, ...(Object.keys(intent).length > 0 && { intent }) } as const;
+    const before = this.store.slot(ref)?.current;
+    if (!before) return this.#noteAbsent(request);
+    checkPreconditions("delete", before, options);
+    // The garbage collector's part is done at once, unless the input shows the object waiting for it.
+    if (intent.propagationPolicy === "Orphan") this.store.orphanDependents(before);
+    const waits = intent.propagationPolicy === "Foreground" && this.store.isAboutToLinger(ref);
+    const after = this.store.afterDelete(before, {
+      propagationPolicy: waits ? "Foreground" : "Background",
+      gracePeriodSeconds: gracePeriodOf(before, intent.gracePeriodSeconds ?? 0),
+    });
+    return this.#commit(request, before, after);
+  }
+
+  async evict(ref: ObjectRef, { uid }: Parameters<KubeApi["evict"]>[1]): Promise<boolean> {
+    const before = this.store.slot(ref)?.current;
+    if (!before) return this.#noteAbsent({ verb: "evict", ref }) ?? true;
+    checkPreconditions("evict", before, { uid });
+    const budgets = this.store.objects(BUDGET).map((one) => this.#budgets.get(one.metadata.uid) ?? one);
+    const verdict = this.evictable.has(objectId(ref)) ? "free" : judgeEviction(before, budgets);
+    if (verdict === "refused") return false;
+    if (verdict !== "free") this.#budgets.set(verdict.metadata.uid, afterEviction(verdict));
+    const after = this.store.afterDelete(before, { gracePeriodSeconds: gracePeriodOf(before, undefined) });
+    this.#commit({ verb: "evict", ref }, before, after);
+    return true;
+  }
+
+  /** Notes the removal of an object that the store lacks. It changes nothing only if the input would have had it. */
+  #noteAbsent(request: Request): undefined {
+    const { ref } = request;
+    const known = this.store.slot(ref) ?? this.store.kinds.covers(ref, ref.namespace);
+    this.writes.push(known ? { ...request, unchanged: true } : request);
   }
 
   /** Keeps of `given` what this request may change, and adds the API server's bookkeeping. */

@@ -1,8 +1,10 @@
 // The objects of a replay, as the input and the functions change them. A stored object is only ever replaced.
 import { hash } from "node:crypto";
 import { terminating } from "../../adapters/memory/kube/rules.js";
+import type { DeleteOptions } from "../../api/context.js";
 import { kindId, type KindRef, type KubeObject, objectId, type ObjectRef, refOf } from "../../api/objects.js";
 import type { Cached } from "../../ports/cache.js";
+import { standInSuffix } from "../../runtime/create.js";
 import type { Given } from "../../runtime/primary.js";
 import type { Changed, Covered } from "../capture/records.js";
 import { follow, shows, type Slot } from "./histories.js";
@@ -14,6 +16,8 @@ export interface Surroundings {
   changed?(before: KubeObject | undefined, after: KubeObject | undefined): void;
   /** The input's next event of the object, if it comes soon. `take` says that it is dealt with. */
   upcoming?(id: string): { record: Changed; take(known: boolean): void } | undefined;
+  /** The ids of the objects that the input has further events of. */
+  upcomingIds?(): Iterable<string>;
   /** Whether this finalizer is for a replayed function to remove. */
   finalizes?(finalizer: string, object: KubeObject): boolean;
 }
@@ -22,6 +26,8 @@ export class Store {
   readonly #slots = new Map<string, Map<string, Slot>>();
   /** By their owner's uid, the objects that only the replay has. The input says what becomes of the others. */
   readonly #dependents = new Map<string, Map<string, ObjectRef>>();
+  /** The ids that `nameSuffix` has given out. */
+  readonly #generated = new Set<string>();
   #gone: ObjectRef[] = [];
   #takesEchoes = true;
 
@@ -58,8 +64,44 @@ export class Store {
   }
 
   /** What a delete would leave of an object. */
-  afterDelete(object: KubeObject): KubeObject | undefined {
-    return terminating(object, this.timestamp(), nextVersion(object.metadata.resourceVersion));
+  afterDelete(object: KubeObject, options?: DeleteOptions): KubeObject | undefined {
+    return terminating(object, this.timestamp(), nextVersion(object.metadata.resourceVersion), options);
+  }
+
+  /** Whether the input's next event shows the object deleted, and still there. */
+  isAboutToLinger(ref: ObjectRef): boolean {
+    const next = this.around.upcoming?.(objectId(ref))?.record;
+    return next?.type === "upsert" && next.object.metadata.deletionTimestamp !== undefined;
+  }
+
+  /** Takes the references to `owner` off its dependents, as the garbage collector would. */
+  orphanDependents(owner: KubeObject): void {
+    for (const object of this.objects()) {
+      const { ownerReferences = [], ...metadata } = object.metadata;
+      const others = ownerReferences.filter(({ uid }) => uid !== owner.metadata.uid);
+      if (others.length === ownerReferences.length) continue;
+      metadata.resourceVersion = nextVersion(metadata.resourceVersion);
+      const kept = others.length > 0 ? { ...metadata, ownerReferences: others } : metadata;
+      this.write(refOf(object), { ...object, metadata: kept });
+    }
+  }
+
+  /** Completes a `generateName`: as the cluster did if the input is about to tell, and otherwise by counting. */
+  nameSuffix(prefix: ObjectRef): string {
+    const start = objectId(prefix);
+    const take = (suffix: string): boolean => {
+      const isFree = !this.#generated.has(start + suffix) && !this.slot({ ...prefix, name: prefix.name + suffix });
+      if (isFree) this.#generated.add(start + suffix);
+      return isFree;
+    };
+    for (const id of this.around.upcomingIds?.() ?? []) {
+      const generateName = id.startsWith(start) && this.around.upcoming?.(id)?.record.object.metadata.generateName;
+      const suffix = id.slice(start.length);
+      if (generateName && suffix.length === standInSuffix(0).length && take(suffix)) return suffix;
+    }
+    let count = this.#generated.size + 1;
+    while (!take(standInSuffix(count))) count++;
+    return standInSuffix(count);
   }
 
   /** The uid that the cluster gave this object if the input is about to tell, since other objects will name it. */

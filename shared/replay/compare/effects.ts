@@ -51,7 +51,6 @@ function combined(first: unknown, second: unknown): unknown {
 
 /** Without what names the object, guards against a race, or tells the time. */
 function essence({ verb, intent = {} }: Write): unknown {
-  if (verb === "delete") return {};
   const copy = wireCopy(intent);
   if (!isRecord(copy)) return copy;
   if (verb === "event") return { type: copy.type, reason: copy.reason, message: copy.message };

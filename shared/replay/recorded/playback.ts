@@ -28,6 +28,8 @@ export interface Stage {
   /** `ctx.can` has been given an answer, which overrides the record's. */
   hasCan: boolean;
   onEffect(name: string): void;
+  /** The store evicts these Pods without asking their budgets. */
+  evictable: Set<string>;
   /** Ends the run as its time limit would. */
   timeOut(): void;
 }
@@ -66,7 +68,10 @@ export class Playback implements Answers {
     }
 
     if (verb === "effect") return this.#effect(target, call, perform);
-    if (verb === "can" || isRead(question)) return this.#read(question, call, perform);
+    if (verb === "can" || verb === "name" || isRead(question)) return this.#read(question, call, perform);
+    if (verb === "evict" && call?.result === false) return false;
+    if (verb === "evict" && call?.result) this.stage.evictable.add(target);
+    if (verb === "scale" && call?.result) return this.#scale(target, call.result as KubeObject, perform);
     if (verb === "finalizer" && call && target.startsWith("on "))
       return this.#addFinalizer(target.slice("on ".length), perform);
     const [stored] = this.#objectsOf(call) ?? [];
@@ -75,6 +80,15 @@ export class Playback implements Answers {
     const written = await perform();
     if (call?.version) return this.script.order.catchUp(this.script.record!, target, call.version) ?? written;
     return stored && !isSecret(stored) ? stored : written;
+  }
+
+  /** The record has the answer, so the input need not have the object. */
+  async #scale(id: string, answer: KubeObject, perform: () => Promise<unknown>): Promise<unknown> {
+    await perform().catch((error: unknown) => {
+      if (!(error instanceof NotCapturedError)) throw error;
+    });
+    this.script.order.catchUp(this.script.record!, id, answer.metadata.resourceVersion);
+    return answer;
   }
 
   /** The function is called with the answer to this write, so it must be what the live run got. */

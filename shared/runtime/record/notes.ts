@@ -151,7 +151,7 @@ export class RunNotes implements Notes {
     if ("error" in ending) return { ...call, error: failureOf(ending.error) };
     if (keep === "result") return { ...call, result: this.#secrets.emptied(ending.answer) };
     if (keep === "secret result") return { ...call, result: placeholderFor(ending.answer) };
-    if (!keep && (verb === "apply" || verb === "patch"))
+    if (!keep && (verb === "apply" || verb === "create" || verb === "patch"))
       return { ...call, version: (ending.answer as KubeObject).metadata.resourceVersion };
     if (!keep) return call;
 

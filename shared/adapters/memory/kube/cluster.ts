@@ -21,6 +21,7 @@ import { compileSelector } from "../../../api/selector.js";
 import type { Clock } from "../../../ports/clock.js";
 import type {
   Kube,
+  KubeApi,
   Page,
   PageOptions,
   VersionOptions,
@@ -29,8 +30,10 @@ import type {
   WriteOptions,
 } from "../../../ports/kube.js";
 import { ownTheSame } from "./managers.js";
+import { afterEviction, BUDGET, gracePeriodOf, judgeEviction } from "./pods.js";
 import { type Authorize, isAccessReview, reviewed } from "./reviews.js";
 import * as rules from "./rules.js";
+import { scaleOf, scalePathsOf } from "./scale.js";
 import { Schema } from "./schema.js";
 import { type Address, Storage, type Stored } from "./storage.js";
 import { validate } from "./validation.js";
@@ -175,21 +178,37 @@ export class MemoryCluster implements Kube {
   }
 
   async patch(ref: ObjectRef, patch: Patch, options: WriteOptions): Promise<KubeObject> {
-    return this.#write("patch", ref, options, (request) => writes.patch(request, patch));
+    const stored = this.#write("patch", ref, options, (request) => writes.patch(request, patch));
+    if (options.subresource !== "scale") return stored;
+    return scaleOf(stored, scalePathsOf(stored, this.#served(ref).resource));
   }
 
-  async delete(
-    ref: ObjectRef,
-    options: rules.Preconditions & { signal?: AbortSignal },
-  ): Promise<KubeObject | undefined> {
+  async evict(pod: ObjectRef, options: Parameters<KubeApi["evict"]>[1]): Promise<boolean> {
+    options.signal?.throwIfAborted();
+    const stored = this.#storage.get(this.#locate("evict", pod));
+    if (!stored) return true;
+    const verdict = judgeEviction(stored.object, this.#storage.list(kindId(BUDGET), pod.namespace));
+    if (verdict === "refused") return false;
+    if (verdict !== "free") {
+      const as = { manager: "kube-apiserver", subresource: "status" };
+      const { status } = afterEviction(verdict);
+      this.#write("patch", refOf(verdict), as, (request) => writes.patch(request, { status }));
+    }
+    await this.delete(pod, options);
+    return true;
+  }
+
+  async delete(ref: ObjectRef, options: Parameters<KubeApi["delete"]>[1]): Promise<KubeObject | undefined> {
     options.signal?.throwIfAborted();
     const address = this.#locate("delete", ref);
     const stored = this.#storage.get(address);
     if (!stored) return undefined;
     rules.checkPreconditions("delete", stored.object, options);
-    const left = rules.terminating(stored.object, this.#timestamp(), this.#nextVersion());
+    const grace = gracePeriodOf(stored.object, options.gracePeriodSeconds);
+    const how = { ...options, gracePeriodSeconds: grace };
+    const left = rules.terminating(stored.object, this.#timestamp(), this.#nextVersion(), how);
     if (left === stored.object) return copied(left);
-    const object = left && sorted({ ...left, metadata: { ...left.metadata, deletionGracePeriodSeconds: 0 } });
+    const object = left && sorted({ ...left, metadata: { ...left.metadata, deletionGracePeriodSeconds: grace } });
     this.#commit(address, object && { object, managers: stored.managers }, { manager: "" });
     return copied(object);
   }
@@ -230,7 +249,7 @@ export class MemoryCluster implements Kube {
     options.signal?.throwIfAborted();
     const { resource, schema } = this.#served(given);
     const ref = resource.namespaced ? given : { ...given, namespace: "" };
-    if (options.subresource) rules.checkStatusSubresource(ref, resource);
+    if (options.subresource === "status") rules.checkStatusSubresource(ref, resource);
     const address = this.#locate(verb, ref);
     const stored = this.#storage.get(address);
     const before = stored?.object;
@@ -242,7 +261,8 @@ export class MemoryCluster implements Kube {
       generation: rules.hasGeneration(proposed, resource) ? 0 : undefined,
       creationTimestamp: time,
     };
-    const object = sorted(rules.storable(options.subresource ?? verb, before, proposed, resource, stamps));
+    const how = rules.writesStatus(options.subresource) ? "status" : verb;
+    const object = sorted(rules.storable(how, before, proposed, resource, stamps));
     validate(verb, object, schema);
     if (stored && isEqual(before, object) && ownTheSame(stored.managers, managers)) return answer(stored);
 

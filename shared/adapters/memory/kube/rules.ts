@@ -1,6 +1,6 @@
 // The API server's rules for a write, as pure functions: preconditions, the status subresource, generations and
 // finalizers. The memory cluster and replay both follow them, each with its own storage and its own versions.
-import type { Patch } from "../../../api/context.js";
+import type { DeleteOptions, Patch } from "../../../api/context.js";
 import { ApiError, InvalidError, messageOf } from "../../../api/errors.js";
 import {
   groupOf,
@@ -51,6 +51,10 @@ export function checkPreconditions(verb: string, current: KubeObject, wanted: Pr
 export function checkStatusSubresource(ref: ObjectRef, { statusSubresource }: Resource): void {
   if (!statusSubresource) throw refusal("write the status of", ref, "it has no status subresource", 405);
 }
+
+/** Whether a write to this subresource changes the status, and nothing else. */
+export const writesStatus = (subresource: string | undefined): boolean =>
+  subresource === "status" || subresource === "approval";
 
 export function patchedObject(ref: ObjectRef, current: KubeObject, patch: Patch): KubeObject {
   try {
@@ -105,16 +109,22 @@ export function completesDeletion(before: KubeObject | undefined, { metadata }: 
   return Boolean(metadata.deletionTimestamp && !metadata.finalizers && before?.metadata.finalizers?.length);
 }
 
-/** What a delete leaves of an object: nothing, unless it has finalizers. */
+/** The finalizer by which a policy asks the garbage collector to act before the object goes. */
+const FINALIZERS = { Background: undefined, Foreground: "foregroundDeletion", Orphan: "orphan" };
+
+/** What a delete leaves of an object: nothing, unless it has finalizers or a grace period. */
 export function terminating(
   object: KubeObject,
   deletionTimestamp: string,
   resourceVersion: string,
+  { propagationPolicy = "Background", gracePeriodSeconds }: DeleteOptions = {},
 ): KubeObject | undefined {
-  const { finalizers, generation } = object.metadata;
-  if (!finalizers?.length) return undefined;
+  const { finalizers: held = [], generation } = object.metadata;
+  const added = FINALIZERS[propagationPolicy];
+  const finalizers = added && !held.includes(added) ? [...held, added] : held;
+  if (finalizers.length === 0 && !gracePeriodSeconds) return undefined;
   if (object.metadata.deletionTimestamp) return object;
-  const metadata = { ...object.metadata, resourceVersion, deletionTimestamp };
+  const metadata = { ...object.metadata, resourceVersion, deletionTimestamp, ...(added && { finalizers }) };
   return { ...object, metadata: generation ? { ...metadata, generation: generation + 1 } : metadata };
 }
 

@@ -22,7 +22,9 @@ import {
   type Preconditions,
   refusal,
   withEncodedData,
+  writesStatus,
 } from "./rules.js";
+import { scaled, scalePathsOf } from "./scale.js";
 import type { Schema } from "./schema.js";
 import type { Stored } from "./storage.js";
 import { refuseEmptied } from "./validation.js";
@@ -45,6 +47,10 @@ export function create(request: WriteRequest, manifest: Manifest): Stored {
 export function patch(request: WriteRequest, sent: Patch): Stored {
   const { ref, stored, options } = request;
   if (!stored) throw missing("patch", ref);
+  if (options.subresource === "scale") {
+    checkPreconditions("patch", stored.object, options.precondition ?? {});
+    return updated(request, scaled(stored.object, sent, scalePathsOf(stored.object, request.resource)));
+  }
   const next = patchedObject(ref, stored.object, wireCopy(sent));
   // A JSON Patch is guarded by its version alone, and a merge patch's own metadata overrules the precondition.
   const demanded = Array.isArray(sent)
@@ -69,7 +75,7 @@ export function apply(request: WriteRequest, given: Manifest): Stored {
   const ownership = new TrackedOwnership(schema, previous, others);
   const object = applied(stored?.object, manifest, ownership, resource.custom) as KubeObject;
   const owned = ownable(manifest, partOf(request));
-  if (resource.custom) refuseEmptied(object, schema, options.subresource ?? "spec");
+  if (resource.custom) refuseEmptied(object, schema, options.subresource ? "status" : "spec");
   return {
     object: normalized(request, object),
     managers: afterApply(managers, changeTo(request, writer, object), owned),
@@ -117,7 +123,8 @@ function writerOf({ manager, subresource }: WriteOptions, operation: Writer["ope
 }
 
 function partOf({ resource, options }: WriteRequest): Parameters<typeof ownable>[1] {
-  return options.subresource ?? (resource.statusSubresource ? "all but status" : "all");
+  if (writesStatus(options.subresource)) return "status";
+  return resource.statusSubresource ? "all but status" : "all";
 }
 
 function changeTo(request: WriteRequest, writer: Writer, object: KubeObject): Change {
