@@ -42,7 +42,9 @@ function accessTo(
 
 /** An eviction and a review are created too, but are not stored. */
 function mayMakeChild({ kind, verbs, subresource }: Right): boolean {
-  return verbs.includes("patch") || (verbs.includes("create") && !subresource && !kind.kind.endsWith("Review"));
+  return (
+    verbs.includes("patch") || (verbs.includes("create") && !subresource && !kind.kind.endsWith("Review"))
+  );
 }
 
 export function workerAccess(fn: SluiceFunction, resolve: Resolve): Access[] {
@@ -53,7 +55,7 @@ export function workerAccess(fn: SluiceFunction, resolve: Resolve): Access[] {
     // A worker itself only gets, but a forwarder gives a team nothing that it may not list and watch.
     ...declaredKinds(fn).map((kind) => to(kind, ["get", "list", "watch"])),
     ...(primary.statusSubresource ? [to(fn.for, ["patch"], { subresource: "status" })] : []),
-    ...(fn.finalize ? [to(fn.for, ["patch"])] : []),
+    ...(fn.finalize || fn.adopt ? [to(fn.for, ["patch"])] : []),
     // Where owner references are policed, as on OpenShift, blockOwnerDeletion takes this.
     ...(makesChildren ? [to(fn.for, ["update"], { subresource: "finalizers" })] : []),
     // An apply is a patch, and a create too if the object is new.
@@ -73,8 +75,14 @@ export function callWarnings(worker: readonly Access[], texts: string[]): string
   const code = texts.join("\n");
   const allows = (verb: string, subresource: string): boolean =>
     worker.some(({ resource, verbs }) => resource.endsWith(`/${subresource}`) && verbs.includes(verb));
-  const patched = [...code.matchAll(/\.patch\([^;]*?\bsubresource:\s*["']([a-z]+)["']/g)].map(([, name]) => name!);
-  const needs = [...new Set(patched)].map((name) => ({ call: "ctx.patch", verb: "patch", subresource: name }));
+  const patched = [...code.matchAll(/\.patch\([^;]*?\bsubresource:\s*["']([a-z]+)["']/g)].map(
+    ([, name]) => name!,
+  );
+  const needs = [...new Set(patched)].map((name) => ({
+    call: "ctx.patch",
+    verb: "patch",
+    subresource: name,
+  }));
   if (/\bctx\.evict\(/.test(code)) needs.push({ call: "ctx.evict", verb: "create", subresource: "eviction" });
   return needs
     .filter(({ verb, subresource }) => !allows(verb, subresource))

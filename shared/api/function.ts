@@ -4,7 +4,7 @@ import { z } from "zod";
 import type { Mutate, Validate } from "./admission.js";
 import type { Context } from "./context.js";
 import { type Duration, toMillis } from "./duration.js";
-import { messageOf } from "./errors.js";
+import { messageOf, UsageError } from "./errors.js";
 import type { ObjectOf, StatusOf } from "./infer.js";
 import { isDnsLabel } from "./names.js";
 import type { KindRef, KubeObject } from "./objects.js";
@@ -59,6 +59,14 @@ export interface Right {
   readonly namespace?: string;
 }
 
+/** What a function takes over from the operator that it replaces. */
+export interface Adopt {
+  /** Its field managers. Their fields in children and in the status become the function's, to apply or to lose. */
+  readonly managers?: readonly string[];
+  /** Its finalizers on primaries. They are removed after `finalize`. */
+  readonly finalizers?: readonly string[];
+}
+
 type SetupHook<Resource> = (context: { log: Logger; signal: AbortSignal }) => Resource | Promise<Resource>;
 
 type Handler<Primary, Status, Resource = unknown> = (
@@ -85,6 +93,8 @@ export interface FunctionDefinition<
   selector?: Selector;
   /** Whether a successful run deletes the children that it no longer applies. Defaults to false. */
   prune?: boolean;
+  /** Takes over the objects of an earlier operator. */
+  adopt?: Adopt;
   /** The longest that a run may take. Defaults to 5 minutes. */
   timeout?: Duration;
   /** Every key runs again when this changes. Defaults to a hash of the source. */
@@ -115,6 +125,7 @@ export interface SluiceFunction {
   /** In Kubernetes' text form; "" matches everything. */
   readonly selector: string;
   readonly prune: boolean;
+  readonly adopt?: Required<Adopt>;
   readonly timeoutMs: number;
   readonly version?: string;
   /** Finds the files, other than modules, that are part of its source. Absolute. */
@@ -171,6 +182,19 @@ const right = options({
   namespace: text('a namespace, or "*" for all', (value) => value === "*" || isDnsLabel(value)).optional(),
 });
 
+const adopt = options({
+  // Sluice writes as "sluice" itself, and would then undo its own writes.
+  managers: listOf(
+    text('the name of a field manager other than "sluice"', (value) => !/^(sluice)?$/.test(value)),
+  ),
+  finalizers: listOf(
+    text(
+      "a finalizer other than the garbage collector's",
+      (value) => !/^(orphan|foregroundDeletion)?$/.test(value),
+    ),
+  ),
+});
+
 const definition = options({
   name: text('a DNS label (up to 63 lower-case letters, digits and inner "-")', isDnsLabel),
   for: kind,
@@ -189,6 +213,7 @@ const definition = options({
     })
     .default(""),
   prune: z.boolean("must be true or false").default(false),
+  adopt: adopt.optional(),
   timeout: satisfying<Duration>(
     'a duration above zero and up to 24 days, such as "30s" or "10m"',
     (value) => {
@@ -212,6 +237,10 @@ export function defineFunction<
   Resource = undefined,
 >(given: FunctionDefinition<For, Watched, Resource>): SluiceFunction {
   const { timeout, ...fn } = checked("defineFunction", given?.name, definition, given);
+  if (fn.adopt?.managers.includes(fn.name))
+    throw new UsageError(
+      `defineFunction("${fn.name}"): adopt.managers has the function's own name; rename the function`,
+    );
   return { ...fn, timeoutMs: toMillis(timeout) ?? DEFAULT_TIMEOUT_MS };
 }
 

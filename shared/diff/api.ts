@@ -195,7 +195,8 @@ export class DiffApi implements KubeApi {
     if (options.dryRun) return answer;
     const part = await this.#partOf(ref, options);
     // A subresource such as "resize" ignores the run's other changes, so its answer lacks them.
-    if (options.subresource && part !== "status") return draft.takeApplied(answer, wanted, options.subresource, part);
+    if (options.subresource && part !== "status")
+      return draft.takeApplied(answer, wanted, options.subresource, part);
     return draft.take(answer, part);
   }
 
@@ -206,7 +207,13 @@ export class DiffApi implements KubeApi {
     const stamps = current?.metadata ?? { uid: NEW_UID, generation: 1 };
     draft.unchecked = true;
     return draft.take(
-      storable(writesStatus(options.subresource) ? "status" : "write", current, wanted, await this.resource(ref), stamps),
+      storable(
+        writesStatus(options.subresource) ? "status" : "write",
+        current,
+        wanted,
+        await this.resource(ref),
+        stamps,
+      ),
       "all",
     );
   }

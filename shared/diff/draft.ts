@@ -3,13 +3,14 @@
 // The API server forgets each dry run, so it answers a second write as if the first had never been. A draft adds the
 // answers up.
 import { isDeepStrictEqual } from "node:util";
+import { fieldsOf, rebuild } from "../adapters/memory/kube/fields.js";
 import { completesDeletion } from "../adapters/memory/kube/rules.js";
 import type { DeleteOptions } from "../api/context.js";
-import { managersOf, rememberManagers } from "../api/managed-fields.js";
+import { type FieldManager, managersOf, rememberManagers } from "../api/managed-fields.js";
 import type { KubeObject, Manifest, ObjectRef } from "../api/objects.js";
 import { contains } from "../protocol/fingerprint.js";
 import { nextVersion } from "../replay/cluster/store.js";
-import { isRecord, mergePatchBetween, wireCopy } from "../util/json.js";
+import { mergePatchBetween, wireCopy } from "../util/json.js";
 
 /** The metadata that only the API server writes. */
 export const STAMPS = [
@@ -67,7 +68,12 @@ export class Draft {
   take(state: KubeObject, part: Part, answer = state): KubeObject {
     const before = this.current;
     const next = wireCopy(before ? withStamps(withPart(before, state, part), before) : state);
-    if (!isDeepStrictEqual(next, before)) {
+    // A new field manager is a change too, though no field differs.
+    const isKnown = (entry: FieldManager): boolean =>
+      (before && managersOf(before))?.some(
+        ({ manager, operation }) => manager === entry.manager && operation === entry.operation,
+      ) ?? true;
+    if (!isDeepStrictEqual(next, before) || managersOf(answer)?.every(isKnown) === false) {
       // A dry run keeps the version. Code may copy it, as into a Pod template, and count on its changing.
       next.metadata.resourceVersion = nextVersion(before?.metadata.resourceVersion);
       const { generation } = answer.metadata;
@@ -116,14 +122,16 @@ function withPart(before: KubeObject, state: KubeObject, part: Part): KubeObject
 }
 
 /** A three-way merge of two changes to `base`, in which `later` wins. It also wins where it was `asked` for a value. */
-function merge(base: unknown, earlier: unknown, later: unknown, asked?: unknown): unknown {
+function merge(base: unknown, earlier: unknown, later: unknown, asked?: unknown, name = ""): unknown {
   if (isDeepStrictEqual(base, earlier)) return later;
-  if (isRecord(earlier) && isRecord(later)) {
-    const inner = (value: unknown, name: string): unknown => (isRecord(value) ? value[name] : undefined);
-    const fields = Object.keys({ ...earlier, ...later }).map(
-      (name) => [name, merge(inner(base, name), earlier[name], later[name], inner(asked, name))] as const,
+  // Of lists, only those that every kind has are merged by item, such as conditions.
+  const [was, first, second, wanted] = [base, earlier, later, asked].map((value) =>
+    fieldsOf(value, name, true),
+  );
+  if (first && second) {
+    return rebuild(later, [...second.keys(), ...first.keys()], (field) =>
+      merge(was?.get(field), first.get(field), second.get(field), wanted?.get(field), field),
     );
-    return Object.fromEntries(fields.filter(([, value]) => value !== undefined));
   }
   const isUndone = asked !== undefined && !contains(earlier, asked);
   return isDeepStrictEqual(base, later) && !isUndone ? earlier : later;

@@ -21,7 +21,10 @@ interface CrdSpec {
   group: string;
   scope: string;
   names: { kind: string; plural: string };
-  versions: { name: string; subresources?: { status?: object; scale?: { specReplicasPath: string; statusReplicasPath: string } } }[];
+  versions: {
+    name: string;
+    subresources?: { status?: object; scale?: { specReplicasPath: string; statusReplicasPath: string } };
+  }[];
 }
 
 const CRD_KIND = { apiVersion: "apiextensions.k8s.io/v1", kind: "CustomResourceDefinition" };

@@ -93,7 +93,8 @@ export function wasWrittenFor(child: KubeObject, owner: string, fn: Owner, remem
   const [creator, how] = mark.created ? [createManagerOf(fn.name), "Update"] : [fn.name, "Apply"];
   return (
     managersOf(child)?.some(
-      ({ manager, operation, time }) => manager === creator && operation === how && time === creationTimestamp,
+      ({ manager, operation, time }) =>
+        manager === creator && operation === how && time === creationTimestamp,
     ) ?? true
   );
 }

@@ -104,6 +104,8 @@ const Memo = z.object({
       own: z.string().optional(),
       /** The fields that the function's apply holds, from `packFields`. */
       applied: z.string().optional(),
+      /** A hash of the `adopt.managers` that hold nothing of that result. */
+      adopted: z.string().optional(),
     })
     .optional(),
   /** The run edited its primary's spec, and the next is to see the result. */

@@ -27,8 +27,8 @@ const isObject = (value: unknown): boolean =>
 export const Call = z.object({
   /** "name" is the choice of the suffix for a `generateName`. */
   verb: z.enum([
-    ...["get", "list", "can", "effect", "name"] as const,
-    ...["apply", "create", "patch", "scale", "delete", "evict", "status", "finalizer"] as const,
+    ...(["get", "list", "can", "effect", "name"] as const),
+    ...(["apply", "create", "patch", "scale", "delete", "evict", "status", "finalizer"] as const),
   ]),
   /** The object, the scope of a list, the question, or the effect's name. */
   target: z.string(),

@@ -1,6 +1,7 @@
 // A replay: the input's records in, and what the functions make of them out. It does no I/O, and reads no clock.
 import type { SluiceFunction } from "../api/function.js";
 import { kindId, type KubeObject, refOf, sameKind } from "../api/objects.js";
+import { compileSelector } from "../api/selector.js";
 import { finalizerOf } from "../protocol/marks.js";
 import type { Recorded } from "./capture/records.js";
 import { Kinds } from "./cluster/kinds.js";
@@ -28,10 +29,11 @@ export async function* replay(
     changed: (before, after) => scheduler.changed(before, after),
     upcoming: (id) => input.upcoming(id, scheduler.now),
     upcomingIds: () => input.ids(),
-    finalizes: (finalizer, { metadata: { namespace = "", name }, ...kind }) =>
+    finalizes: (finalizer, { metadata: { namespace = "", name, labels }, ...kind }) =>
       functions.some(
         (fn) =>
-          finalizer === finalizerOf(fn.name) &&
+          (finalizer === finalizerOf(fn.name) ||
+            (fn.adopt?.finalizers.includes(finalizer) && compileSelector(fn.selector)(labels))) &&
           sameKind(fn.for, kind) &&
           options.only?.(fn, { namespace, name }) !== false,
       ),

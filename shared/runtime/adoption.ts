@@ -18,6 +18,7 @@ import type { Entry } from "../protocol/memo.js";
 import { differences, namesOf, packFields, rootField } from "./field-sets.js";
 import { removeDropped } from "./overwrite.js";
 import type { Session } from "./session.js";
+import { removeOldFields } from "./takeover.js";
 
 /** Each manager adds to the object's size. Further keys that want nothing new of a shared object do not write. */
 const MAX_MANAGERS = 64;
@@ -94,6 +95,7 @@ export async function inspect(session: Session, job: Application): Promise<Findi
     await refuseClash(session, job, live);
   }
 
+  live = await removeOldFields(session, job, live);
   if (job.previous !== undefined) return { state: "present", object: live };
   const previous = packFields(formerManagers(session, job, live));
   const object = await removeDropped(session, { ...job, previous, stored: live });

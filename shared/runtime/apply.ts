@@ -9,12 +9,14 @@ import type { WriteOptions } from "../ports/kube.js";
 import type { Question } from "../ports/notes.js";
 import { essence } from "../protocol/fingerprint.js";
 import { addClaim, BINDING, keyManagerOf } from "../protocol/marks.js";
+import { digestJson } from "../util/hash.js";
 import { type Application, confirmPrimary, inspect, NameTaken } from "./adoption.js";
 import { packFields } from "./field-sets.js";
 import { hashOf, prepare } from "./manifest.js";
 import { type ApplyFacts, needsWrite, ownState, type Reading } from "./needs-write.js";
 import { clearTheWay, removeDropped } from "./overwrite.js";
 import type { Session } from "./session.js";
+import { takeOverChild } from "./takeover.js";
 import { bind, MAX_GUARDED_ATTEMPTS } from "./writes.js";
 
 const MAX_APPLIED = 2000;
@@ -40,12 +42,14 @@ export async function apply(
   if (session.applied.add(objectId(ref)).size > MAX_APPLIED)
     throw new TerminalError(`a run may apply at most ${MAX_APPLIED} objects`);
 
-  const applied = hashOf(manifest);
+  const hash = hashOf(manifest);
+  // A child that is in place may still have to be taken over from a manager that was not named before.
+  const applied = fn.adopt?.managers.length ? digestJson([hash, fn.adopt.managers]) : hash;
   const question: Question = {
     verb: "apply",
     target: objectId(ref),
     keep: session.keeps(ref, ref.namespace),
-    ...(isSecret(ref) ? { secret: manifest } : { hash: applied }),
+    ...(isSecret(ref) ? { secret: manifest } : { hash }),
   };
   const perform = async (): Promise<KubeObject> => {
     const known = view.known(ref);
@@ -122,7 +126,7 @@ async function write(session: Session, job: Application, precondition: Precondit
       );
       const demanded = manifest.metadata.resourceVersion ?? precondition?.resourceVersion;
       view.noteWrite(ref, stored, precondition !== undefined && demanded === precondition.resourceVersion);
-      return await tidy(session, job, stored);
+      return await takeOverChild(session, job, await tidy(session, job, stored));
     } catch (error) {
       if (error instanceof InvalidError && mayClear) {
         if (!(await clear(session, job, error))) throw error;

@@ -39,7 +39,10 @@ const VALUES: Record<string, [string, (value: unknown) => boolean]> = {
     '"Background", "Foreground" or "Orphan"',
     (value) => value === "Background" || value === "Foreground" || value === "Orphan",
   ],
-  gracePeriodSeconds: ["a whole number, 0 or more", (value) => Number.isSafeInteger(value) && Number(value) >= 0],
+  gracePeriodSeconds: [
+    "a whole number, 0 or more",
+    (value) => Number.isSafeInteger(value) && Number(value) >= 0,
+  ],
 };
 
 export function misuse(call: keyof typeof CALLS, problem: string): TypeError {
@@ -62,5 +65,6 @@ export function checkCall(call: keyof typeof CALLS, subject: unknown, options: u
   const unknown = Object.keys(options).find((key) => !known.includes(key));
   if (unknown !== undefined) throw misuse(call, `there is no option ${JSON.stringify(unknown)}`);
   for (const [option, [rule, test]] of Object.entries(VALUES))
-    if (options[option] !== undefined && !test(options[option])) throw misuse(call, `${option} must be ${rule}`);
+    if (options[option] !== undefined && !test(options[option]))
+      throw misuse(call, `${option} must be ${rule}`);
 }

@@ -1,6 +1,8 @@
-// The function's finalizer on its primaries.
+// The function's finalizer on its primaries, and those that it has adopted from an earlier operator.
 import { hasCode } from "../api/errors.js";
+import type { SluiceFunction } from "../api/function.js";
 import { type KubeObject, objectId } from "../api/objects.js";
+import { compileSelector } from "../api/selector.js";
 import { finalizerOf } from "../protocol/marks.js";
 import type { Session } from "./session.js";
 
@@ -11,13 +13,30 @@ export function holdsFinalizer({ metadata }: KubeObject, fn: string): boolean {
 }
 
 /**
+ * The finalizers of `primary` that are the function's to remove. An adopted one stays until the deletion, so that the
+ * earlier operator can come back. A primary that the function has never selected may still be that operator's.
+ */
+export function releasable(fn: SluiceFunction, primary: KubeObject): string[] {
+  const { finalizers = [], deletionTimestamp, labels } = primary.metadata;
+  const adopts =
+    deletionTimestamp && (holdsFinalizer(primary, fn.name) || compileSelector(fn.selector)(labels));
+  return finalizers.filter(
+    (name) => name === finalizerOf(fn.name) || (adopts && fn.adopt?.finalizers.includes(name)),
+  );
+}
+
+function isAsWanted(fn: SluiceFunction, primary: KubeObject, wanted: boolean): boolean {
+  return wanted ? holdsFinalizer(primary, fn.name) : releasable(fn, primary).length === 0;
+}
+
+/**
  * Adds or removes the function's finalizer on the primary with this uid. The list is replaced whole, under a
  * resourceVersion, so no other controller's finalizer is lost or brought back.
  */
 export async function setFinalizer(session: Session, uid: string, wanted: boolean): Promise<void> {
   const { fn, view, ref } = session;
   const current = view.latest(ref);
-  if (!current || holdsFinalizer(current, fn.name) === wanted) return;
+  if (!current || isAsWanted(fn, current, wanted)) return;
   const target = `${wanted ? "on" : "off"} ${objectId(ref)}`;
   await session.noted({ verb: "finalizer", target }, () => write(session, uid, wanted));
 }
@@ -26,11 +45,12 @@ async function write(session: Session, uid: string, wanted: boolean): Promise<vo
   const { fn, env, view, ref } = session;
   for (let attempt = 1; ; attempt++) {
     const current = view.latest(ref);
-    if (current?.metadata.uid !== uid || holdsFinalizer(current, fn.name) === wanted) return;
+    if (current?.metadata.uid !== uid || isAsWanted(fn, current, wanted)) return;
     const { resourceVersion, deletionTimestamp } = current.metadata;
     if (wanted && deletionTimestamp) return;
 
-    const others = current.metadata.finalizers?.filter((name) => name !== finalizerOf(fn.name)) ?? [];
+    const own = releasable(fn, current);
+    const others = current.metadata.finalizers?.filter((name) => !own.includes(name)) ?? [];
     const sent = {
       metadata: { resourceVersion, finalizers: wanted ? [...others, finalizerOf(fn.name)] : others },
     };

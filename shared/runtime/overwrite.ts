@@ -45,7 +45,8 @@ function plan(
   { stored, manifest, previous, manager }: Overwrite,
   evicted = new Set<string>(),
 ): { target: unknown; extras: Field[]; isPinned: boolean } {
-  const isOwn = (held: FieldManager): boolean => [fn.name, keyManagerOf(fn.name, ref)].includes(held.manager);
+  const own = [fn.name, keyManagerOf(fn.name, ref), ...(fn.adopt?.managers ?? [])];
+  const isOwn = (held: FieldManager): boolean => own.includes(held.manager);
   const leftOver = isLeftOver(previous, isOwn);
   const isApplier = (held: FieldManager): boolean => held.manager === manager && held.operation === "Apply";
   const extras: Field[] = [];
@@ -75,8 +76,11 @@ function send(session: Session, job: Overwrite, evicted?: Set<string>, dryRun = 
   return session.write(signal, () => session.env.api.patch(refOf(stored), patch, options));
 }
 
-/** Removes the dropped fields that an apply would leave. Resolves to `stored` itself if there are none. */
-export async function removeDropped(session: Session, job: Overwrite): Promise<KubeObject> {
+/**
+ * Removes the dropped fields that an apply would leave. Resolves to `stored` itself if there are none, and with
+ * `mayStay` also if the object would not be valid without them.
+ */
+export async function removeDropped(session: Session, job: Overwrite, mayStay = true): Promise<KubeObject> {
   const { stored, manager } = job;
   const isShared = managersOf(stored)?.some(
     (held) => !held.subresource && (held.manager !== manager || held.operation !== "Apply"),
@@ -87,6 +91,7 @@ export async function removeDropped(session: Session, job: Overwrite): Promise<K
   } catch (error) {
     if (!(error instanceof InvalidError)) throw error;
     const cleared = await clearTheWay(session, job, error);
+    if (!cleared && !mayStay) throw error;
     if (!cleared) session.env.log.warn(`fields that are no longer applied have to stay: ${error.message}`);
     return cleared ?? stored;
   }

@@ -11,7 +11,7 @@ import { digestJson } from "../util/hash.js";
 import { deleteOrphans, orphansOf, prune } from "./children.js";
 import type { Reports } from "./context.js";
 import { EventRecorder } from "./kube-events.js";
-import { holdsFinalizer, setFinalizer } from "./finalizer.js";
+import { releasable, setFinalizer } from "./finalizer.js";
 import { invoke, type Returned } from "./invoke.js";
 import type { Session } from "./session.js";
 import { writeStatus } from "./status.js";
@@ -58,7 +58,7 @@ export async function reconcileOrFinalize(
   progress.primary = primary;
   progress.events = new EventRecorder(session, primary, progress.eventLog, progress.countsRepeats);
 
-  if (fn.finalize && primary.metadata.deletionTimestamp && holdsFinalizer(primary, fn.name)) {
+  if (fn.finalize && primary.metadata.deletionTimestamp && releasable(fn, primary).length > 0) {
     await callAndWriteStatus(session, progress, fn.finalize, leniently(fn, primary));
     if (progress.requeueAfterMs === undefined) await setFinalizer(session, uid, false);
     return "finalized";

@@ -22,6 +22,7 @@ import {
   withoutDropped,
 } from "./status-plan.js";
 import { hashOwnStatus, shareOf, statusPart } from "./status-share.js";
+import { takeOverStatus } from "./takeover.js";
 import { MAX_GUARDED_ATTEMPTS } from "./writes.js";
 
 const MAX_ATTEMPTS = 8;
@@ -40,13 +41,23 @@ export async function writeStatus(session: Session, report: StatusReport): Promi
   const { fn, env, view, ref } = session;
   const remembered = session.memo?.uid === uid ? session.memo.status : undefined;
   // Any memo says which parts are the function's. Only a trusted one can show that a write is needless.
-  const trusted = view.trusted ? remembered : undefined;
+  let trusted = view.trusted ? remembered : undefined;
   if (!given && conditions.length === 0) return trusted;
 
   const resource = await env.api.resource(ref, env.signal);
   const options: WriteOptions = resource.statusSubresource
     ? { manager: fn.name, subresource: "status", signal: env.signal }
     : { manager: `${fn.name}-status`, signal: env.signal };
+  // Only a whole status says what is to go. An old manager cannot have come back while the status has not changed.
+  const adopted = given && fn.adopt?.managers.length ? digestJson(fn.adopt.managers) : undefined;
+  if (
+    given &&
+    adopted &&
+    (trusted?.adopted !== adopted || trusted.stored !== digestJson(view.latest(ref)?.status))
+  ) {
+    const own = remembered?.share?.conditions ?? [];
+    if (await takeOverStatus(session, { uid, given, conditions, own }, options)) trusted = undefined;
+  }
   // Without the subresource, writing the generation down would raise it.
   const generation = resource.custom && resource.statusSubresource ? report.generation : undefined;
   const { conditions: returned, ...fields } = given ?? {};
@@ -58,7 +69,7 @@ export async function writeStatus(session: Session, report: StatusReport): Promi
   for (let attempt = 1, refused = false; ; attempt++) {
     let current = view.latest(ref);
     if (current?.metadata.uid !== uid) return undefined;
-    if (trusted?.settled === writeHash(current)) return trusted;
+    if (trusted?.settled === writeHash(current)) return adopted ? { ...trusted, adopted } : trusted;
 
     // Who holds what is known for as long as the status is as this function left it.
     let share = trusted?.stored === digestJson(current.status) ? trusted.share : undefined;
@@ -107,6 +118,7 @@ export async function writeStatus(session: Session, report: StatusReport): Promi
         share,
         own: hashOwnStatus(current.status, share),
         applied,
+        adopted,
       };
     } catch (error) {
       if (attempt >= MAX_ATTEMPTS) throw error;

@@ -1,7 +1,16 @@
 // One run of one function, in a cluster that holds the given objects and nothing else.
 import { messageOf } from "../api/errors.js";
 import { isFunction, type SluiceFunction } from "../api/function.js";
-import { type Condition, kindId, type KubeObject, type Manifest, objectId, refOf } from "../api/objects.js";
+import type { FieldManager } from "../api/managed-fields.js";
+import {
+  type Condition,
+  kindId,
+  type KubeObject,
+  type Manifest,
+  type Metadata,
+  objectId,
+  refOf,
+} from "../api/objects.js";
 import { travelling } from "../protocol/envelope.js";
 import type { Wake } from "../protocol/keys.js";
 import { Kinds } from "../replay/cluster/kinds.js";
@@ -85,7 +94,11 @@ export async function runOnce(
   for (const { after, unchanged } of writes) if (after && !unchanged) route(after);
 
   const left = store.objects().map((object) => {
-    const copy = wireCopy(object);
+    const managedFields = store.slot(refOf(object))?.toAdopt;
+    const copy = wireCopy({
+      ...object,
+      metadata: { ...object.metadata, ...(managedFields && { managedFields }) },
+    });
     managersOf.set(copy, store.slot(refOf(object))?.managers ?? new Map<string, unknown>());
     return copy;
   });
@@ -118,8 +131,12 @@ function storeOf(fn: SluiceFunction, objects: readonly Manifest[], at: number): 
   const store = new Store(kinds, { now: () => at });
   for (const [index, object] of copies.entries()) {
     if (!wasStored(object)) kinds.place(object);
-    store.ingest({ type: "snapshot", at, object, partial: false });
-    store.slot(refOf(object))!.managers = new Map(managersOf.get(objects[index]!));
+    const { managedFields, ...metadata } = object.metadata as Metadata & { managedFields?: FieldManager[] };
+    const isOld = managedFields?.some(({ manager }) => fn.adopt?.managers.includes(manager));
+    store.ingest({ type: "snapshot", at, object: isOld ? { ...object, metadata } : object, partial: false });
+    const slot = store.slot(refOf(object))!;
+    slot.managers = new Map(managersOf.get(objects[index]!));
+    if (isOld) slot.toAdopt = managedFields;
   }
   return store;
 }

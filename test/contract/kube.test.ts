@@ -155,7 +155,10 @@ describe.each(["memory", "real"])("the %s cluster", (which) => {
   });
 
   it("scales through the subresource, under the object's own version", async () => {
-    const stored = await kube.create(manifestOf(Deployment, { spec: setSpec({ a: "b" }, { replicas: 1 }) }), ann);
+    const stored = await kube.create(
+      manifestOf(Deployment, { spec: setSpec({ a: "b" }, { replicas: 1 }) }),
+      ann,
+    );
     const toScale = { ...bob, subresource: "scale", precondition: { resourceVersion: versionOf(stored) } };
     const scale = await kube.patch(refOf(stored), { spec: { replicas: 3 } }, toScale);
     const after = (await kube.get(refOf(stored)))!;
@@ -171,19 +174,30 @@ describe.each(["memory", "real"])("the %s cluster", (which) => {
       subresource: "scale",
       fieldsV1: { "f:spec": { "f:replicas": {} } },
     });
-    const refusal = (ref, patch, more = {}) => failureOf(kube.patch(ref, patch, { ...bob, subresource: "scale", ...more }));
+    const refusal = (ref, patch, more = {}) =>
+      failureOf(kube.patch(ref, patch, { ...bob, subresource: "scale", ...more }));
     expect(await refusal(refOf(stored), { spec: { replicas: 4 } }, toScale)).toMatchObject(conflict);
     expect(await refusal(refOf(stored), { metadata: { uid: "another" } })).toMatchObject(conflict);
     expect(await refusal(refOf(stored), { spec: { replicas: -1 } })).toMatchObject({ code: 422 });
-    expect(await refusal(refOf(await kube.create(manifestOf(ConfigMap), ann)), {})).toMatchObject({ code: 405 });
+    expect(await refusal(refOf(await kube.create(manifestOf(ConfigMap), ann)), {})).toMatchObject({
+      code: 405,
+    });
   });
 
   it("evicts a running Pod only within its budget, and gives it its grace period", async () => {
     const labels = { app: uniqueName() };
     const add = async (kind: KindRef, spec: object, status: object) =>
-      kube.patch(refOf(await kube.create(manifestOf(kind, { spec }, { labels }), ann)), { status }, annStatus);
+      kube.patch(
+        refOf(await kube.create(manifestOf(kind, { spec }, { labels }), ann)),
+        { status },
+        annStatus,
+      );
     const pod = (status: object) => add(Pod, { nodeName: "n", containers: CONTAINERS }, status);
-    const [first, second, pending] = [await pod(RUNNING), await pod(RUNNING), await pod({ phase: "Pending" })];
+    const [first, second, pending] = [
+      await pod(RUNNING),
+      await pod(RUNNING),
+      await pod({ phase: "Pending" }),
+    ];
     await add(Budget, { selector: { matchLabels: labels }, minAvailable: 2 }, allowing(1));
     const evict = (one: KubeObject, uid = one.metadata.uid) => kube.evict(refOf(one), { uid });
     expect([await evict(first), await evict(second), await evict(first)]).toEqual([true, false, true]);
@@ -242,6 +256,24 @@ describe.each(["memory", "real"])("the %s cluster", (which) => {
     const stored = await kube.get(refOf(manifest));
     expect(stored!.data).toEqual({ shared: "1", taken: "2" });
     expect(Object.keys(ownersOf(stored))).toEqual(["bob Apply", "bob Update"]);
+  });
+
+  it("lets a patch of the object replace its managers", async () => {
+    const manifest = manifestOf(ConfigMap, { data: { a: "1", b: "1" } });
+    await kube.create(manifest, bob);
+    const shared = await kube.apply({ ...manifest, data: { a: "1" } }, ann);
+    const managedFields = managersOf(shared)!.filter(({ manager }) => manager === "ann");
+    const taken = await kube.patch(refOf(shared), { metadata: { managedFields } }, bob);
+    expect([taken.data, ownersOf(taken)]).toEqual([
+      shared.data,
+      { "ann Apply": { "f:data": { "f:a": {} } } },
+    ]);
+    expect(isOlder(versionOf(shared), versionOf(taken))).toBe(true);
+    expect((await kube.apply({ ...manifest, data: undefined }, ann)).data).toEqual({ b: "1" });
+    await kube.apply(manifest, ann);
+    expect(managersOf(await kube.patch(refOf(shared), { metadata: { managedFields: [{}] } }, bob))).toEqual(
+      [],
+    );
   });
 
   it("merges owners by uid, and gives each one whole to its manager", async () => {

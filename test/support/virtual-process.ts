@@ -10,7 +10,18 @@ import { VirtualWatchdog } from "./virtual-watchdog.js";
 
 /** Each way, to either server. */
 const LATENCY_MS = 1;
-const REQUESTS = ["resource", "statusSchema", "get", "getPast", "list", "create", "apply", "patch", "delete", "evict"];
+const REQUESTS = [
+  "resource",
+  "statusSchema",
+  "get",
+  "getPast",
+  "list",
+  "create",
+  "apply",
+  "patch",
+  "delete",
+  "evict",
+];
 
 /** A call to the API server. */
 export interface Request {

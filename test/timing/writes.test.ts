@@ -22,7 +22,10 @@ async function change(sys, spec = {}, name = "a") {
 
 /** Creates the object again, as a backup tool does: with a new uid, and without its owners and managers. */
 function restore(sys, { metadata: { name, namespace, annotations }, status, ...object }) {
-  return sys.cluster.create({ ...object, metadata: { name, namespace, annotations } }, { manager: "restore" });
+  return sys.cluster.create(
+    { ...object, metadata: { name, namespace, annotations } },
+    { manager: "restore" },
+  );
 }
 
 describe("ctx.create", () => {
@@ -40,7 +43,9 @@ describe("ctx.create", () => {
       const widget = await change(sys);
       const [made] = sys.cluster.objects(ConfigMap);
       expect(made!.metadata.name).toMatch(/^job-[a-z2-9]{5}$/);
-      expect(made!.metadata.ownerReferences?.[0]!.uid).toBe(owner === "controller" ? widget.metadata.uid : undefined);
+      expect(made!.metadata.ownerReferences?.[0]!.uid).toBe(
+        owner === "controller" ? widget.metadata.uid : undefined,
+      );
       expect(sys.runs()).toHaveLength(1);
 
       worker.requests.length = 0;
@@ -65,7 +70,10 @@ describe("ctx.create", () => {
       };
       const widget = await change(sys);
       await change(sys, { again: true });
-      expect([sys.runs()[0].msg, sys.runs().at(-1).msg]).toEqual([expect.stringMatching(/^failed/), "reconciled"]);
+      expect([sys.runs()[0].msg, sys.runs().at(-1).msg]).toEqual([
+        expect.stringMatching(/^failed/),
+        "reconciled",
+      ]);
       expect(names(sys, ConfigMap)).toHaveLength(1);
       await sys.delete(widget);
       await sys.until(() => names(sys, ConfigMap).length === 0);
@@ -102,7 +110,10 @@ describe("ctx.create", () => {
       });
       await change(sys, { password: "one" });
       await change(sys, { password: "two" });
-      expect([codes, sys.find(Secret, "login").data]).toEqual([[409], { password: btoa("one"), user: btoa("two") }]);
+      expect([codes, sys.find(Secret, "login").data]).toEqual([
+        [409],
+        { password: btoa("one"), user: btoa("two") },
+      ]);
     }),
   );
 });
@@ -114,7 +125,10 @@ it(
     await sys.apply({ ...Deployment, metadata: { name: "d", namespace: HOME }, spec: { replicas: 1 } });
     const steps = {
       Pod: { name: "p", write: (ctx, pod) => ctx.evict(pod) },
-      Deployment: { name: "d", write: (ctx, set) => ctx.patch(set, { spec: { replicas: 3 } }, { subresource: "scale" }) },
+      Deployment: {
+        name: "d",
+        write: (ctx, set) => ctx.patch(set, { spec: { replicas: 3 } }, { subresource: "scale" }),
+      },
       ConfigMap: { name: "c", write: (ctx) => ctx.create({ ...ConfigMap, metadata: { name: "c" } }) },
     };
     let seen;
@@ -158,7 +172,9 @@ it.each([
       await sys.pass(collectAfterMs);
       await sys.cluster.patch(refOf(old), { metadata: { finalizers: null } }, { manager: "collector" });
     }
-    expect((await sys.until(() => sys.runs()[0], collectAfterMs ? SECOND : 6 * SECOND)).msg).toContain(outcome);
+    expect((await sys.until(() => sys.runs()[0], collectAfterMs ? SECOND : 6 * SECOND)).msg).toContain(
+      outcome,
+    );
   }),
 );
 
@@ -200,10 +216,14 @@ describe("a run that returns prune: false", () => {
 
 describe.each(["controller", "soft", "none"])('existing: "refuse", with owner %s,', (owner) => {
   const claim = async ({ spec: { text } }, ctx) => {
-    await ctx.apply({ ...Secret, metadata: { name: "login" }, stringData: { text } }, { owner, existing: "refuse" });
+    await ctx.apply(
+      { ...Secret, metadata: { name: "login" }, stringData: { text } },
+      { owner, existing: "refuse" },
+    );
   };
   const text = (sys) => atob(sys.find(Secret, "login").data.text);
-  const refusal = (name) => `Secret home/login exists, and does not belong to Widget.test.example.com home/${name}`;
+  const refusal = (name) =>
+    `Secret home/login exists, and does not belong to Widget.test.example.com home/${name}`;
 
   it(
     "writes nothing to someone's object, and creates its own once the name is free",
@@ -225,7 +245,10 @@ describe.each(["controller", "soft", "none"])('existing: "refuse", with owner %s
       await change(sys, { text: "one" });
       const widget = await change(sys, { text: "two" });
       await change(sys, { text: "other" }, "b");
-      expect([text(sys), JSON.stringify(sys.runs("b")[0])]).toEqual(["two", expect.stringContaining(refusal("b"))]);
+      expect([text(sys), JSON.stringify(sys.runs("b")[0])]).toEqual([
+        "two",
+        expect.stringContaining(refusal("b")),
+      ]);
 
       await sys.stop(worker);
       for (const object of [widget, sys.find(Secret, "login")]) {

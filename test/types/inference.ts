@@ -162,7 +162,9 @@ await ctx.delete(deployment, { propagationPolicy: "orphan" });
 typeOf((await ctx.patch(widget, { spec: { replicas: 2 } }, { subresource: "scale" })).kind).is<"Scale">(true);
 // @ts-expect-error a Scale has only replicas
 await ctx.patch(deployment, { spec: { paused: true } }, { subresource: "scale" });
-typeOf((await ctx.patch(pod!, { spec: { ephemeralContainers: [] } }, { subresource: "ephemeralcontainers" })).kind).is<"Pod">(true);
+typeOf(
+  (await ctx.patch(pod!, { spec: { ephemeralContainers: [] } }, { subresource: "ephemeralcontainers" })).kind,
+).is<"Pod">(true);
 typeOf(await ctx.evict(pod!)).is<boolean>(true);
 
 // Create, and the options of apply.
@@ -177,6 +179,9 @@ await ctx.create({ ...ConfigMap, metadata, date: {} });
 await ctx.apply({ ...ConfigMap, metadata: { generateName: "a-" } });
 await ctx.apply({ ...ConfigMap, metadata }, { existing: "refuse" });
 defineFunction({ name: "a", for: Widget, prune: true, reconcile: () => ({ prune: false }) });
+defineFunction({ name: "a", for: Widget, adopt: { managers: ["old"] }, reconcile() {} });
+// @ts-expect-error managers is a list
+defineFunction({ name: "a", for: Widget, adopt: { managers: "old" }, reconcile() {} });
 
 // Admission.
 defineFunction({

@@ -22,7 +22,11 @@ it.each([
   ["evict", [object], "only a Pod can be evicted"],
   ["delete", [kind, { name: "a" }], "the name is missing"],
   ["delete", [object, { cascade: "orphan" }], 'there is no option "cascade"'],
-  ["delete", [object, { propagationPolicy: "orphan" }], 'propagationPolicy must be "Background", "Foreground" or "Orphan"'],
+  [
+    "delete",
+    [object, { propagationPolicy: "orphan" }],
+    'propagationPolicy must be "Background", "Foreground" or "Orphan"',
+  ],
   ["delete", [object, { gracePeriodSeconds: -1 }], "gracePeriodSeconds must be a whole number, 0 or more"],
 ])("a wrong call of ctx.%s sends nothing, and shows the right one (%#)", async (call, args, problem) => {
   await expect(ctx[call](...args)).rejects.toThrow(`${problem}: the call is ctx.${call}(`);

@@ -23,13 +23,20 @@ describe("in the test kit", () => {
 
   it("a long generateName is cut so that the name fits a label", async () => {
     const long = { ...ConfigMap, metadata: { generateName: "x".repeat(100) } };
-    const { writes } = await runOnce(fn(async (_, ctx) => void (await ctx.create(long))), [widget]);
+    const { writes } = await runOnce(
+      fn(async (_, ctx) => void (await ctx.create(long))),
+      [widget],
+    );
     expect(writes[0]!.ref.name).toHaveLength(63);
   });
 
   it("evictions spend the budget that is among the objects", async () => {
     const labels = { app: "db" };
-    const pods = ["p0", "p1"].map((name) => ({ ...Pod, metadata: { name, labels }, spec: { nodeName: "n" } }));
+    const pods = ["p0", "p1"].map((name) => ({
+      ...Pod,
+      metadata: { name, labels },
+      spec: { nodeName: "n" },
+    }));
     const budget = {
       apiVersion: "policy/v1",
       kind: "PodDisruptionBudget",
@@ -41,7 +48,10 @@ describe("in the test kit", () => {
       status: { answers: [await ctx.evict(pods[0]), await ctx.evict(pods[1])] },
     }));
     const result = await runOnce(evicts, [widget, budget, ...pods]);
-    expect([result.status!.answers, verbs(result)]).toEqual([[true, false], ["evict p0", "status a"]]);
+    expect([result.status!.answers, verbs(result)]).toEqual([
+      [true, false],
+      ["evict p0", "status a"],
+    ]);
     expect(result.get(Pod, { name: "p0" })!.metadata.deletionTimestamp).toBeDefined();
     expect((await runOnce(evicts, [widget, ...pods])).status!.answers).toEqual([true, true]);
   });
@@ -65,7 +75,10 @@ describe("in the test kit", () => {
   it("someone's object is refused, and the function's own is not", async () => {
     const map = { ...ConfigMap, metadata: { name: "m" } };
     const claims = fn(async (_, ctx) => void (await ctx.apply(map, { owner: "none", existing: "refuse" })));
-    expect((await runOnce(claims, [widget, map])).error).toMatchObject({ code: 409, reason: "AlreadyExists" });
+    expect((await runOnce(claims, [widget, map])).error).toMatchObject({
+      code: 409,
+      reason: "AlreadyExists",
+    });
     const { objects } = await runOnce(claims, [widget]);
     expect(await runOnce(claims, objects)).toMatchObject({ outcome: "reconciled", writes: [] });
   });
@@ -74,13 +87,19 @@ describe("in the test kit", () => {
     ["no", "must be true or false"],
     [true, "only if its function is defined with prune: true"],
   ])("a run that returns prune: %j is told what is wrong", async (prune, message) => {
-    const { outcome, error } = await runOnce(fn(() => ({ prune })), [widget]);
+    const { outcome, error } = await runOnce(
+      fn(() => ({ prune })),
+      [widget],
+    );
     expect([outcome, String(error)]).toEqual(["terminal", expect.stringContaining(message)]);
   });
 });
 
 it("a replay gives a created object the name that the capture is about to show", async () => {
-  const stored = (kind, metadata) => ({ ...kind, metadata: { namespace: "n", resourceVersion: "1", ...metadata } });
+  const stored = (kind, metadata) => ({
+    ...kind,
+    metadata: { namespace: "n", resourceVersion: "1", ...metadata },
+  });
   const ownerReferences = [{ ...Widget, name: "a", uid: "w", controller: true, blockOwnerDeletion: true }];
   const child = stored(ConfigMap, { ...job.metadata, name: "job-x7k2p", uid: "c", ownerReferences });
   const records = [
@@ -110,4 +129,46 @@ it("sluice manifests warns of a call whose right is not declared", () => {
       { kind: StatefulSet, subresource: "scale", verbs: ["patch"] },
     ]),
   ).toEqual([]);
+});
+
+describe("adopt", () => {
+  const adopt = { managers: ["old"] };
+
+  it("takes over, in the test kit, the objects that come with their managedFields", async () => {
+    const heldBy = (fieldsV1, more = {}) => [{ manager: "old", operation: "Update", fieldsV1, ...more }];
+    const map = { ...ConfigMap, metadata: { name: "m" }, data: { kept: "1" } };
+    const objects = [
+      {
+        ...widget,
+        metadata: {
+          name: "a",
+          managedFields: heldBy({ "f:status": { "f:phase": {} } }, { subresource: "status" }),
+        },
+        status: { phase: "Up" },
+      },
+      {
+        ...map,
+        metadata: { name: "m", managedFields: heldBy({ "f:data": { "f:kept": {}, "f:dropped": {} } }) },
+        data: { kept: "1", dropped: "1", users: "1" },
+      },
+    ];
+    const takes = fn(async (_, ctx) => ({ status: { kind: (await ctx.apply(map)).kind } }), {
+      adopt,
+      finalize() {},
+    });
+    const first = await runOnce(takes, objects);
+    expect(first.get(ConfigMap, { name: "m" })!.data).toEqual({ kept: "1", users: "1" });
+    expect(first.status).toEqual({ kind: "ConfigMap", observedGeneration: 1 });
+    expect((await runOnce(takes, first.objects)).writes).toEqual([]);
+  });
+
+  it.each([
+    [{ managers: "old" }, "adopt.managers must be an array"],
+    [{ manager: ["old"] }, 'adopt has no option "manager"'],
+    [{ managers: ["f"] }, "adopt.managers has the function's own name"],
+    [{ managers: ["sluice"] }, "adopt.managers[0] must be the name of a field manager other than"],
+    [{ finalizers: ["orphan"] }, "adopt.finalizers[0] must be a finalizer other than"],
+  ])("refuses %j", (adopt, message) => {
+    expect(() => fn(() => {}, { adopt })).toThrow(message);
+  });
 });

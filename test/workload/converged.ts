@@ -1,6 +1,7 @@
 // Guarantee 1, as a pure check: how the cluster differs from what its Widgets ask for.
 import { isDeepStrictEqual } from "node:util";
 import { childRef, FINALIZER, INDEX, isSoft, keyOf, POISON, stampOf, summaryOf } from "./objects.js";
+import { receiptFor } from "./other-writes.js";
 
 export interface Violation {
   /** Its number in docs/architecture.md. */
@@ -28,7 +29,11 @@ export function divergences(objects: any[], revision: string): Violation[] {
     };
     expect("its being deleted", Boolean(metadata.deletionTimestamp ?? spec.selfDelete), false);
     expect("its finalizer", metadata.finalizers?.includes(FINALIZER), true);
-    const { conditions, ...fields } = status ?? {};
+    const { conditions, legacy, ...fields } = status ?? {};
+    // A change of the status alone wakes no key.
+    expect("the old operator's status", legacy ?? spec.serial, spec.serial);
+    const receipts = objects.filter((object) => receiptFor(object) === key).map(({ data }) => data.text);
+    if (spec.receipt) expect("its list of receipts", receipts, [`${uid} ${spec.serial}`]);
     expect("its status", fields, {
       serial: spec.serial,
       revision,
@@ -43,6 +48,12 @@ export function divergences(objects: any[], revision: string): Violation[] {
     for (const part of spec.parts) {
       const child = byName.get(childRef(key, part).name);
       unwanted.delete(child);
+      if (child)
+        expect(
+          `the old operator's note on ${part}`,
+          child.metadata.annotations?.legacy === child.metadata.uid,
+          false,
+        );
       const { by, owner, serial } = (child && stampOf(child)) ?? {};
       expect(`its child ${part}`, [by, owner, serial], ["function", uid, `${spec.serial}`]);
       expect(`the text of its child ${part}`, child?.data.text, part === "secret" ? undefined : "intact");
@@ -54,6 +65,11 @@ export function divergences(objects: any[], revision: string): Violation[] {
     }
   }
 
+  for (const receipt of objects) {
+    const key = receiptFor(receipt);
+    if (key && !byName.has(key))
+      found.push({ guarantee: 1, key, text: `${receipt.metadata.name} should have gone with its owner` });
+  }
   for (const child of unwanted) {
     const key = keyOf(child.metadata.name);
     if (!mayStay(child, byName.get(key), byName))

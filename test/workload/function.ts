@@ -14,6 +14,7 @@ import {
   TAKEN,
   Widget,
 } from "./objects.js";
+import { ADOPT, holdsBack, otherWrites } from "./other-writes.js";
 
 /** What a bad object does to its worker. "die" gives no notice, as when the memory runs out. */
 export type Harm = "exit" | "die" | "loop";
@@ -67,7 +68,7 @@ export function shop(harness: Harness) {
         : { text: "intact" };
     await ctx.apply(
       { ...kind, metadata: { name, namespace, annotations }, data },
-      { owner: isSoft(part) ? "soft" : "controller" },
+      { owner: isSoft(part) ? "soft" : "controller", existing: part.endsWith("2") ? "refuse" : "adopt" },
     );
   }
 
@@ -76,6 +77,7 @@ export function shop(harness: Harness) {
     const { name } = metadata;
     const { serial, items } = spec;
     if (spec.selfDelete) return ctx.delete(widget);
+    if (holdsBack(widget, ctx)) return { prune: false, requeueAfter: 100 };
     const isNew = status?.serial !== serial;
 
     const input = spec.input ? await get(widget, ctx, { ...ConfigMap, name: spec.input }) : undefined;
@@ -103,6 +105,8 @@ export function shop(harness: Harness) {
         });
     }
 
+    await otherWrites(widget, ctx);
+
     ctx.condition({ type: "Ready", status: true, reason: "Done" });
     const ticks = Math.min(spec.ticks, isNew ? 0 : status.ticks + 1);
     return {
@@ -129,6 +133,7 @@ export function shop(harness: Harness) {
       { kind: ConfigMap, map: ({ metadata: { labels } }) => (labels?.for ? [{ name: labels.for }] : []) },
     ],
     prune: true,
+    adopt: ADOPT,
     setup() {
       if (harness.random() < 0.2) throw new Error("the outside system is down");
       return { sleep: harness.sleep };

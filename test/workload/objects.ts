@@ -50,4 +50,14 @@ export const summaryOf = (notes) =>
     .join();
 
 /** A spec that needs one short run. */
-export const PLAIN = { parts: ["hard", "soft"], input: "", items: [], ticks: 0, failures: 0, take: false };
+export const PLAIN = {
+  parts: ["hard", "soft"],
+  input: "",
+  items: [],
+  ticks: 0,
+  failures: 0,
+  take: false,
+  hold: false,
+  receipt: false,
+  pods: false,
+};

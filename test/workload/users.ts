@@ -4,6 +4,7 @@ import { refOf } from "../../shared/api/objects.js";
 import type { Clock } from "../../shared/ports/clock.js";
 import type { KubeApi } from "../../shared/ports/kube.js";
 import { childRef, ConfigMap, homeOf, ORPHANING, PARTS, POISON, TAKEN, Widget } from "./objects.js";
+import { legacyWrites, UNOWNED } from "./other-writes.js";
 import type { Random } from "./random.js";
 import type { WriteChecker } from "./writes.js";
 
@@ -40,6 +41,7 @@ export class Users {
       { ...ConfigMap, metadata: { ...TAKEN, ownerReferences }, data: { text: "theirs" } },
       as,
     );
+    await this.#put(UNOWNED);
     for (const name of INPUTS) await this.#put({ name, namespace: "home" });
     await this.setSpec(POISON, { parts: [], items: [], failures: 1e9 });
     await Promise.all([...Object.keys(HOT), ...this.cold.slice(2)].map((name) => this.setSpec(name)));
@@ -68,6 +70,9 @@ export class Users {
     const { api, random } = this.around;
     const spec = {
       serial: ++this.#serial,
+      hold: random.chance(0.15),
+      receipt: random.chance(0.2),
+      pods: random.chance(0.1),
       parts: PARTS.filter(() => random.chance(0.5)),
       busyMs: HOT[name] ?? 20,
       input: homeOf(name) === "home" && random.chance(0.5) ? random.pick(INPUTS) : "",
@@ -141,6 +146,7 @@ export class Users {
       unlabelNote: () => this.#put(note),
       editChild: () =>
         child?.kind === "ConfigMap" && api.patch(refOf(child), { data: { text: "edited" } }, as),
+      legacy: () => legacyWrites(api, widget, child).then(() => this.setSpec(name)),
       deleteChild: () => this.#delete(child),
       copyChild: () => {
         if (!child) return;

@@ -1,6 +1,7 @@
 // Judges each write to the cluster, in etcd's order: nothing is deleted, dropped or overwritten that should stay.
 import type { Violation } from "./converged.js";
 import { FINALIZER, isSoft, keyOf, stampOf, TAKEN } from "./objects.js";
+import { receiptFor, Receipts } from "./other-writes.js";
 
 const holdsFinalizer = (object) => object?.metadata.finalizers?.includes(FINALIZER) ?? false;
 const hasRival = (object) => object.status?.conditions?.some(({ type }) => type === "Rival") ?? false;
@@ -12,6 +13,7 @@ export class WriteChecker {
   /** By a Widget's uid, each spec that it has had. */
   readonly #specs = new Map<string, any[]>();
   readonly #gone = new Set<string>();
+  readonly #receipts = new Receipts();
   /** The children that have lost an owner by being orphaned, as "child owner". */
   readonly #orphaned = new Set<string>();
   /** A run that began before etcd was restored may write back what it read then. */
@@ -62,15 +64,25 @@ export class WriteChecker {
   }
 
   #ofChild(before, after): [number, string] | undefined {
+    if ((after ?? before).kind === "Pod") return undefined;
+    if (receiptFor(after ?? before)) return this.#ofReceipt(before, after);
     if (!before) return undefined;
     const { name, uid } = before.metadata;
-    if (name === TAKEN.name) return [11, "belongs to another controller, and was written"];
+    if (name.startsWith(TAKEN.name)) return [11, "belongs to another controller, and was written"];
     if (!after) return this.deletedByOthers.has(uid) ? undefined : this.#ofDelete(before);
     if (before.data?.password !== after.data?.password && !this.#wasRestored)
       return [11, "was given a new password"];
     if (ownerOf(before) && !ownerOf(after)) this.#orphaned.add(`${uid} ${ownerOf(before)}`);
     if (this.#orphaned.has(`${uid} ${ownerOf(after)}`) && !this.#wasRestored)
       return [11, "was orphaned, and has its owner back"];
+  }
+
+  /** Pruning never takes what was created. */
+  #ofReceipt(before, after): [number, string] | undefined {
+    if (after) return void this.#receipts.add(after);
+    const mayGo =
+      this.#receipts.remove(before) || this.#gone.has(before.data.text.split(" ")[0]) || this.#wasRestored;
+    return mayGo ? undefined : [7, "was created once, and then deleted"];
   }
 
   /** Sluice may delete a child that its owner has stopped asking for, and a soft-owned child whose owner is gone. */

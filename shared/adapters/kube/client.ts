@@ -216,7 +216,11 @@ export class KubeClient implements Kube {
       method: "DELETE",
       path: objectPath(action, ref, await this.resource(ref, signal)),
       contentType: JSON_TYPE,
-      body: JSON.stringify({ propagationPolicy, gracePeriodSeconds, preconditions: { uid, resourceVersion } }),
+      body: JSON.stringify({
+        propagationPolicy,
+        gracePeriodSeconds,
+        preconditions: { uid, resourceVersion },
+      }),
       // Without a precondition, a second attempt could delete a successor.
       repeatable: Boolean(uid || resourceVersion),
       signal,

@@ -19,6 +19,7 @@ import {
 import { scaled, scaleOf, scalePathsOf } from "../../adapters/memory/kube/scale.js";
 import type { DeleteOptions, Patch } from "../../api/context.js";
 import { ApiError, InvalidError, NotCapturedError } from "../../api/errors.js";
+import { rememberManagers } from "../../api/managed-fields.js";
 import {
   kindId,
   type KindRef,
@@ -32,7 +33,7 @@ import {
 import { compileSelector } from "../../api/selector.js";
 import type { KubeApi, WriteOptions } from "../../ports/kube.js";
 import { isBinding } from "../../protocol/marks.js";
-import { wireCopy } from "../../util/json.js";
+import { isRecord, wireCopy } from "../../util/json.js";
 import type { Write } from "../steps.js";
 import { InferredOwnership } from "./ownership.js";
 import { onlyFillsIn } from "./secrets.js";
@@ -61,7 +62,8 @@ export class MemoryApi implements KubeApi {
   }
 
   async get(ref: ObjectRef): Promise<KubeObject | undefined> {
-    return this.#read("get", ref);
+    const object = this.#read("get", ref);
+    return object && this.#withManagers(object);
   }
 
   async list(
@@ -87,7 +89,8 @@ export class MemoryApi implements KubeApi {
     }
     if (!isAccessReview(object)) {
       const [ref, intent] = [refOf(object), wireCopy(object)];
-      if (this.store.slot(ref)?.current) throw refusal("create", ref, "it already exists", 409, "AlreadyExists");
+      if (this.store.slot(ref)?.current)
+        throw refusal("create", ref, "it already exists", 409, "AlreadyExists");
       const stored = this.#update({ verb: "create", ref, intent }, undefined, intent as KubeObject);
       this.store.slot(ref)!.managers ??= new Map();
       return stored;
@@ -124,6 +127,11 @@ export class MemoryApi implements KubeApi {
     if (isBinding(patch)) return this.store.follow(ref, (object) => patched(object, patch) as KubeObject);
     const current = this.#read("patch", ref);
     if (!current) throw missing("patch", ref);
+    // This ends a takeover. It changes nothing that a function can see.
+    if (!Array.isArray(patch) && isRecord(patch.metadata) && patch.metadata.managedFields) {
+      this.store.slot(ref)!.toAdopt = undefined;
+      return current;
+    }
     const intent = wireCopy(patch);
     if (subresource === "scale") {
       const paths = scalePathsOf(current, this.store.kinds.resource(ref));
@@ -187,14 +195,25 @@ export class MemoryApi implements KubeApi {
     };
     const after = wireCopy(withPlainErrors(() => storable(verb, before, given, resource, stamps)));
 
-    if (before && isDeepStrictEqual(before, after)) return this.#commit(request, before, before)!;
+    if (before && isDeepStrictEqual(before, after))
+      return this.#withManagers(this.#commit(request, before, before)!);
     if (before && onlyFillsIn(before, after)) {
       this.store.slot(ref)!.current = after;
       return this.#commit(request, after, after)!;
     }
     const last = before?.metadata.resourceVersion ?? this.store.cached(ref)?.object.metadata.resourceVersion;
     advance(before, after, nextVersion(last));
-    return this.#commit(request, before, completesDeletion(before, after) ? undefined : after) ?? after;
+    return this.#withManagers(
+      this.#commit(request, before, completesDeletion(before, after) ? undefined : after) ?? after,
+    );
+  }
+
+  #withManagers(object: KubeObject): KubeObject {
+    const managers = this.store.slot(refOf(object))?.toAdopt;
+    if (!managers) return object;
+    const copy = { ...object };
+    rememberManagers(copy, managers);
+    return copy;
   }
 
   /** What is noted is the write's own effect, without what the real API server added to it. */

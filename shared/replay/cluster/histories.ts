@@ -1,6 +1,7 @@
 // An object has two histories, the input's and the replay's own. They agree until a function writes something that
 // the recorded controller did not, and from then on the input's changes are laid under the replay's.
 import { withEncodedData } from "../../adapters/memory/kube/rules.js";
+import type { FieldManager } from "../../api/managed-fields.js";
 import { isSecret, type KubeObject } from "../../api/objects.js";
 import { wireCopy } from "../../util/json.js";
 import type { Changed } from "../capture/records.js";
@@ -18,6 +19,8 @@ export interface Slot {
   partial?: boolean;
   /** What each field manager last applied. */
   managers?: Map<string, unknown>;
+  /** The `managedFields` that a test gave, until the function has taken the object over. */
+  toAdopt?: FieldManager[] | undefined;
   claim?: Claim;
 }
 

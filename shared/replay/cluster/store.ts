@@ -90,12 +90,14 @@ export class Store {
   nameSuffix(prefix: ObjectRef): string {
     const start = objectId(prefix);
     const take = (suffix: string): boolean => {
-      const isFree = !this.#generated.has(start + suffix) && !this.slot({ ...prefix, name: prefix.name + suffix });
+      const isFree =
+        !this.#generated.has(start + suffix) && !this.slot({ ...prefix, name: prefix.name + suffix });
       if (isFree) this.#generated.add(start + suffix);
       return isFree;
     };
     for (const id of this.around.upcomingIds?.() ?? []) {
-      const generateName = id.startsWith(start) && this.around.upcoming?.(id)?.record.object.metadata.generateName;
+      const generateName =
+        id.startsWith(start) && this.around.upcoming?.(id)?.record.object.metadata.generateName;
       const suffix = id.slice(start.length);
       if (generateName && suffix.length === standInSuffix(0).length && take(suffix)) return suffix;
     }
@@ -248,7 +250,7 @@ export class Store {
     this.around.changed?.(before, after);
     if (after) return;
 
-    slot.managers = slot.claim = slot.partial = undefined;
+    slot.managers = slot.toAdopt = slot.claim = slot.partial = undefined;
     this.#gone.push(ref);
     for (const child of [...(this.#dependents.get(before!.metadata.uid)?.values() ?? [])]) {
       const orphan = this.slot(child);

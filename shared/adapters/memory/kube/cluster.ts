@@ -208,7 +208,8 @@ export class MemoryCluster implements Kube {
     const how = { ...options, gracePeriodSeconds: grace };
     const left = rules.terminating(stored.object, this.#timestamp(), this.#nextVersion(), how);
     if (left === stored.object) return copied(left);
-    const object = left && sorted({ ...left, metadata: { ...left.metadata, deletionGracePeriodSeconds: grace } });
+    const object =
+      left && sorted({ ...left, metadata: { ...left.metadata, deletionGracePeriodSeconds: grace } });
     this.#commit(address, object && { object, managers: stored.managers }, { manager: "" });
     return copied(object);
   }

@@ -28,3 +28,9 @@ export function difference(a: FieldSet, b: FieldSet): FieldSet {
   if (!a || !b) return a;
   return node(isMember(a) && !isMember(b), Object.keys(a), (step) => difference(a[step], b[step]));
 }
+
+/** The set for a tree that came from outside. */
+export function setOf(tree: FieldTree): FieldSet {
+  const steps = Object.keys(tree);
+  return node(steps.length === 0 || "." in tree, steps, (step) => setOf(tree[step]!));
+}

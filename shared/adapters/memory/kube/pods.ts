@@ -43,7 +43,12 @@ export function judgeEviction(pod: Pod, budgets: Budget[]): "free" | "refused" |
     const problem = "it has more than one PodDisruptionBudget";
     throw new ApiError(`cannot evict ${objectId(refOf(pod))}: ${problem} (500)`, 500, "");
   }
-  const { observedGeneration, disruptionsAllowed = 0, currentHealthy = 0, desiredHealthy = 0 } = budget.status ?? {};
+  const {
+    observedGeneration,
+    disruptionsAllowed = 0,
+    currentHealthy = 0,
+    desiredHealthy = 0,
+  } = budget.status ?? {};
   const isReady = pod.status?.conditions?.some(({ type, status }) => type === "Ready" && status === "True");
   const isHealthy = desiredHealthy > 0 && currentHealthy >= desiredHealthy;
   if (!isReady && (isHealthy || budget.spec?.unhealthyPodEvictionPolicy === "AlwaysAllow")) return "free";

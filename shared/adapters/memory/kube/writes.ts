@@ -5,11 +5,13 @@ import {
   isSecret,
   type KubeObject,
   type Manifest,
+  type Metadata,
   type ObjectRef,
   type Resource,
 } from "../../../api/objects.js";
 import type { WriteOptions } from "../../../ports/kube.js";
 import { wireCopy } from "../../../util/json.js";
+import { setOf } from "./field-trees.js";
 import { isEmpty } from "./fields.js";
 import { afterApply, afterUpdate, type Change, isEntryOf, ownable, type Writer } from "./managers.js";
 import { TrackedOwnership } from "./ownership.js";
@@ -84,11 +86,19 @@ export function apply(request: WriteRequest, given: Manifest): Stored {
 
 function updated(request: WriteRequest, given: KubeObject): Stored {
   const { options, stored } = request;
-  const object = normalized(request, isSecret(given) ? withEncodedData(given) : given);
+  const { managedFields, ...metadata } = given.metadata as Metadata & { managedFields?: FieldManager[] };
+  const object = normalized(request, { ...(isSecret(given) ? withEncodedData(given) : given), metadata });
+  // A write to the object itself may replace its managers.
+  const managers =
+    managedFields?.length && !options.subresource
+      ? managedFields.flatMap((entry) =>
+          entry.fieldsV1 ? { ...entry, fieldsV1: setOf(entry.fieldsV1) } : [],
+        )
+      : stored?.managers;
   // An object that has no managers is not tracked until its next apply.
-  if (stored?.managers.length === 0) return { object, managers: [] };
+  if (managers?.length === 0) return { object, managers };
   const change = changeTo(request, writerOf(options, "Update"), object);
-  return { object, managers: afterUpdate(stored?.managers ?? [], change) };
+  return { object, managers: afterUpdate(managers ?? [], change) };
 }
 
 /** The first apply to an untracked object credits the fields that it finds to a manager of this name. */
