@@ -22,7 +22,7 @@ import {
   withoutDropped,
 } from "./status-plan.js";
 import { hashOwnStatus, shareOf, statusPart } from "./status-share.js";
-import { takeOverStatus } from "./takeover.js";
+import { hasOldStatus, takeOverStatus } from "./takeover.js";
 import { MAX_GUARDED_ATTEMPTS } from "./writes.js";
 
 const MAX_ATTEMPTS = 8;
@@ -48,16 +48,8 @@ export async function writeStatus(session: Session, report: StatusReport): Promi
   const options: WriteOptions = resource.statusSubresource
     ? { manager: fn.name, subresource: "status", signal: env.signal }
     : { manager: `${fn.name}-status`, signal: env.signal };
-  // Only a whole status says what is to go. An old manager cannot have come back while the status has not changed.
+  // Only a whole status says which of an earlier operator's fields are to go.
   const adopted = given && fn.adopt?.managers.length ? digestJson(fn.adopt.managers) : undefined;
-  if (
-    given &&
-    adopted &&
-    (trusted?.adopted !== adopted || trusted.stored !== digestJson(view.latest(ref)?.status))
-  ) {
-    const own = remembered?.share?.conditions ?? [];
-    if (await takeOverStatus(session, { uid, given, conditions, own }, options)) trusted = undefined;
-  }
   // Without the subresource, writing the generation down would raise it.
   const generation = resource.custom && resource.statusSubresource ? report.generation : undefined;
   const { conditions: returned, ...fields } = given ?? {};
@@ -67,6 +59,15 @@ export async function writeStatus(session: Session, report: StatusReport): Promi
     digestJson([fieldsHash, succeeded, generation, conditions, returned, status]);
 
   for (let attempt = 1, refused = false; ; attempt++) {
+    // That operator cannot have come back while the status is as this function left it.
+    if (
+      given &&
+      adopted &&
+      (trusted?.adopted !== adopted || trusted.stored !== digestJson(view.latest(ref)?.status))
+    ) {
+      const own = remembered?.share?.conditions ?? [];
+      if (await takeOverStatus(session, { uid, given, conditions, own }, options)) trusted = undefined;
+    }
     let current = view.latest(ref);
     if (current?.metadata.uid !== uid) return undefined;
     if (trusted?.settled === writeHash(current)) return adopted ? { ...trusted, adopted } : trusted;
@@ -118,7 +119,7 @@ export async function writeStatus(session: Session, report: StatusReport): Promi
         share,
         own: hashOwnStatus(current.status, share),
         applied,
-        adopted,
+        adopted: hasOldStatus(session, current) ? undefined : adopted,
       };
     } catch (error) {
       if (attempt >= MAX_ATTEMPTS) throw error;

@@ -59,6 +59,10 @@ export async function takeOverChild(
   return old.length > 0 ? setManagers(session, child, others, job.signal) : child;
 }
 
+export function hasOldStatus(session: Session, primary: KubeObject): boolean {
+  return oldEntries(session, primary).flatMap(statusPart).length > 0;
+}
+
 /** What the function has said of its status. `own` are the conditions of its earlier runs. */
 export interface WantedStatus {
   uid: string;
@@ -73,12 +77,13 @@ export async function takeOverStatus(
   wanted: WantedStatus,
   options: WriteOptions,
 ): Promise<boolean> {
-  const { env } = session;
+  const { env, view, ref } = session;
   for (let attempt = 1; ; attempt++) {
     // Only the API server says who holds which field.
-    let primary = await session.reread();
+    let primary = view.latest(ref);
+    if (attempt > 1 || !primary || !managersOf(primary)) primary = await session.reread();
     if (primary?.metadata.uid !== wanted.uid) return false;
-    if (oldEntries(session, primary).flatMap(statusPart).length === 0) return attempt > 1;
+    if (!hasOldStatus(session, primary)) return attempt > 1;
     try {
       const status = withoutOldFields(session, primary, wanted, options.manager);
       if (!isDeepStrictEqual(status, statusOf(primary))) {
@@ -94,7 +99,7 @@ export async function takeOverStatus(
           ? []
           : [{ ...entry, fieldsV1 }];
       });
-      if (old.flatMap(statusPart).length > 0) await setManagers(session, primary, entries, env.signal);
+      if (hasOldStatus(session, primary)) await setManagers(session, primary, entries, env.signal);
       return true;
     } catch (error) {
       if (!hasCode(error, 404, 409) || attempt >= MAX_ATTEMPTS) throw error;

@@ -269,8 +269,7 @@ describe.each(["memory", "real"])("the %s cluster", (which) => {
       { "ann Apply": { "f:data": { "f:a": {} } } },
     ]);
     expect(isOlder(versionOf(shared), versionOf(taken))).toBe(true);
-    expect((await kube.apply({ ...manifest, data: undefined }, ann)).data).toEqual({ b: "1" });
-    await kube.apply(manifest, ann);
+    expect((await kube.apply({ ...manifest, data: { c: "1" } }, ann)).data).toEqual({ b: "1", c: "1" });
     expect(managersOf(await kube.patch(refOf(shared), { metadata: { managedFields: [{}] } }, bob))).toEqual(
       [],
     );

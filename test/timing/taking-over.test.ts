@@ -17,7 +17,7 @@ async function operated(sys) {
     { status: { text: "one", phase: "Up" } },
     { ...old, subresource: "status" },
   );
-  sys.forwarder();
+  return sys.forwarder();
 }
 
 it(
@@ -41,6 +41,24 @@ it(
       .filter(({ verb }) => verb !== "resource")
       .map(({ verb, kind }) => `${verb} ${kind}`);
     expect(sent).toEqual(["apply ConfigMap", "apply Widget"]);
+  }),
+);
+
+it(
+  "what the old operator writes to the status behind a lagging cache goes too",
+  onVirtualTime(async (sys) => {
+    const forwarder = await operated(sys);
+    let runs = 0;
+    sys.worker({ ...ECHO, adopt, reconcile: () => ({ status: { runs: ++runs }, requeueAfter: 8 * SECOND }) });
+    await sys.pass(5 * SECOND);
+    forwarder.laggingKind = "Widget";
+    await sys.cluster.patch(
+      refOf(sys.find(Widget, "a")),
+      { status: { phase: "Back" } },
+      { ...old, subresource: "status" },
+    );
+    await sys.until(() => sys.runs().length === 2);
+    expect(sys.find(Widget, "a").status).toEqual({ runs: 2, observedGeneration: 1 });
   }),
 );
 
