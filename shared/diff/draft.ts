@@ -6,7 +6,7 @@ import { isDeepStrictEqual } from "node:util";
 import { fieldsOf, rebuild } from "../adapters/memory/kube/fields.js";
 import { completesDeletion } from "../adapters/memory/kube/rules.js";
 import type { DeleteOptions } from "../api/context.js";
-import { type FieldManager, managersOf, rememberManagers } from "../api/managed-fields.js";
+import { managersOf, rememberManagers } from "../api/managed-fields.js";
 import type { KubeObject, Manifest, ObjectRef } from "../api/objects.js";
 import { contains } from "../protocol/fingerprint.js";
 import { nextVersion } from "../replay/cluster/store.js";
@@ -68,12 +68,7 @@ export class Draft {
   take(state: KubeObject, part: Part, answer = state): KubeObject {
     const before = this.current;
     const next = wireCopy(before ? withStamps(withPart(before, state, part), before) : state);
-    // A new field manager is a change too, though no field differs.
-    const isKnown = (entry: FieldManager): boolean =>
-      (before && managersOf(before))?.some(
-        ({ manager, operation }) => manager === entry.manager && operation === entry.operation,
-      ) ?? true;
-    if (!isDeepStrictEqual(next, before) || managersOf(answer)?.every(isKnown) === false) {
+    if (!isDeepStrictEqual(next, before) || hasOtherManagers(before, answer)) {
       // A dry run keeps the version. Code may copy it, as into a Pod template, and count on its changing.
       next.metadata.resourceVersion = nextVersion(before?.metadata.resourceVersion);
       const { generation } = answer.metadata;
@@ -114,6 +109,18 @@ export class Draft {
 export function withStamps<T extends Manifest>(object: T, from: KubeObject | undefined): T {
   const stamps = STAMPS.map((name) => [name, from && (Reflect.get(from.metadata, name) as unknown)] as const);
   return { ...object, metadata: { ...object.metadata, ...Object.fromEntries(stamps) } };
+}
+
+/** A field manager that comes or goes changes the version, though no field differs. */
+function hasOtherManagers(before: KubeObject | undefined, after: KubeObject): boolean {
+  const [was, is] = [before, after].map(
+    (state) =>
+      state &&
+      managersOf(state)
+        ?.map(({ manager, operation }) => `${manager} ${operation}`)
+        .sort(),
+  );
+  return was !== undefined && is !== undefined && !isDeepStrictEqual(was, is);
 }
 
 function withPart(before: KubeObject, state: KubeObject, part: Part): KubeObject {

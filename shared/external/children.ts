@@ -1,7 +1,7 @@
 // The children that an external function is shown, and those that it asks for.
 import { KindMissingError, messageOf } from "../api/errors.js";
 import { kindId, type KubeObject, type Manifest, objectId, refOf, sameKind } from "../api/objects.js";
-import { ANNOTATION_PREFIX, controllerOf, markOf } from "../protocol/marks.js";
+import { ANNOTATION_PREFIX, controllerOf, isMarked, markOf } from "../protocol/marks.js";
 import { prepare } from "../runtime/manifest.js";
 import type { SharedSession } from "../runtime/shared-session.js";
 import { plain } from "../util/terminal.js";
@@ -17,12 +17,16 @@ export async function currentChildren(
   signal: AbortSignal,
 ): Promise<KubeObject[]> {
   const { fn, env, ledger, memo } = session;
+  // A program that did not see an earlier operator's children would make them anew, passwords and all.
+  const adopts = Boolean(fn.adopt?.managers.length);
+  const selector = adopts ? "" : `${OWNER_LABEL}=${uid}`;
   const found = new Map<string, KubeObject>();
   const consider = (object: KubeObject | undefined): void => {
     if (!object || controllerOf(object.metadata)?.uid !== uid) return;
     const ref = refOf(object);
     // Another function may have children under the same primary.
-    if (!markOf(object.metadata, fn) && !ledger.known(ref)?.applied) return;
+    const isAdoptable = adopts && !isMarked(object.metadata);
+    if (!markOf(object.metadata, fn) && !ledger.known(ref)?.applied && !isAdoptable) return;
     ledger.suspect(ref, { soft: false, owner: uid });
     ledger.note(ref, object);
     found.set(objectId(ref), object);
@@ -37,9 +41,7 @@ export async function currentChildren(
       if (!remembered) {
         const { namespaced } = await env.api.resource(kind, signal);
         const namespace = namespaced ? session.ref.namespace : "";
-        (await env.api.list(kind, { namespace, selector: `${OWNER_LABEL}=${uid}`, signal })).forEach(
-          consider,
-        );
+        (await env.api.list(kind, { namespace, selector, signal })).forEach(consider);
       }
       for (const [id, ref] of refs) {
         if (sameKind(kind, ref) && !found.has(id))

@@ -7,6 +7,7 @@ import { digestJson } from "../util/hash.js";
 import { isRecord } from "../util/json.js";
 import { conditionsIn } from "./conditions.js";
 import type { Session } from "./session.js";
+import { readBack } from "./writes.js";
 
 /** The pauses between looks at an object whose dependents are being orphaned. They add up to 5 s. */
 const ORPHANING_PAUSES_MS = [20, 40, 80, 160, 300, 600, 800, 1000, 1000, 1000];
@@ -70,8 +71,7 @@ export function evict(
       // The conflict is either over the uid, so that this Pod has gone, or over a busy budget.
       if (!uid || !hasCode(error, 409) || (await env.api.get(ref, signal))?.metadata.uid === uid) throw error;
     }
-    // The answer does not show the Pod, and the key has to know the state that its write made.
-    if (view.isDeclared(ref)) noteRemoval(session, ref, seen, await env.api.get(ref, signal));
+    if (view.isDeclared(ref)) noteRemoval(session, ref, seen, await readBack(session, ref, signal));
     return true;
   };
   return session.noted({ verb: "evict", target: objectId(ref), keep: "result" }, () =>

@@ -2,7 +2,7 @@
 // would then pass for an echo. So each write either proves that it explains its answer, or lets the key run again.
 import type { Patch } from "../api/context.js";
 import { hasCode } from "../api/errors.js";
-import { type KubeObject, type ObjectRef, sameKind } from "../api/objects.js";
+import { type KubeObject, objectId, type ObjectRef, sameKind } from "../api/objects.js";
 import { isRecord } from "../util/json.js";
 import type { WriteOptions } from "../ports/kube.js";
 import { BINDING, bindingFor, bindingPatch, markOf, SLUICE_MANAGER } from "../protocol/marks.js";
@@ -31,8 +31,7 @@ export async function patch(
         const answer = await env.api.patch(ref, sent, { ...options, precondition });
         if (sameKind(answer, ref)) view.noteWrite(ref, answer, explained);
         else if (view.isDeclared(ref)) {
-          // A Scale shows only the object's version, and the key has to know the state that its write made.
-          const stored = await env.api.get(ref, signal);
+          const stored = await readBack(session, ref, signal);
           const isSame = stored?.metadata.resourceVersion === answer.metadata.resourceVersion;
           view.noteWrite(ref, stored, explained && isSame);
         }
@@ -45,6 +44,18 @@ export async function patch(
       else view.note(ref, live);
     }
   }
+}
+
+/** For a write whose answer is not the object, such as a Scale. The key has to know the state that its write made. */
+export function readBack(
+  { env }: Session,
+  ref: ObjectRef,
+  signal: AbortSignal,
+): Promise<KubeObject | undefined> {
+  return env.api.get(ref, signal).catch((cause: unknown) => {
+    // An ApiError would pass for a refusal of the write.
+    throw new Error(`${objectId(ref)} was written, but could not be read back`, { cause });
+  });
 }
 
 /** The resourceVersion that a patch demands by itself. */

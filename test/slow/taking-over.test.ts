@@ -238,9 +238,47 @@ it.each([
   expect(runs.filter(({ matches }) => matches).length).toBeGreaterThan(2);
   expect(runs.flatMap(({ diverges }) => diverges ?? [])).toEqual([]);
 
+  expect(Object.values(await diffOf(file, sys.ns)).map(({ verdict }) => verdict)).toEqual([
+    "unchanged",
+    "unchanged",
+  ]);
+
   // The way back, and forward again.
   await worker.stop();
   await asOld({ ...children("same", true)[0], metadata: { name: "same" } });
   sys.worker(file, { KUBECONFIG: kubeconfig });
   await eventually(async () => expect((await admin.get(ref(ConfigMap, "same"))).data).toEqual({ size: "1" }));
+});
+
+it("a status with no subresource is taken over, and the diff shows that a child's version will change", async () => {
+  const kind = { apiVersion: "takeover.example.com/v1", kind: "Flat" };
+  const crd: any = looseCrd(kind);
+  delete crd.spec.versions[0].subresources;
+  await admin.installCrd(crd);
+  const sys = await system();
+  const metadata = { name: "a", namespace: sys.ns };
+  // The test's own client is the old operator.
+  const primary = await admin.create({ ...kind, metadata, spec: { size: 1 }, status: { phase: "Up" } });
+  const file = functionFile(`export default defineFunction({
+    name: "flat",
+    for: ${JSON.stringify(kind)},
+    adopt: { managers: ["test"] },
+    async reconcile(_, ctx) {
+      const child = { ...ConfigMap, metadata: { name: "a" }, data: { a: "b" } };
+      return { status: { version: (await ctx.apply(child, { owner: "none" })).metadata.resourceVersion } };
+    },
+  });`);
+  const copied = await admin.create({ ...ConfigMap, metadata, data: { a: "b" } });
+  const { changes } = (await diffOf(file, sys.ns)).a;
+  expect(changes["status Flat a"]).toEqual({
+    "status.phase": ["Up", undefined],
+    "status.version": [undefined, `${copied.metadata.resourceVersion}.1`],
+  });
+
+  await sys.start(file);
+  await sys.idle();
+  const { resourceVersion } = (await admin.get(copied)).metadata;
+  expect(resourceVersion).not.toBe(copied.metadata.resourceVersion);
+  expect(await admin.get(primary)).toMatchObject({ spec: { size: 1 } });
+  expect((await admin.get(primary)).status).toEqual({ version: resourceVersion });
 });

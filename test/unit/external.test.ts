@@ -41,6 +41,18 @@ async function endpoint(more = {}) {
   return Object.assign(self, { answer });
 }
 
+it("with adopt, a request shows the children that an earlier operator made, and none is pruned", async () => {
+  const hook = await endpoint({ adopt: { managers: ["old"] } });
+  const ownerReferences = [{ ...Widget, name: "w", uid: "w", controller: true }];
+  const objects = [
+    { ...widget, metadata: { name: "w", uid: "w" } },
+    map("old", { ownerReferences }),
+    map("other"),
+  ];
+  const result = await hook.answer({ children: [] }, objects);
+  expect([names(hook.requests[0].children), names(result.objects)]).toEqual([["old"], ["old", "other", "w"]]);
+});
+
 describe("a reply", () => {
   it("with prune: false applies the children that it names, and keeps the others", async () => {
     const hook = await endpoint();
