@@ -29,7 +29,7 @@ export default defineFunction({
     );
     const applied = await Promise.allSettled(
       [...wanted].map((namespace) =>
-        ctx.apply({ ...ConfigMap, metadata: { name, namespace, labels }, data }),
+        ctx.apply({ ...ConfigMap, metadata: { name, namespace, labels }, data }, { existing: "refuse" }),
       ),
     );
 

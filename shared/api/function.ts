@@ -18,6 +18,8 @@ export interface RunResult<Status = Record<string, unknown>> {
   status?: Status;
   /** Runs again after this long, even if nothing changes. */
   requeueAfter?: Duration;
+  /** False for a run that has not applied all its children, as when it returns early. It then deletes none. */
+  prune?: boolean;
 }
 
 export interface Watch<K extends KindRef = KindRef> {
@@ -59,6 +61,14 @@ export interface Right {
   readonly namespace?: string;
 }
 
+/** What a function takes over from the operator that it replaces. */
+export interface Adopt {
+  /** Its field managers. Their fields in children and in the status become the function's, to apply or to lose. */
+  readonly managers?: readonly string[];
+  /** Its finalizers on primaries. They are removed after `finalize`. */
+  readonly finalizers?: readonly string[];
+}
+
 type SetupHook<Resource> = (context: { log: Logger; signal: AbortSignal }) => Resource | Promise<Resource>;
 
 type Handler<Primary, Status, Resource = unknown> = (
@@ -86,6 +96,8 @@ export interface FunctionDefinition<
   selector?: Selector;
   /** Whether a successful run deletes the children that it no longer applies. Defaults to false. */
   prune?: boolean;
+  /** Takes over the objects of an earlier operator. */
+  adopt?: Adopt;
   /** The longest that a run may take. Defaults to 5 minutes. */
   timeout?: Duration;
   /** Every key runs again when this changes. Defaults to a hash of the source. */
@@ -121,6 +133,7 @@ export interface SluiceFunction extends Hooks {
   /** In Kubernetes' text form; "" matches everything. */
   readonly selector: string;
   readonly prune: boolean;
+  readonly adopt?: Required<Adopt>;
   readonly timeoutMs: number;
   readonly version?: string;
   /** Finds the files, other than modules, that are part of its source. Absolute. */
@@ -183,6 +196,19 @@ const right = options({
   namespace: text('a namespace, or "*" for all', (value) => value === "*" || isDnsLabel(value)).optional(),
 });
 
+const adopt = options({
+  // Sluice writes as "sluice" itself, and would then undo its own writes.
+  managers: listOf(
+    text('the name of a field manager other than "sluice"', (value) => !/^(sluice)?$/.test(value)),
+  ),
+  finalizers: listOf(
+    text(
+      "a finalizer other than the garbage collector's",
+      (value) => !/^(orphan|foregroundDeletion)?$/.test(value),
+    ),
+  ),
+});
+
 const definition = options({
   name: text('a DNS label (up to 63 lower-case letters, digits and inner "-")', isDnsLabel),
   for: satisfying<KindRef>(
@@ -204,6 +230,7 @@ const definition = options({
     })
     .default(""),
   prune: z.boolean("must be true or false").default(false),
+  adopt: adopt.optional(),
   timeout: satisfying<Duration>(
     'a duration above zero and up to 24 days, such as "30s" or "10m"',
     (value) => {
@@ -221,7 +248,12 @@ const definition = options({
   ...hookOptions,
 }).refine(({ setup, teardown }) => setup || !teardown, { path: ["teardown"], error: "needs a setup" });
 
-const controller = definition.superRefine(checkHooks);
+const controller = definition
+  .superRefine(checkHooks)
+  .refine(({ name, adopt }) => !adopt?.managers.includes(name), {
+    path: ["adopt", "managers"],
+    error: "has the function's own name; rename the function",
+  });
 const standalone = standaloneSchema<Omit<StandaloneFunction, "timeoutMs"> & { timeout?: Duration }>(
   definition.shape,
 );

@@ -3,12 +3,14 @@
 // The API server forgets each dry run, so it answers a second write as if the first had never been. A draft adds the
 // answers up.
 import { isDeepStrictEqual } from "node:util";
+import { fieldsOf, rebuild } from "../adapters/memory/kube/fields.js";
 import { completesDeletion } from "../adapters/memory/kube/rules.js";
+import type { DeleteOptions } from "../api/context.js";
 import { managersOf, rememberManagers } from "../api/managed-fields.js";
 import type { KubeObject, Manifest, ObjectRef } from "../api/objects.js";
 import { contains } from "../protocol/fingerprint.js";
 import { nextVersion } from "../replay/cluster/store.js";
-import { isRecord, mergePatchBetween, wireCopy } from "../util/json.js";
+import { mergePatchBetween, wireCopy } from "../util/json.js";
 
 /** The metadata that only the API server writes. */
 export const STAMPS = [
@@ -23,11 +25,15 @@ export const STAMPS = [
 /** What a write can change. Where a kind has the status subresource, no write changes the whole. */
 export type Part = "status" | "all but status" | "all";
 
+export interface Removal extends Pick<DeleteOptions, "propagationPolicy"> {
+  action: "delete" | "evict";
+}
+
 export class Draft {
   /** What the run reads. Undefined if the object would not exist. */
   current: KubeObject | undefined;
-  /** The run has deleted the live object. */
-  deleted = false;
+  /** How the run has deleted the live object, if it has. */
+  deleted: Removal | undefined;
   /** The API server could not be asked about some write, so `current` lacks its defaults and its checks. */
   unchecked = false;
   /** By field manager and part, the answer to its last apply. */
@@ -62,7 +68,7 @@ export class Draft {
   take(state: KubeObject, part: Part, answer = state): KubeObject {
     const before = this.current;
     const next = wireCopy(before ? withStamps(withPart(before, state, part), before) : state);
-    if (!isDeepStrictEqual(next, before)) {
+    if (!isDeepStrictEqual(next, before) || hasOtherManagers(before, answer)) {
       // A dry run keeps the version. Code may copy it, as into a Pod template, and count on its changing.
       next.metadata.resourceVersion = nextVersion(before?.metadata.resourceVersion);
       const { generation } = answer.metadata;
@@ -75,9 +81,9 @@ export class Draft {
   }
 
   /** `left` is the answer to the delete: the object, if finalizers or a grace period keep it. */
-  takeDelete(left: KubeObject | undefined): void {
+  takeDelete(left: KubeObject | undefined, how: Removal): void {
     const { current } = this;
-    this.deleted ||= this.base !== undefined && !this.base.metadata.deletionTimestamp;
+    if (this.base && !this.base.metadata.deletionTimestamp) this.deleted ??= how;
     this.#applied.clear();
     if (!current || !left) return void (this.current = undefined);
     if (current.metadata.deletionTimestamp) return;
@@ -105,20 +111,34 @@ export function withStamps<T extends Manifest>(object: T, from: KubeObject | und
   return { ...object, metadata: { ...object.metadata, ...Object.fromEntries(stamps) } };
 }
 
+/** A field manager that comes or goes changes the version, though no field differs. */
+function hasOtherManagers(before: KubeObject | undefined, after: KubeObject): boolean {
+  const [was, is] = [before, after].map(
+    (state) =>
+      state &&
+      managersOf(state)
+        ?.map(({ manager, operation }) => `${manager} ${operation}`)
+        .sort(),
+  );
+  return was !== undefined && is !== undefined && !isDeepStrictEqual(was, is);
+}
+
 function withPart(before: KubeObject, state: KubeObject, part: Part): KubeObject {
   if (part === "all") return state;
   return part === "status" ? { ...before, status: state.status } : { ...state, status: before.status };
 }
 
 /** A three-way merge of two changes to `base`, in which `later` wins. It also wins where it was `asked` for a value. */
-function merge(base: unknown, earlier: unknown, later: unknown, asked?: unknown): unknown {
+function merge(base: unknown, earlier: unknown, later: unknown, asked?: unknown, name = ""): unknown {
   if (isDeepStrictEqual(base, earlier)) return later;
-  if (isRecord(earlier) && isRecord(later)) {
-    const inner = (value: unknown, name: string): unknown => (isRecord(value) ? value[name] : undefined);
-    const fields = Object.keys({ ...earlier, ...later }).map(
-      (name) => [name, merge(inner(base, name), earlier[name], later[name], inner(asked, name))] as const,
+  // Of lists, only those that every kind has are merged by item, such as conditions.
+  const [was, first, second, wanted] = [base, earlier, later, asked].map((value) =>
+    fieldsOf(value, name, true),
+  );
+  if (first && second) {
+    return rebuild(later, [...second.keys(), ...first.keys()], (field) =>
+      merge(was?.get(field), first.get(field), second.get(field), wanted?.get(field), field),
     );
-    return Object.fromEntries(fields.filter(([, value]) => value !== undefined));
   }
   const isUndone = asked !== undefined && !contains(earlier, asked);
   return isDeepStrictEqual(base, later) && !isUndone ? earlier : later;

@@ -18,7 +18,7 @@ export const MUTANTS: Record<string, { file: string; from: string; to: string }>
     to: "false",
   },
   "own-delete-is-an-echo": {
-    file: "shared/runtime/writes",
+    file: "shared/runtime/removal",
     from: "if (isNewlyDeleted &&",
     to: "if (false &&",
   },
@@ -46,6 +46,18 @@ export const MUTANTS: Record<string, { file: string; from: string; to: string }>
     file: "shared/worker/check",
     from: 'const delayMs = before === "rate-limited" ? 0 : rateLimitDelay(memo, now);',
     to: "const delayMs = Math.max(0, (stored?.paced ?? 0) - now - 10_000);",
+  },
+  "early-return-prunes": { file: "shared/runtime/primary", from: "returned.prune === false", to: "false" },
+  "prunes-what-was-created": { file: "shared/runtime/manifest", from: "fn, true, created)", to: "fn, true)" },
+  "takes-what-exists": {
+    file: "shared/runtime/adoption",
+    from: "if (job.refusesExisting &&",
+    to: "if (false &&",
+  },
+  "keeps-old-fields": {
+    file: "shared/runtime/takeover",
+    from: "if (old.length === 0) return stored;",
+    to: "return stored;",
   },
 
   // The simulation found these.

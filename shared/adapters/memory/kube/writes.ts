@@ -5,11 +5,13 @@ import {
   isSecret,
   type KubeObject,
   type Manifest,
+  type Metadata,
   type ObjectRef,
   type Resource,
 } from "../../../api/objects.js";
 import type { WriteOptions } from "../../../ports/kube.js";
 import { wireCopy } from "../../../util/json.js";
+import { setOf } from "./field-trees.js";
 import { isEmpty } from "./fields.js";
 import { afterApply, afterUpdate, type Change, isEntryOf, ownable, type Writer } from "./managers.js";
 import { TrackedOwnership } from "./ownership.js";
@@ -22,7 +24,9 @@ import {
   type Preconditions,
   refusal,
   withEncodedData,
+  writesStatus,
 } from "./rules.js";
+import { scaled, scalePathsOf } from "./scale.js";
 import type { Schema } from "./schema.js";
 import type { Stored } from "./storage.js";
 import { refuseEmptied } from "./validation.js";
@@ -45,6 +49,10 @@ export function create(request: WriteRequest, manifest: Manifest): Stored {
 export function patch(request: WriteRequest, sent: Patch): Stored {
   const { ref, stored, options } = request;
   if (!stored) throw missing("patch", ref);
+  if (options.subresource === "scale") {
+    checkPreconditions("patch", stored.object, options.precondition ?? {});
+    return updated(request, scaled(stored.object, sent, scalePathsOf(stored.object, request.resource)));
+  }
   const next = patchedObject(ref, stored.object, wireCopy(sent));
   // A JSON Patch is guarded by its version alone, and a merge patch's own metadata overrules the precondition.
   const demanded = Array.isArray(sent)
@@ -69,7 +77,7 @@ export function apply(request: WriteRequest, given: Manifest): Stored {
   const ownership = new TrackedOwnership(schema, previous, others);
   const object = applied(stored?.object, manifest, ownership, resource.custom) as KubeObject;
   const owned = ownable(manifest, partOf(request));
-  if (resource.custom) refuseEmptied(object, schema, options.subresource ?? "spec");
+  if (resource.custom) refuseEmptied(object, schema, options.subresource ? "status" : "spec");
   return {
     object: normalized(request, object),
     managers: afterApply(managers, changeTo(request, writer, object), owned),
@@ -78,11 +86,19 @@ export function apply(request: WriteRequest, given: Manifest): Stored {
 
 function updated(request: WriteRequest, given: KubeObject): Stored {
   const { options, stored } = request;
-  const object = normalized(request, isSecret(given) ? withEncodedData(given) : given);
+  const { managedFields, ...metadata } = given.metadata as Metadata & { managedFields?: FieldManager[] };
+  const object = normalized(request, { ...(isSecret(given) ? withEncodedData(given) : given), metadata });
+  // A write to the object itself may replace its managers.
+  const managers =
+    managedFields?.length && !options.subresource
+      ? managedFields.flatMap((entry) =>
+          entry.fieldsV1 ? { ...entry, fieldsV1: setOf(entry.fieldsV1) } : [],
+        )
+      : stored?.managers;
   // An object that has no managers is not tracked until its next apply.
-  if (stored?.managers.length === 0) return { object, managers: [] };
+  if (managers?.length === 0) return { object, managers };
   const change = changeTo(request, writerOf(options, "Update"), object);
-  return { object, managers: afterUpdate(stored?.managers ?? [], change) };
+  return { object, managers: afterUpdate(managers ?? [], change) };
 }
 
 /** The first apply to an untracked object credits the fields that it finds to a manager of this name. */
@@ -117,7 +133,8 @@ function writerOf({ manager, subresource }: WriteOptions, operation: Writer["ope
 }
 
 function partOf({ resource, options }: WriteRequest): Parameters<typeof ownable>[1] {
-  return options.subresource ?? (resource.statusSubresource ? "all but status" : "all");
+  if (writesStatus(options.subresource)) return "status";
+  return resource.statusSubresource ? "all but status" : "all";
 }
 
 function changeTo(request: WriteRequest, writer: Writer, object: KubeObject): Change {
