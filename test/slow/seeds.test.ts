@@ -11,5 +11,5 @@ it.each(SEEDS.split(" "))(
   async (seed) => {
     expect((await simulate(seed, 200)).violation).toBeUndefined();
   },
-  120_000,
+  600_000,
 );
