@@ -4,6 +4,7 @@ export { ApiError, NotAuthorizedError, NotCapturedError, TerminalError } from ".
 export { defineFunction } from "./api/function.js";
 export { defineKind } from "./api/kind.js";
 export { childName } from "./api/names.js";
+export { typedKind } from "./api/typed-kind.js";
 export { defineExternalFunction } from "./external/define.js";
 export type { AdmissionRequest } from "./api/admission.js";
 export type { Context } from "./api/context.js";

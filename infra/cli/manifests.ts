@@ -127,7 +127,7 @@ async function writeBundle(dir: string, files: Record<string, string>): Promise<
   }
 }
 
-async function write(path: string, text: string): Promise<void> {
+export async function write(path: string, text: string): Promise<void> {
   try {
     await mkdir(dirname(path), { recursive: true });
     await writeFile(path, text);

@@ -75,7 +75,7 @@ export function planOf(functions: LoadedFunction[], settings: Settings): Plan {
       ...guessed.map(
         (kind) =>
           `${kindId(kind)} is not a known kind, so its RBAC assumes a namespaced "${resolve(kind).plural}"; ` +
-          "to be sure, use defineKind with external: true, plural and scope",
+          "to be sure, take the kind from `sluice types`, or use defineKind with external: true, plural and scope",
       ),
       ...all
         .filter((crd) => !definitions.includes(crd))

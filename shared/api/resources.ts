@@ -1,6 +1,7 @@
 // How the API server serves a kind, for code that has no cluster to ask: manifests and replay.
 import { isDefinedKind, pluralOf } from "./kind.js";
 import { groupOf, type KindRef } from "./objects.js";
+import { typedResourceOf } from "./typed-kind.js";
 
 /** By group. "^" marks a cluster-scoped kind, and "+" one with a status subresource. */
 const BUILT_IN: Record<string, string> = {
@@ -41,7 +42,7 @@ export interface KnownResource {
   namespaced: boolean;
   statusSubresource: boolean;
   custom: boolean;
-  /** The kind is neither built in nor defined, so the rest is only what is usual. */
+  /** The kind is not built in, defined or from `typedKind`, so the rest is only what is usual. */
   guessed: boolean;
 }
 
@@ -51,6 +52,8 @@ export function resourceOf(kind: KindRef): KnownResource {
     const namespaced = kind.scope === "Namespaced";
     return { plural: kind.plural, namespaced, statusSubresource: true, custom, guessed: false };
   }
+  const typed = typedResourceOf(kind);
+  if (typed) return { ...typed, guessed: false };
   const entries = custom ? [] : BUILT_IN[groupOf(kind)]!.split(/\s+/);
   const entry = entries.find((each) => each.replace(/[+^]/g, "") === kind.kind);
   return {

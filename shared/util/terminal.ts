@@ -18,10 +18,13 @@ export function oneLine(text: string): string {
 const escaped = (text: string): string =>
   text.replace(/[^]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
+/** Writes control and formatting characters, but for a line feed, as the escapes that JSON and JavaScript share. */
+export const escapeControls = (text: string): string => text.replace(/[^\P{C}\n]|[\p{Zl}\p{Zp}]/gu, escaped);
+
 /** JSON.stringify alone lets through characters that steer a terminal. */
 export function safeJson(value: unknown, indent?: number): string {
   const text = stringifyExact(value, indent);
-  return /[\u007f-\uffff]/.test(text) ? text.replace(/[^\P{C}\n]|[\p{Zl}\p{Zp}]/gu, escaped) : text;
+  return /[\u007f-\uffff]/.test(text) ? escapeControls(text) : text;
 }
 
 export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;

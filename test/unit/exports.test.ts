@@ -28,6 +28,7 @@ it("promises these names and no others", () => {
     "defineExternalFunction",
     "defineFunction",
     "defineKind",
+    "typedKind",
     "z",
   ]);
   expect(exportsOf("testing/index.ts")).toEqual(["admit", "replay", "runOnce"]);

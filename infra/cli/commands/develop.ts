@@ -6,6 +6,7 @@ import type { DiffFlags } from "../diff/index.js";
 import type { ReplayFlags } from "../replay/index.js";
 import type { RecordFlags } from "../record.js";
 import { kubeSettings, logSettings, natsSettings, scopeSettings, webhookUrlSettings } from "../settings.js";
+import type { TypesFlags } from "../types.js";
 import type { AddCommand } from "./group.js";
 
 const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
@@ -32,6 +33,18 @@ export function developCommands(command: AddCommand): void {
     // No variable: a KUBECONFIG left over in the shell must not point unfinished code at a real cluster.
     .option("--kubeconfig <file>", "use this file's current context in place of a local cluster")
     .action(async (files: string[], options: DevOptions) => (await import("../dev.js")).dev(files, options));
+
+  command(
+    "types [paths...]",
+    "write typed kinds for the CRDs in files, folders or - for stdin, or in a cluster",
+    "sluice types --cluster --group cert-manager.io --out kinds.ts",
+    [kubeSettings],
+  )
+    .option("--cluster", "read the cluster's CRDs in place of files")
+    .option("--kind <kinds>", "only these kinds, such as Certificate,issuers; may be repeated", repeated)
+    .option("--group <groups>", "only these API groups, and the kinds of --kind; may be repeated", repeated)
+    .option("--out <file>", "write this file in place of standard output")
+    .action(async (paths: string[], flags: TypesFlags) => (await import("../types.js")).types(paths, flags));
 
   command(
     "record",

@@ -1,4 +1,4 @@
-// The YAML files of `sluice dev --apply`, and applying objects to the cluster.
+// The YAML files of `sluice dev --apply` and `sluice types`, and applying objects to the cluster.
 import { readdir, readFile, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
@@ -26,16 +26,27 @@ const Shape = z.looseObject(
 
 /** The objects at `path`, which is what `kubectl apply -f` takes: a file, a folder of files, or "-" for stdin. */
 export async function readManifests(path: string): Promise<Manifest[]> {
+  const objects = await readDocuments(path, check);
+  if (objects.length === 0) throw new UsageError(oneLine(`cannot read ${path}: it holds no objects`));
+  return objects;
+}
+
+/** What `parse` makes of each document at `path`, and of each item of a List. Undefined is left out. */
+export async function readDocuments<T>(
+  path: string,
+  parse: (value: unknown, line: number) => T | undefined,
+): Promise<T[]> {
   let file = path;
   try {
-    const objects: Manifest[] = [];
+    const objects: T[] = [];
     for (file of await filesAt(path)) {
       const bytes = await (file === "-" ? buffer(process.stdin) : readFile(file));
       for (const { line, value } of documentsIn(new TextDecoder("utf-8", { fatal: true }).decode(bytes)))
-        for (const item of listed(value)) objects.push(check(item, line));
+        for (const item of listed(value)) {
+          const parsed = parse(item, line);
+          if (parsed !== undefined) objects.push(parsed);
+        }
     }
-    file = path;
-    if (objects.length === 0) throw new Error("it holds no objects");
     return objects;
   } catch (cause) {
     const reason = reasonOf(cause, { ENOENT: "no such file" });

@@ -294,7 +294,8 @@ export class MemoryCluster implements Kube {
     let served = this.#kinds.get(id);
     if (!served) {
       const { guessed, ...resource } = resourceOf(isDefinedKind(kind) ? kind : (definitionOf(kind) ?? kind));
-      const schema = new Schema(!resource.custom ? "built-in" : guessed ? "schemaless" : "defined");
+      const isDefined = isDefinedKind(kind) || definitionOf(kind) !== undefined;
+      const schema = new Schema(!resource.custom ? "built-in" : isDefined ? "defined" : "schemaless");
       this.#kinds.set(id, (served = { id, resource: Object.freeze(resource), schema }));
     }
     return served;
