@@ -1,5 +1,5 @@
 // From a kind to the types of its objects.
-import type { Models, Wire } from "./builtin.js";
+import type { LenientModels, Models, Wire } from "./builtin.js";
 import type { KindRef, KubeObject, Manifest, Metadata } from "./objects.js";
 
 /**
@@ -21,14 +21,28 @@ export interface TypedKind<Fields extends object> extends KindRef {
 
 type Body<T> = { [Field in keyof T as Exclude<Field, "apiVersion" | "kind" | "metadata">]: T[Field] };
 
-type BuiltIn<Id> = Id extends keyof Models ? Body<Wire<Models[Id]>> : undefined;
+type DeepPartial<T> = T extends (infer Item)[]
+  ? DeepPartial<Item>[]
+  : T extends object
+    ? { [Field in keyof T]?: DeepPartial<T[Field]> }
+    : T;
+
+type Lenient<Fields, Side> = Side extends "read"
+  ? Fields & { [field: string]: unknown }
+  : DeepPartial<Fields>;
+
+type BuiltIn<Id, Side> = Id extends keyof LenientModels
+  ? Lenient<Body<Wire<LenientModels[Id]>>, Side>
+  : Id extends keyof Models
+    ? Body<Wire<Models[Id]>>
+    : undefined;
 
 /** Undefined for a kind of which nothing is known. */
 type FieldsOf<K extends KindRef, Side extends "read" | "written"> = "~fields" extends keyof K["kind"]
   ? NonNullable<K["kind"]["~fields"]> extends Record<Side, infer Fields>
     ? Fields
     : never
-  : BuiltIn<`${K["apiVersion"]} ${K["kind"]}`>;
+  : BuiltIn<`${K["apiVersion"]} ${K["kind"]}`, Side>;
 
 /** Lets constants declared `as const` be written. */
 type Frozen<T> = T extends object ? { readonly [Field in keyof T]: Frozen<T[Field]> } : T;

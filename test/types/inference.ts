@@ -190,3 +190,23 @@ defineFunction({
     await ctx.effect(`drop ${count}`, (_signal, pool) => pool.drop());
   },
 });
+
+// The kinds that had no types in the first release: wrong fields are refused, and right programs of that time compile.
+const CRD = { apiVersion: "apiextensions.k8s.io/v1", kind: "CustomResourceDefinition" } as const;
+const definition = (await ctx.get(CRD, metadata))!;
+const schema = definition.spec.versions[0]!.schema!.openAPIV3Schema!;
+typeOf(definition.spec.names.plural).is<string>(true);
+typeOf(schema["x-kubernetes-list-map-keys"]).is<string[] | undefined>(true);
+typeOf(schema.$ref).is<string | undefined>(true);
+typeOf(definition[String(metadata.name)]).is<unknown>(true);
+typeOf((definition.spec as { group: string }).group).is<string>(true);
+export const asBefore: KubeObject = definition;
+await ctx.apply({ ...CRD, metadata, spec: definition.spec });
+await ctx.apply({ ...CRD, metadata, spec: { conversion: { webhook: { clientConfig: { caBundle: "" } } } } });
+await ctx.apply({ ...CRD, metadata, spec: {} as Record<string, unknown> });
+await ctx.apply({ ...CRD, kind: CRD.kind as string, metadata, spec: untyped.spec });
+await ctx.patch(definition, { spec: { names: { shortNames: ["a"] } } });
+// @ts-expect-error misspelt
+await ctx.apply({ ...CRD, metadata, spec: { names: { plurals: "" } } });
+// @ts-expect-error misspelt
+await ctx.apply({ apiVersion: "node.k8s.io/v1", kind: "RuntimeClass", metadata, handlers: "runc" });
