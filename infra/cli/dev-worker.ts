@@ -1,9 +1,12 @@
 // The worker process of `sluice dev`. It loads the functions, reports on them, and works once it is told where.
 import { once } from "node:events";
+import { PausableClock } from "../../shared/adapters/pausable-clock.js";
+import { systemClock } from "../../shared/adapters/clock.js";
 import { hasAdmission } from "../../shared/api/admission.js";
 import { crdsOf } from "../../shared/api/crd.js";
 import { messageOf, UsageError } from "../../shared/api/errors.js";
 import { type LoadedFunction, loadFunctions } from "../../shared/loader/load.js";
+import { openInspector } from "../local/dev/inspector.js";
 import type { Report } from "../local/dev/worker.js";
 import { work } from "./run.js";
 import { type LogFlags, type ScopeFlags, WORKER_DEFAULTS } from "./settings.js";
@@ -11,6 +14,9 @@ import { type LogFlags, type ScopeFlags, WORKER_DEFAULTS } from "./settings.js";
 export interface WorkerSettings extends ScopeFlags, LogFlags {
   kubeconfig: string;
   natsUrl: string;
+  /** Where a debugger can attach. */
+  inspectPort: number | undefined;
+  inspectWait?: boolean;
 }
 
 /** Someone is waiting at the terminal for the reload or the prompt. */
@@ -18,8 +24,9 @@ const DRAIN_MS = 2000;
 
 const report = (message: Report): void => void process.send?.(message);
 
-async function load(files: string[]): Promise<LoadedFunction[]> {
-  const { functions, sources } = await loadFunctions(files);
+async function load([mode, ...files]: string[]): Promise<LoadedFunction[]> {
+  // The inspector opens later, once the worker before this one has left its port.
+  const { functions, sources } = await loadFunctions(files, mode === "inspected" ? { sourceMaps: true } : {});
   const fns = functions.map(({ fn }) => fn);
   const summaries = fns.map((fn) => ({
     name: fn.name,
@@ -38,13 +45,18 @@ const [settings] = (await once(process, "message")) as [WorkerSettings];
 // For functions that bring a Kubernetes client of their own.
 process.env.KUBECONFIG = settings.kubeconfig;
 if (loaded) {
+  const { inspectPort, inspectWait = false } = settings;
+  if (inspectPort !== undefined) openInspector(inspectPort, { wait: inspectWait });
+  const clock = inspectPort === undefined ? systemClock : new PausableClock(systemClock);
   // A run may stand at a breakpoint for any time.
   const flags = { ...WORKER_DEFAULTS, ...settings, drainTimeout: DRAIN_MS, blockTimeout: Infinity };
-  await work(loaded, flags, { onAdmitting: () => process.send?.("admitting") }).catch((error: unknown) => {
-    if (!(error instanceof UsageError)) throw error;
-    process.stderr.write(`sluice: ${error.message}\n`);
-    process.exitCode = 2;
-  });
+  await work(loaded, flags, { clock, onAdmitting: () => process.send?.("admitting") }).catch(
+    (error: unknown) => {
+      if (!(error instanceof UsageError)) throw error;
+      process.stderr.write(`sluice: ${error.message}\n`);
+      process.exitCode = 2;
+    },
+  );
 }
 // A function may have left a timer or a socket open.
 process.stdout.write("", () => process.exit());

@@ -13,6 +13,7 @@ import { scratchDir } from "../../shared/util/scratch.js";
 import { oneLine } from "../../shared/util/terminal.js";
 import { Child } from "../local/dev/child.js";
 import { existingCluster, LOCAL_PROGRAMS, localCluster } from "../local/dev/cluster.js";
+import { inspectorPort, patientNatsConfig } from "../local/dev/inspector.js";
 import { applyAll, readManifests } from "../local/dev/manifests.js";
 import { shellLine } from "../local/dev/shell.js";
 import { type Code, ReloadingWorker } from "../local/dev/worker.js";
@@ -28,6 +29,10 @@ export interface DevOptions extends ScopeFlags, LogFlags {
   apply?: string[];
   /** An existing cluster, in place of a local one. */
   kubeconfig?: string;
+  inspect?: boolean;
+  /** These two imply `inspect`. */
+  inspectWait?: boolean;
+  inspectPort?: number;
 }
 
 const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
@@ -65,7 +70,9 @@ async function serve(files: string[], options: DevOptions, { signal, fail, defer
   const existing = options.kubeconfig && resolve(options.kubeconfig);
   if (existing) await (await connectKube({ kubeconfig: existing })).close();
   const manifests = (await Promise.all((options.apply ?? []).map(readManifests))).flat();
-  const worker = new ReloadingWorker({ script: script("dev-worker.js"), files, say, signal });
+  const isInspected = Boolean(options.inspect ?? options.inspectWait) || options.inspectPort !== undefined;
+  const inspectPort = isInspected ? await inspectorPort(options.inspectPort) : undefined;
+  const worker = new ReloadingWorker({ script: script("dev-worker.js"), files, isInspected, say, signal });
   defer(() => worker.stop());
   const code = await worker.load();
 
@@ -75,7 +82,8 @@ async function serve(files: string[], options: DevOptions, { signal, fail, defer
   say(existing ? "Starting NATS ..." : "Starting NATS and a local Kubernetes, where Pods never start ...");
   const dir = await scratchDir(join(tmpdir(), "sluice-dev-"));
   defer(() => dir.remove());
-  const nats = await startNats({ storeDir: join(dir.path, "nats"), signal });
+  const configFile = isInspected ? await patientNatsConfig(dir.path) : undefined;
+  const nats = await startNats({ storeDir: join(dir.path, "nats"), configFile, signal });
   defer(() => nats.stop());
   nats.onCrash = fail;
   const cluster = existing
@@ -108,7 +116,12 @@ async function serve(files: string[], options: DevOptions, { signal, fail, defer
   await apply(manifests.filter((one) => !judged.includes(one)));
   await cluster.kindsAdded();
 
-  const settings: WorkerSettings = { ...options, kubeconfig: cluster.kubeconfig, natsUrl: nats.url };
+  const settings: WorkerSettings = {
+    ...options,
+    kubeconfig: cluster.kubeconfig,
+    natsUrl: nats.url,
+    inspectPort,
+  };
   const forwarder = new Child([script("main.js"), "forward"], forwarderEnv(settings));
   forwarder.onCrash((how) => fail(new Error(`the forwarder ended with ${how}`)));
   // The worker drains first, while the servers still answer.

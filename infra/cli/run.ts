@@ -6,6 +6,7 @@ import type { WebhookSettings } from "../../shared/admission/place.js";
 import { hasAdmission } from "../../shared/api/admission.js";
 import { UsageError } from "../../shared/api/errors.js";
 import { type LoadedFunction, loadFunctions } from "../../shared/loader/load.js";
+import type { Clock } from "../../shared/ports/clock.js";
 import { subscriptionOf } from "../../shared/protocol/subscription.js";
 import { createLogger, formatOf } from "../../shared/telemetry/log.js";
 import type { Monitor } from "../../shared/telemetry/server.js";
@@ -60,7 +61,14 @@ export async function work(
     watchdog = watchdogFor(flags),
     monitor,
     onAdmitting,
-  }: { vitals?: Vitals; watchdog?: ThreadWatchdog; monitor?: Monitor | undefined; onAdmitting?: () => void },
+    clock = systemClock,
+  }: {
+    vitals?: Vitals;
+    watchdog?: ThreadWatchdog;
+    monitor?: Monitor | undefined;
+    onAdmitting?: () => void;
+    clock?: Clock;
+  },
 ): Promise<void> {
   const functions = loaded.map(({ fn, revision }) => ({
     fn,
@@ -84,7 +92,7 @@ export async function work(
   void aborted(drain).then(async () => {
     if (ended.signal.aborted) return;
     log.info(idle.signal.aborted ? "idle, so draining" : "draining");
-    await systemClock.sleep(flags.drainTimeout, second);
+    await clock.sleep(flags.drainTimeout, second);
     halt.abort(drain.reason);
   });
   monitor?.follow(api, drain);
@@ -108,7 +116,7 @@ export async function work(
     functions,
     api,
     connect: () => connectNats(natsOf(flags), "sluice worker"),
-    clock: systemClock,
+    clock,
     observer: vitals,
     watchdog,
     concurrency: flags.concurrency,

@@ -19,8 +19,11 @@ export interface Loaded {
   sources: string[];
 }
 
-export async function loadFunctions(files: string[]): Promise<Loaded> {
-  const modules = new Modules();
+export async function loadFunctions(
+  files: string[],
+  options: { sourceMaps?: boolean } = {},
+): Promise<Loaded> {
+  const modules = new Modules(options.sourceMaps);
   const functions: LoadedFunction[] = [];
   const origins = new Map<string, string>();
   const entries = new Set<Source>();

@@ -6,7 +6,7 @@ import { readFileSync, realpathSync } from "node:fs";
 import { url as inspectorUrl } from "node:inspector";
 import { join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
-import { createJiti, type JitiOptions, type ModuleCache } from "jiti";
+import { createJiti, type Jiti, type JitiOptions, type ModuleCache } from "jiti";
 import * as sluice from "../index.js";
 import { cacheDir } from "../util/cache-dir.js";
 
@@ -31,12 +31,16 @@ export class Modules {
   readonly #sources = new Map<string, Source>();
   readonly #started: ModuleCache = {};
   readonly #exports = new Map<Source, Promise<unknown>>();
-  // A hit spares loading Babel. jiti's default folder is under /tmp, where other users could plant code.
-  readonly #compiler = createJiti(import.meta.url, {
-    ...OPTIONS,
-    // The cache puts a stamp after the source map's comment, and V8 then ignores the map.
-    fsCache: !isInspected() && join(cacheDir(process.env), "compiled"),
-  });
+  readonly #compiler: Jiti;
+
+  constructor(private readonly sourceMaps = isInspected()) {
+    // A hit spares loading Babel. jiti's default folder is under /tmp, where other users could plant code.
+    this.#compiler = createJiti(import.meta.url, {
+      ...OPTIONS,
+      // The cache puts a stamp after the source map's comment, and V8 then ignores the map.
+      fsCache: !sourceMaps && join(cacheDir(process.env), "compiled"),
+    });
+  }
 
   /** Reads and compiles `file` and all the local files that it imports, and runs none of them. */
   read(file: string): Source {
@@ -51,7 +55,7 @@ export class Modules {
     const ts = path.endsWith("ts");
     const babel = {
       comments: false,
-      ...(isInspected() && { sourceMaps: "inline", sourceFileName: pathToFileURL(path).href }),
+      ...(this.sourceMaps && { sourceMaps: "inline", sourceFileName: pathToFileURL(path).href }),
     };
     const code = this.#compiler.transform({ source: text, filename: path, ts, async: true, babel });
     if (!/\.c?js$/.test(path) || /__esModule|__JITI_ERROR__|await jitiImport\(/.test(code))

@@ -5,7 +5,15 @@ import type { DevOptions } from "../dev.js";
 import type { DiffFlags } from "../diff/index.js";
 import type { ReplayFlags } from "../replay/index.js";
 import type { RecordFlags } from "../record.js";
-import { kubeSettings, logSettings, natsSettings, scopeSettings, webhookUrlSettings } from "../settings.js";
+import {
+  kubeSettings,
+  logSettings,
+  natsSettings,
+  parseFlag,
+  scopeSettings,
+  webhookUrlSettings,
+  wholeNumber,
+} from "../settings.js";
 import type { TypesFlags } from "../types.js";
 import type { AddCommand } from "./group.js";
 
@@ -32,6 +40,14 @@ export function developCommands(command: AddCommand): void {
     )
     // No variable: a KUBECONFIG left over in the shell must not point unfinished code at a real cluster.
     .option("--kubeconfig <file>", "use this file's current context in place of a local cluster")
+    .option("--inspect", "let a debugger attach to the worker, on 127.0.0.1:9229")
+    .option(
+      "--inspect-wait",
+      "as --inspect, but run nothing until a debugger has attached, also after a save",
+    )
+    .option("--inspect-port <port>", "as --inspect, on this port; 0 picks a free one", (value) =>
+      parseFlag("--inspect-port", value, wholeNumber(0, 65535)),
+    )
     .action(async (files: string[], options: DevOptions) => (await import("../dev.js")).dev(files, options));
 
   command(

@@ -28,11 +28,16 @@ export class Child {
     void this.ended.then((how) => this.#stopping || listener(how));
   }
 
-  async stop(signal: NodeJS.Signals = "SIGTERM"): Promise<void> {
+  /** Asks the process to end, and waits for as long as that takes. */
+  async signal(signal: NodeJS.Signals): Promise<void> {
     this.#stopping = true;
     this.process.kill(signal);
-    const timer = setTimeout(() => this.process.kill("SIGKILL"), KILL_AFTER_MS);
     await this.ended;
+  }
+
+  async stop(signal: NodeJS.Signals = "SIGTERM"): Promise<void> {
+    const timer = setTimeout(() => this.process.kill("SIGKILL"), KILL_AFTER_MS);
+    await this.signal(signal);
     clearTimeout(timer);
   }
 }

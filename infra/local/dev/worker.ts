@@ -4,11 +4,13 @@ import { systemClock } from "../../../shared/adapters/clock.js";
 import { messageOf, UsageError } from "../../../shared/api/errors.js";
 import type { KindRef, Manifest } from "../../../shared/api/objects.js";
 import { backoff } from "../../../shared/util/backoff.js";
-import { scoped } from "../../../shared/util/signals.js";
+import { aborted, scoped } from "../../../shared/util/signals.js";
 import { Child } from "./child.js";
 import { Saves } from "./saves.js";
 
 const LOAD_TIMEOUT_MS = 30_000;
+/** Longer than a worker that is not paused takes to drain. */
+const NOTICE_AFTER_MS = 3000;
 
 /** What a worker tells of the code that it has loaded. */
 export interface Code {
@@ -20,9 +22,14 @@ export interface Code {
 export type Report = { code: Code } | { error: string };
 
 export interface WorkerOptions {
-  /** The script that answers with a `Report`, and starts to work when it is sent its settings. */
+  /**
+   * The script that answers with a `Report`, and starts to work when it is sent its settings. Its arguments are
+   * "inspected" or "plain", and the files.
+   */
   script: string;
   files: string[];
+  /** A debugger may hold the worker still, for any time. */
+  isInspected: boolean;
   say: (line: string) => void;
   signal: AbortSignal;
 }
@@ -36,10 +43,11 @@ export class ReloadingWorker {
 
   /** Loads the files in a new process, which waits for `activate`. */
   async load(): Promise<Code> {
-    const { script, files, signal } = this.options;
+    const { script, files, isInspected, signal } = this.options;
     const readAt = Date.now();
     // Until it is activated the process has no cluster, and must not find the user's own.
-    const child = new Child([script, ...files], { ...process.env, KUBECONFIG: "/dev/null" }, { ipc: true });
+    const args = [script, isInspected ? "inspected" : "plain", ...files];
+    const child = new Child(args, { ...process.env, KUBECONFIG: "/dev/null" }, { ipc: true });
     this.#waiting = child;
     const failure = (why: string): Report => ({ error: `cannot load ${files.join(", ")}: ${why}` });
     const report = await scoped([signal], (timer) =>
@@ -58,6 +66,7 @@ export class ReloadingWorker {
   }
 
   async activate(settings: object): Promise<void> {
+    if (this.#running && this.options.isInspected) await this.#waitOut(this.#running);
     await this.#running?.stop();
     [this.#running, this.#waiting] = [this.#waiting, undefined];
     this.#running?.onCrash((how) =>
@@ -66,15 +75,27 @@ export class ReloadingWorker {
     this.#running?.process.send(settings);
   }
 
+  /** A save must not kill a run that stands at a breakpoint. So the old worker may take any time to end. */
+  async #waitOut(child: Child): Promise<void> {
+    const { say, signal } = this.options;
+    const cancelNotice = systemClock.after(NOTICE_AFTER_MS, () =>
+      say("The worker is paused or busy. The saved code takes over once it goes on."),
+    );
+    await scoped([signal], (waiting) => Promise.race([child.signal("SIGTERM"), aborted(waiting.signal)]));
+    cancelNotice();
+    signal.throwIfAborted();
+  }
+
   /** Resolves to whether the worker that was just activated has registered its hooks, in reasonable time. */
   async admitting({ functions }: Code): Promise<boolean> {
     const child = this.#running;
     if (!child || !functions.some(({ admission }) => admission)) return true;
+    const limitMs = this.options.isInspected ? Infinity : LOAD_TIMEOUT_MS;
     return scoped([this.options.signal], (timer) =>
       Promise.race([
         new Promise<boolean>((resolve) => child.process.once("message", () => resolve(true))),
         child.ended.then(() => false),
-        systemClock.sleep(LOAD_TIMEOUT_MS, timer.signal).then(() => false),
+        systemClock.sleep(limitMs, timer.signal).then(() => false),
       ]),
     );
   }
