@@ -76,15 +76,22 @@ function schemaOf(openApi: unknown, path: PropertyKey[]): TypeSchema {
 }
 
 function valueSchema(level: Level, path: PropertyKey[]): TypeSchema {
-  // An enum of objects, or of integers too large for a number, has no literal type.
-  const choices = level.enum?.filter((choice) => choice !== null) ?? [];
-  if (choices.length > 0 && choices.every(isLiteral)) return { enum: choices };
+  const choices = literalsOf(level);
+  if (choices.length > 0) return { enum: choices };
   if (level["x-kubernetes-int-or-string"]) return { anyOf: [{ type: "number" }, { type: "string" }] };
   const type = level.type ?? (level.properties ? "object" : undefined);
   if (type === undefined) return { ...UNKNOWN };
   if (type === "array") return { type, items: schemaOf(level.items, [...path, "items"]) };
   if (type !== "object") return { type: type === "integer" ? "number" : type };
   return objectSchema(level["x-kubernetes-embedded-resource"] ? withStandardFields(level) : level, path);
+}
+
+/** Empty if there is no enum, or if it holds what has no literal type, such as objects or very large integers. */
+function literalsOf({ enum: values, type }: Level): (string | number | boolean)[] {
+  const choices = values?.filter((choice) => choice !== null) ?? [];
+  if (!choices.every(isLiteral)) return [];
+  // The API server admits no choice of another type, such as a string's unquoted `on`.
+  return choices.filter((choice) => !type || typeof choice === (type === "integer" ? "number" : type));
 }
 
 const isLiteral = (value: unknown): value is string | number | boolean =>

@@ -55,11 +55,13 @@ describe("sluice types", () => {
     expect(code).not.toContain("Injected");
   });
 
-  it("gives no literal type to an integer that a number cannot hold", async () => {
-    const code = await written({
-      "a.yaml": yaml(crd("Ant", { type: "integer", enum: [1, 2n ** 53n + 1n] })),
-    });
-    expect(code).toContain("spec?: number;");
+  it.each([
+    [[1, 2n ** 53n + 1n], "number"],
+    [[1, "2"], "1"],
+    [["1"], "number"],
+  ])("gives an integer's enum only the literals that it can have (%#)", async (choices, type) => {
+    const code = await written({ "a.yaml": yaml(crd("Ant", { type: "integer", enum: choices })) });
+    expect(code).toContain(`spec?: ${type};`);
   });
 
   const changed = (spec: object) => yaml({ ...ant, spec: { ...ant.spec, ...spec } });
