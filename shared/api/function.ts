@@ -6,6 +6,7 @@ import type { Context } from "./context.js";
 import { type Duration, toMillis } from "./duration.js";
 import { messageOf } from "./errors.js";
 import type { ObjectOf, StatusOf } from "./infer.js";
+import type { Handlers, OnlyKnownStatus } from "./known-status.js";
 import { isDnsLabel } from "./names.js";
 import type { KindRef, KubeObject } from "./objects.js";
 import { checked, listOf, options, satisfying, text } from "./options.js";
@@ -208,7 +209,13 @@ export function defineFunction<
   const For extends KindRef,
   const Watched extends readonly KindRef[] = [],
   Resource = undefined,
->(given: FunctionDefinition<For, Watched, Resource>): SluiceFunction {
+  Status = unknown,
+  Reconcile = unknown,
+  Finalize = unknown,
+>(
+  this: OnlyKnownStatus<Status, Reconcile, Finalize>,
+  given: FunctionDefinition<For, Watched, Resource> & Handlers<Status, Reconcile, Finalize>,
+): SluiceFunction {
   const { timeout, ...fn } = checked("defineFunction", given?.name, definition, given);
   return { ...fn, timeoutMs: toMillis(timeout) ?? DEFAULT_TIMEOUT_MS };
 }

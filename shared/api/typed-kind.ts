@@ -26,8 +26,13 @@ const definition = options({
 const resources = new Map<string, Resource>();
 const idOf = ({ apiVersion, kind }: KindRef): string => `${apiVersion} ${kind}`;
 
-/** A `TypedKind` whose plural and scope are known without a cluster. Throws if the definition is wrong. */
-export function typedKind<Fields extends object>(given: TypedKindDefinition): TypedKind<Fields> {
+/**
+ * A `TypedKind` whose plural and scope are known without a cluster. Throws if the definition is wrong.
+ * "~status" exists only in the type, where `defineFunction` finds it.
+ */
+export function typedKind<Fields extends object>(
+  given: TypedKindDefinition,
+): TypedKind<Fields> & { readonly "~status"?: Fields["status" & keyof Fields] } {
   const { plural, scope, statusSubresource, ...kind } = checked("typedKind", given?.kind, definition, given);
   resources.set(idOf(kind), { plural, namespaced: scope === "Namespaced", statusSubresource, custom: true });
   return kind;

@@ -210,3 +210,10 @@ await ctx.patch(definition, { spec: { names: { shortNames: ["a"] } } });
 await ctx.apply({ ...CRD, metadata, spec: { names: { plurals: "" } } });
 // @ts-expect-error misspelt
 await ctx.apply({ apiVersion: "node.k8s.io/v1", kind: "RuntimeClass", metadata, handlers: "runc" });
+
+// Only a kind from `typedKind` refuses a status with a field too many. Other programs have always compiled.
+defineFunction({ name: "a", for: Issuer, reconcile: () => ({ status: { ready: true, more: 1 } }) });
+export const forAny = <K extends { apiVersion: string; kind: string }>(
+  kind: K,
+  use: (object: ObjectOf<K>) => void,
+) => defineFunction({ name: "a", for: kind, reconcile: (object) => use(object) });

@@ -108,6 +108,9 @@ spec:
               type: object
               properties:
                 phase: { type: string, enum: [Asleep, Awake] }
+                young: { type: array, items: { type: object, properties: { name: { type: string } } } }
+                counts: { type: object, additionalProperties: { type: integer } }
+                notes: { type: object, x-kubernetes-preserve-unknown-fields: true }
                 nest: { type: object, properties: { depth: { type: integer } } }
 ---
 apiVersion: apiextensions.k8s.io/v1

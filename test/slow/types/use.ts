@@ -127,7 +127,46 @@ defineFunction({
 });
 // @ts-expect-error not in the enum
 defineFunction({ name, for: Mouse, reconcile: ({ spec }) => ({ status: { phase: spec.name } }) });
+// @ts-expect-error depth is a number
+defineFunction({
+  name,
+  for: Mouse,
+  reconcile: async ({ spec }) => ({ status: { nest: { depth: spec.name } } }),
+});
 // @ts-expect-error misspelt
 defineFunction({ name, for: Mouse, reconcile: async () => ({ status: { nets: { depth: 1 } } }) });
 // @ts-expect-error this version has no status
 defineFunction({ name, for: OldMouse, reconcile: () => ({ status: { nest: { depth: 1 } } }) });
+// @ts-expect-error misspelt, beside a right field
+defineFunction({ name, for: Mouse, reconcile: ({ status }) => ({ status: { ...status, phaze: "Awake" } }) });
+// @ts-expect-error misspelt, deeper down and in one branch
+defineFunction({
+  name,
+  for: Mouse,
+  async reconcile({ spec }) {
+    if (spec.size) return { status: { phase: "Asleep" } };
+    return { status: { nest: { depth: 1, widht: 1 } } };
+  },
+});
+// @ts-expect-error misspelt, in a list, and in finalize
+defineFunction({
+  name,
+  for: Mouse,
+  reconcile() {},
+  finalize: () => ({ status: { young: [{ name, agge: 1 }] } }),
+});
+defineFunction({
+  name,
+  for: Mouse,
+  async reconcile({ spec, status }) {
+    if (spec.size) return;
+    if (spec.port) return { requeueAfter: "1m" };
+    if (spec.owner) return { status };
+    if (spec.legs) return { status: JSON.parse(name) };
+    return {
+      status: { ...status, young: [{ name }], counts: { a: 1, [spec.name]: 2 }, notes: { a: { b: [1] } } },
+    };
+  },
+});
+defineFunction({ name, for: Keeper9ASideExampleCom, reconcile: () => ({ status: { anything: 1 } }) });
+defineFunction({ name, for: Class, reconcile() {} });
