@@ -1,5 +1,5 @@
 // The TypeScript module that `sluice types` writes: for each served version, its fields and its kind.
-import { compile, type JSONSchema, type Options } from "json-schema-to-typescript";
+import { compile, type Options } from "json-schema-to-typescript";
 import { escapeControls } from "../../shared/util/terminal.js";
 import type { Crd, ServedVersion } from "./crds.js";
 import { namesOf } from "./names.js";
@@ -38,6 +38,6 @@ function kindOf(name: string, { definition, deprecation }: ServedVersion): strin
 
 async function fieldsOf(name: string, { fields }: ServedVersion): Promise<string> {
   // The compiler would change the case of some letters in the real name.
-  const code = await compile(fields as JSONSchema, "Fields", OPTIONS);
+  const code = await compile(fields, "Fields", OPTIONS);
   return code.replace(/^export (interface|type) Fields\b/m, `export $1 ${name}Fields`);
 }
