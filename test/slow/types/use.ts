@@ -127,10 +127,10 @@ defineFunction({
 });
 // @ts-expect-error not in the enum
 defineFunction({ name, for: Mouse, reconcile: ({ spec }) => ({ status: { phase: spec.name } }) });
-// @ts-expect-error depth is a number
 defineFunction({
   name,
   for: Mouse,
+  // @ts-expect-error depth is a number
   reconcile: async ({ spec }) => ({ status: { nest: { depth: spec.name } } }),
 });
 // @ts-expect-error misspelt
