@@ -7,6 +7,7 @@ import { hasAdmission } from "../../shared/api/admission.js";
 import { convertedKinds } from "../../shared/api/conversion.js";
 import { UsageError } from "../../shared/api/errors.js";
 import { type Loaded, loadFunctions } from "../../shared/loader/load.js";
+import type { Clock } from "../../shared/ports/clock.js";
 import { subscriptionOf } from "../../shared/protocol/subscription.js";
 import { createLogger, formatOf } from "../../shared/telemetry/log.js";
 import type { Monitor } from "../../shared/telemetry/server.js";
@@ -61,7 +62,14 @@ export async function work(
     watchdog = watchdogFor(flags),
     monitor,
     onAdmitting,
-  }: { vitals?: Vitals; watchdog?: ThreadWatchdog; monitor?: Monitor | undefined; onAdmitting?: () => void },
+    clock = systemClock,
+  }: {
+    vitals?: Vitals;
+    watchdog?: ThreadWatchdog;
+    monitor?: Monitor | undefined;
+    onAdmitting?: () => void;
+    clock?: Clock;
+  },
 ): Promise<void> {
   const functions = loaded.map(({ fn, revision }) => ({
     fn,
@@ -87,7 +95,7 @@ export async function work(
   void aborted(drain).then(async () => {
     if (ended.signal.aborted) return;
     log.info(idle.signal.aborted ? "idle, so draining" : "draining");
-    await systemClock.sleep(flags.drainTimeout, second);
+    await clock.sleep(flags.drainTimeout, second);
     halt.abort(drain.reason);
   });
   monitor?.follow(api, drain);
@@ -120,7 +128,7 @@ export async function work(
     functions,
     api,
     connect: () => connectNats(natsOf(flags), "sluice worker"),
-    clock: systemClock,
+    clock,
     observer: vitals,
     watchdog,
     concurrency: flags.concurrency,

@@ -8,6 +8,7 @@ import { type Duration, toMillis } from "./duration.js";
 import { messageOf } from "./errors.js";
 import { checkHooks, hookOptions, standaloneSchema, standsAlone } from "./hook-options.js";
 import type { ObjectOf, StatusOf } from "./infer.js";
+import type { Handlers, OnlyKnownStatus } from "./known-status.js";
 import { isDnsLabel } from "./names.js";
 import type { KindRef, KubeObject } from "./objects.js";
 import { checked, listOf, options, satisfying, text } from "./options.js";
@@ -270,7 +271,13 @@ export function defineFunction<
   Resource = undefined,
   Seen extends Operation = "CREATE" | "UPDATE",
   Given extends OptionName = OptionName,
->(given: FunctionDefinition<For, Watched, Resource, Seen> & { [Name in Given]?: unknown }): Defined<Given>;
+  Status = unknown,
+  Reconcile = unknown,
+  Finalize = unknown,
+>(
+  this: OnlyKnownStatus<Status, Reconcile, Finalize>,
+  given: FunctionDefinition<For, Watched, Resource, Seen> & { [Name in Given]?: unknown } & Handlers<Status, Reconcile, Finalize>,
+): Defined<Given>;
 export function defineFunction(given: { name: string; reconcile?: unknown }): AnyFunction {
   const { timeout, ...fn } = standsAlone(given)
     ? checked("defineFunction", given.name, standalone, given)

@@ -29,6 +29,7 @@ it("promises these names and no others", () => {
     "defineExternalFunction",
     "defineFunction",
     "defineKind",
+    "typedKind",
     "z",
   ]);
   expect(exportsOf("testing/index.ts")).toEqual(["admit", "replay", "roundTrip", "runOnce"]);
