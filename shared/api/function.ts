@@ -9,6 +9,7 @@ import type { ObjectOf, StatusOf } from "./infer.js";
 import { isDnsLabel } from "./names.js";
 import type { KindRef, KubeObject } from "./objects.js";
 import { checked, listOf, options, satisfying, text } from "./options.js";
+import { type Backoff, pacingOptions } from "./pacing.js";
 import { type Selector, selectorText } from "./selector.js";
 
 export interface RunResult<Status = Record<string, unknown>> {
@@ -85,6 +86,10 @@ export interface FunctionDefinition<
   prune?: boolean;
   /** The longest that a run may take. Defaults to 5 minutes. */
   timeout?: Duration;
+  /** Runs each key again this long after its last successful run, or up to a tenth sooner. */
+  every?: Duration;
+  /** How long a key waits after a failure. */
+  backoff?: Backoff;
   /** Every key runs again when this changes. Defaults to a hash of the source. */
   version?: string;
   /**
@@ -114,6 +119,9 @@ export interface SluiceFunction {
   readonly selector: string;
   readonly prune: boolean;
   readonly timeoutMs: number;
+  /** Both are in milliseconds. */
+  readonly every?: number;
+  readonly backoff?: { first?: number; max?: number };
   readonly version?: string;
   /** Finds the files, other than modules, that are part of its source. Absolute. */
   readonly files?: () => string[];
@@ -194,6 +202,7 @@ const definition = options({
       return millis > 0 && millis <= MAX_TIMEOUT_MS;
     },
   ).optional(),
+  ...pacingOptions,
   version: text("a string that is not empty").optional(),
   setup: callable<SluiceFunction["setup"]>().optional(),
   teardown: callable<SluiceFunction["teardown"]>().optional(),

@@ -42,12 +42,12 @@ export interface KeyExplanation {
   object: ObjectRef;
   /** NATS's time when this was read. */
   now: string;
-  /** "waiting" is for a retry or a requeue. */
+  /** "waiting" is for a retry, a requeue or the function's interval. */
   state: "running" | "queued" | "waiting" | "idle";
   last?: { at: string; why: string; outcome: Outcome; error?: string; failures: number };
   /** A run since `last` did not finish. */
   interrupted: boolean;
-  next?: { at: string; why: "retry" | "requeue" };
+  next?: { at: string; why: "retry" | "requeue" | "interval" };
   obstacles: Obstacle[];
 }
 
@@ -160,13 +160,12 @@ export async function explainKey(bus: Bus, served: Served, object: ObjectRef): P
   const last = memo && {
     ...memo.last,
     againAfterMs: undefined,
+    intervalMs: undefined,
     at: iso(memo.last.at),
     failures: memo.failures,
   };
-  const next =
-    due === undefined
-      ? undefined
-      : ({ at: iso(due), why: memo?.failures || lease.crashes ? "retry" : "requeue" } as const);
+  const why = memo?.failures || lease.crashes ? "retry" : memo?.last.intervalMs ? "interval" : "requeue";
+  const next = due === undefined ? undefined : ({ at: iso(due), why } as const);
   return {
     object,
     now: iso(now),

@@ -114,13 +114,20 @@ const Memo = z.object({
     why: z.string(),
     outcome: Outcome,
     error: z.string().optional(),
-    /** Set if a timer is pending. */
+    /** The wait for a retry, or the function's `requeueAfter`. */
     againAfterMs: z.number().optional(),
+    /** The wait for the function's `every`. Set only if that comes first. */
+    intervalMs: z.number().optional(),
   }),
   /** When the run ended. All times are by the clock of the worker that made the run. */
   ended: z.number().optional(),
 });
 export type Memo = z.infer<typeof Memo>;
+
+/** What the run set its key's timer to. Undefined if it set none. */
+export function timerOf(last: Pick<Memo["last"], "againAfterMs" | "intervalMs">): number | undefined {
+  return last.intervalMs ?? last.againAfterMs;
+}
 
 const indexes = new WeakMap<Entry[], Map<string, Entry>>();
 

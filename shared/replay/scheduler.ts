@@ -5,7 +5,7 @@ import { type KubeObject, objectId, type ObjectRef, refOf } from "../api/objects
 import type { Readers } from "../ports/cache.js";
 import { travelling } from "../protocol/envelope.js";
 import type { Key, Trigger } from "../protocol/keys.js";
-import type { Memo } from "../protocol/memo.js";
+import { type Memo, timerOf } from "../protocol/memo.js";
 import { EXCHANGE, type RunRecord } from "../protocol/run-record.js";
 import { anyNeedsRun } from "../runtime/needs-run.js";
 import { rateLimitDelay } from "../runtime/next-run.js";
@@ -255,7 +255,7 @@ export class Scheduler {
   }
 
   #report(job: Job, { report, writes, logs, effects, notCaptured }: Ran): RunStep {
-    const { why, outcome, error, againAfterMs } = report.last;
+    const { why, outcome, error, againAfterMs, intervalMs } = report.last;
     const { now: at, event } = this;
     const step: RunStep = {
       type: "run",
@@ -273,6 +273,7 @@ export class Scheduler {
     // Each retry would cost the whole time-out again, in real time.
     if (notCaptured) step.notCaptured = true;
     else if (againAfterMs !== undefined && !hasTimedOut(error)) step.againAfterMs = againAfterMs;
+    if (intervalMs !== undefined) step.intervalMs = intervalMs;
     this.#steps.push(step);
     return step;
   }
@@ -285,10 +286,12 @@ export class Scheduler {
     // The records say when the live worker ran it again.
     if (job.recorded?.agrees) return;
     if (hasTimedOut(step.error)) this.#giveUp(job, "its run timed out, and a replay does not retry that");
-    if (step.againAfterMs === undefined) return;
+    // Only a record could answer the effects of a run at the interval.
+    const afterMs = this.order.holdsEffects(job.fn.name) ? step.againAfterMs : timerOf(step);
+    if (afterMs === undefined) return;
     const verdict = this.ended ? (job.aftermath ??= new Aftermath()).judge(step, byTimer) : "goes on";
     if (verdict === "goes on")
-      this.#timers.set(job, step.at + Math.max(step.againAfterMs, rateLimitDelay(job.memo, step.at)));
+      this.#timers.set(job, step.at + Math.max(afterMs, rateLimitDelay(job.memo, step.at)));
     else if (verdict !== "rests") this.#giveUp(job, verdict.unsettled);
   }
 

@@ -9,6 +9,7 @@ export const MAX_TIMERS_BETWEEN = 1000;
 export const AFTERMATH_MS = 30 * 86_400_000;
 const MAX_TIMERS_AFTER = 20;
 const QUIET_TIMERS = 3;
+const MAX_INTERVALS_AFTER = 3;
 
 /** How many keys the functions' own writes may bring about, with no event in between. */
 export function maxKeys(before: number): number {
@@ -19,9 +20,17 @@ export function maxKeys(before: number): number {
 export class Aftermath {
   #runs = 0;
   #quiet = 0;
+  #intervals = 0;
 
   /** "rests" for a periodic requeue that changes nothing. */
-  judge({ writes, outcome, error }: RunStep, byTimer: boolean): "goes on" | "rests" | { unsettled: string } {
+  judge(step: RunStep, byTimer: boolean): "goes on" | "rests" | { unsettled: string } {
+    const { writes, outcome, error, intervalMs } = step;
+    // A key that waits only for its interval has converged, even if each run writes, say, the time.
+    if (intervalMs !== undefined) {
+      this.#runs = this.#quiet = 0;
+      if (byTimer) this.#intervals++;
+      return this.#intervals < MAX_INTERVALS_AFTER ? "goes on" : "rests";
+    }
     const changed = writes.some(({ verb, unchanged }) => verb !== "event" && !unchanged);
     if (changed || outcome === "failed") this.#quiet = 0;
     else if (byTimer) this.#quiet++;

@@ -43,6 +43,8 @@ export interface RunStep {
   /** It failed on a read that the input cannot answer, and is not retried. */
   notCaptured?: true;
   againAfterMs?: number;
+  /** The function's `every`, if that comes before `againAfterMs`. */
+  intervalMs?: number;
   /** The live run that this one stands for. `failures` are the calls that were given their recorded error. */
   recorded?: { revision: string; durationMs: number; failures: string[] };
   /** For the recorded revision only: it did the same, or else what each side did that the other did not. */

@@ -74,7 +74,7 @@ export async function runKey(request: RunRequest, env: Environment): Promise<Run
     failures: (sameObject && memo?.failures) || 0,
     requeueAfterMs: progress.requeueAfterMs,
   };
-  const { failures, againAfterMs } = nextRun(ending, env.clock.random(), env.retryDelay);
+  const { failures, ...waits } = nextRun(fn, ending, env.clock.random(), env.retryDelay);
   const last: Memo["last"] = {
     at,
     why: describe(triggers),
@@ -83,7 +83,7 @@ export async function runKey(request: RunRequest, env: Environment): Promise<Run
       outcome === "failed" || outcome === "terminal"
         ? messageWithCauses(error).slice(0, MAX_ERROR_LENGTH)
         : undefined,
-    againAfterMs,
+    ...waits,
   };
   const objects = await updateReaders(
     session,

@@ -4,6 +4,7 @@ import { isFunction, type SluiceFunction } from "../api/function.js";
 import { type Condition, kindId, type KubeObject, type Manifest, objectId, refOf } from "../api/objects.js";
 import { travelling } from "../protocol/envelope.js";
 import type { Wake } from "../protocol/keys.js";
+import { timerOf } from "../protocol/memo.js";
 import { Kinds } from "../replay/cluster/kinds.js";
 import { Store } from "../replay/cluster/store.js";
 import { Runner } from "../replay/runner.js";
@@ -35,6 +36,8 @@ export interface RunOnceResult extends Changes, Pick<RunStep, "outcome" | "logs"
   effects: string[];
   /** What the function returned, in milliseconds. */
   requeueAfter: number | undefined;
+  /** When the key would run again with no change, by that, `every` or the backoff; without jitter. */
+  nextRunAfter: number | undefined;
 }
 
 /** Who applied which fields of the objects that a run left, as `managedFields` would say. */
@@ -101,6 +104,7 @@ export async function runOnce(
     conditions: Object.fromEntries(conditions.map((condition) => [condition.type, condition])),
     effects: effects.map(({ name }) => name),
     requeueAfter: outcome === "failed" ? undefined : againAfterMs,
+    nextRunAfter: timerOf(report.last),
     logs: [...logs, ...warnings, ...[...mapErrors.keys()].map((message) => ({ level: "error", message }))],
   };
 }

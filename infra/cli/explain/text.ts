@@ -35,11 +35,14 @@ function keyRows({ now, state, last, interrupted, next, obstacles }: KeyExplanat
   rows.push(["Last run", last ? when(last.at) : "none on record"]);
   if (last) {
     const streak = last.failures > 0 ? `, ${last.failures} in a row` : "";
-    rows.push(["Because", last.why.replace(/^\w+(?=$| and )/, (word) => WHY.get(word) ?? word)]);
+    const inWords = (word: string): string =>
+      word === "timer" && next?.why === "interval" ? "its timer was due" : (WHY.get(word) ?? word);
+    rows.push(["Because", last.why.replace(/^\w+(?=$| and )/, inWords)]);
     rows.push(["Outcome", last.outcome + streak]);
   }
   if (last?.error) rows.push(["Error", last.error]);
-  if (next) rows.push([`Next ${next.why}`, when(next.at)]);
+  if (next?.why === "interval") rows.push(["Next run", `${when(next.at)}, at the function's interval`]);
+  else if (next) rows.push([`Next ${next.why}`, when(next.at)]);
   else if (state === "idle" && obstacles.length === 0)
     rows.push(["Next run", "at the next change or resync"]);
   return rows;

@@ -1,6 +1,7 @@
 // A replay as people read it. Times are UTC, and nothing depends on the machine.
 import { type KubeObject, objectId } from "../../../shared/api/objects.js";
 import type { Key } from "../../../shared/protocol/keys.js";
+import { timerOf } from "../../../shared/protocol/memo.js";
 import { changeLines, fieldChanges } from "../../../shared/replay/compare/fields.js";
 import type { EventStep, RunStep, Step, Write } from "../../../shared/replay/steps.js";
 import { isRecord } from "../../../shared/util/json.js";
@@ -174,7 +175,8 @@ export class Timeline {
   }
 
   #run(run: RunStep): string[] {
-    const { outcome, error, againAfterMs } = run;
+    const { outcome, error } = run;
+    const againAfterMs = timerOf(run);
     const logs = run.logs.map(({ level, message, fields = {} }) => {
       const rest = Object.keys(fields).length > 0 ? ` ${safeJson(fields)}` : "";
       return this.#paint("dim", plain(`log ${level}: ${message}${rest}`, MAX_TEXT));

@@ -1,5 +1,6 @@
 // The steps of a replay, worded as the rows of a page.
 import { objectId } from "../../../../shared/api/objects.js";
+import { timerOf } from "../../../../shared/protocol/memo.js";
 import { changeLines, fieldChanges } from "../../../../shared/replay/compare/fields.js";
 import type { RunStep, Step, Write } from "../../../../shared/replay/steps.js";
 import { isRecord } from "../../../../shared/util/json.js";
@@ -46,7 +47,8 @@ function marksOf({ outcome, diverges }: RunStep): Mark[] {
 }
 
 function sectionsOf(run: RunStep): Section[] {
-  const { why, outcome, error, againAfterMs, diverges, effects = [] } = run;
+  const { why, outcome, error, diverges, effects = [] } = run;
+  const againAfterMs = timerOf(run);
   const again = againAfterMs === undefined ? "" : `; again in ${span(againAfterMs)}`;
   const ending = [`${outcome}${again}`, ...(error === undefined ? [] : [error])];
   if (run.matches) ending.push("It matches the recorded run.");
