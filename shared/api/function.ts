@@ -90,6 +90,8 @@ export interface FunctionDefinition<
   every?: Duration;
   /** How long a key waits after a failure. */
   backoff?: Backoff;
+  /** Limits the calls of `reconcile` and `finalize`, across all keys and replicas. It may be a fraction. */
+  runsPerSecond?: number;
   /** Every key runs again when this changes. Defaults to a hash of the source. */
   version?: string;
   /**
@@ -122,6 +124,7 @@ export interface SluiceFunction {
   /** Both are in milliseconds. */
   readonly every?: number;
   readonly backoff?: { first?: number; max?: number };
+  readonly runsPerSecond?: number;
   readonly version?: string;
   /** Finds the files, other than modules, that are part of its source. Absolute. */
   readonly files?: () => string[];

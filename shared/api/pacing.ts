@@ -9,6 +9,9 @@ export interface Backoff {
   max?: Duration;
 }
 
+/** Less than one run a day. */
+const MIN_RATE = 0.00001;
+
 const millis = satisfying<Duration>('a duration above zero, such as "30s" or "10m"', (value) =>
   Boolean(toMillis(value)),
 ).transform((value) => toMillis(value)!);
@@ -21,4 +24,8 @@ export const pacingOptions = {
       error: "must not be less than first",
     })
     .optional(),
+  runsPerSecond: satisfying<number>(
+    `a number from ${MIN_RATE} up, such as 10 or 0.5`,
+    (value) => typeof value === "number" && Number.isFinite(value) && value >= MIN_RATE,
+  ).optional(),
 };

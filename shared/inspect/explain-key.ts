@@ -12,6 +12,7 @@ import { ALIVE_MS } from "../protocol/timings.js";
 import { lastEnvelope } from "../records/cache.js";
 import { readLease } from "../records/lease.js";
 import { lastHeartbeat, setupProblem } from "../records/presence.js";
+import { limitReached } from "../records/rate.js";
 import type { GrantedSubscription } from "./account.js";
 
 export interface Served {
@@ -32,6 +33,7 @@ export interface Obstacle {
     | "deleting"
     | "not-selected"
     | "crashing"
+    | "rate-limited"
     | "no-slot"
     | "terminal";
   message: string;
@@ -128,7 +130,10 @@ export async function explainKey(bus: Bus, served: Served, object: ObjectRef): P
     add("no-forwarder", "no forwarder is active, so changes go unseen and timers do not fire");
   // Where the primary is not served, it adds nothing that the other kinds are not either.
   for (const fault of faults[0] ? [faults[0]] : faults) if (fault) obstacles.push(fault);
+  const limit = state === "queued" ? await limitReached(bus, subscription.function) : undefined;
   if (now - heartbeat >= ALIVE_MS) add("no-worker", "no worker is running this function");
+  else if (limit)
+    add("rate-limited", `it waits for its turn: the function has runsPerSecond ${Number(limit.toPrecision(6))}`);
   else if (state === "queued" && work && now - work.time > LONG_WAIT_MS) {
     const seconds = Math.round((now - work.time) / 1000);
     add(

@@ -111,6 +111,8 @@ export const subjects = {
   /** Where a long run keeps a large memo. It matches `keysIn`, and so is purged with its key. */
   aside: (lease: string): string => lease + ASIDE,
   keysIn: (fn: string, namespace = "*"): string => `leases.key.${fn}.${namespaceToken(namespace)}.*`,
+  /** The latest booking under a function's `runsPerSecond`, in any scope. */
+  rate: (fn: string): string => `leases.rate.${fn}`,
   resync: (subscription: string): string => `leases.sweep.${subscription}`,
   orphans: (subscription: string): string => `leases.orphans.${subscription}`,
   hasSoftChildren: (subscription: string): string => `leases.soft.${subscription}`,

@@ -18,6 +18,7 @@ export async function forgetSubscription(bus: Bus, { id, revisions }: MergedSubs
   const ids = (await bus.subjects("CONTROL", subjects.subscription("*", "*"))).map(parseSubject.subscription);
   if (!ids.some((other) => other !== id && functionOf(other) === fn)) {
     await bus.purge("LEASES", subjects.keysIn(fn));
+    await bus.purge("LEASES", subjects.rate(fn));
     await bus.purge("READERS", subjects.readersIn(fn));
     await bus.history?.afterCopies(() => bus.purge("HISTORY", subjects.allRuns(fn)));
   }

@@ -41,6 +41,7 @@ export async function invoke(
   reports: Reports,
 ): Promise<Returned> {
   const { fn, env } = session;
+  if (env.awaitTurn) await env.awaitTurn(env.signal);
   // A process that was frozen may not have run the timer that ends its lease yet.
   env.assertHeld();
   env.signal.throwIfAborted();

@@ -41,6 +41,8 @@ export interface Environment {
   watch?: Pick<LeaseWatch, "call"> | undefined;
   /** From `retryLimiter`. Without it, a retry waits only for its own backoff. */
   retryDelay?: () => number;
+  /** Resolves once the function's `runsPerSecond` lets it be called. Without it, there is no limit. */
+  awaitTurn?: ((signal: AbortSignal) => Promise<void>) | undefined;
   /** Records each Event that is new to the key as it is given, with no counting and no limit. */
   plainEvents?: boolean;
   /** Makes the function's own copy of an object. Defaults to a plain one. */

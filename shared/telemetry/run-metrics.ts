@@ -13,7 +13,9 @@ const CONTROLLER = ["controller"];
 const QUEUE = ["name", "controller"];
 const queue = (name: string): Labels => ({ name, controller: name });
 
-export function runMetrics(registry: Registry, vitals: Vitals): Pick<Meter, "running" | "backedOff"> {
+type RunMeter = Pick<Meter, "running" | "backedOff" | "waitingForTurn">;
+
+export function runMetrics(registry: Registry, vitals: Vitals): RunMeter {
   const { clock } = vitals;
   const histogram = (name: string, help: string, labelNames: string[]): Histogram =>
     new Histogram({ name, help, labelNames, buckets: BUCKETS, registers: [registry] });
@@ -52,7 +54,16 @@ export function runMetrics(registry: Registry, vitals: Vitals): Pick<Meter, "run
   const retries = counter(registry, "workqueue_retries_total", "Retries and requeues that were set.", QUEUE);
   const time = histogram("controller_runtime_reconcile_time_seconds", "How long runs took.", CONTROLLER);
   const wait = histogram("workqueue_queue_duration_seconds", "How long keys waited for a run.", QUEUE);
+  const turnWait = histogram("sluice_rate_limit_wait_seconds", "How long keys waited for a turn.", CONTROLLER);
 
+  const waiters = new Set<{ fn: string; at: number }>();
+  gauge(
+    registry,
+    "sluice_rate_limited_keys",
+    "Keys that wait in this process for a turn under the function's runsPerSecond.",
+    CONTROLLER,
+    each(({ name }) => [{ controller: name }, [...waiters].filter(({ fn }) => fn === name).length]),
+  );
   gauge(
     registry,
     "controller_runtime_active_workers",
@@ -83,6 +94,14 @@ export function runMetrics(registry: Registry, vitals: Vitals): Pick<Meter, "run
 
   return {
     backedOff: ({ name }) => backOffs.inc({ controller: name }),
+    waitingForTurn({ name: controller }) {
+      const waiter = { fn: controller, at: clock.elapsed() };
+      waiters.add(waiter);
+      return () => {
+        waiters.delete(waiter);
+        turnWait.observe({ controller }, (clock.elapsed() - waiter.at) / 1000);
+      };
+    },
     running(fn, queuedAt) {
       const controller = fn.name;
       const run = { fn: controller, at: clock.elapsed() };

@@ -138,6 +138,7 @@ export interface FunctionVitals extends ServedFunction {
 export interface Meter {
   running(fn: ServedFunction, queuedAt: number): (last?: Memo["last"]) => void;
   backedOff(fn: ServedFunction): void;
+  waitingForTurn(fn: ServedFunction): () => void;
   listed(kind: string): void;
   watchFailed(kind: string): void;
 }
@@ -173,6 +174,7 @@ export class Vitals implements Observer {
         return {
           consumer: (name) => consumers.set(name, new LastContact(this.clock)).get(name)!,
           backedOff: () => this.meter?.backedOff(fn),
+          waitingForTurn: () => this.meter?.waitingForTurn(fn) ?? (() => {}),
           running: (queuedAt) => this.meter?.running(fn, queuedAt) ?? (() => {}),
         };
       },

@@ -33,6 +33,10 @@ export class Slots {
     drain.addEventListener("abort", () => this.#waiters.forEach(({ admit }) => admit("draining")));
   }
 
+  get free(): number {
+    return this.#free;
+  }
+
   hasRoomFor(namespace: string): boolean {
     return this.#free > (this.#running.has(namespace) && this.isShared() ? this.#kept : 0);
   }

@@ -139,6 +139,19 @@ describe.concurrent.each(["real", "memory"] as const)("%s NATS", (which) => {
     },
   );
 
+  it("lets work be read and deleted out of turn, whether or not it has been delivered", async () => {
+    const { bus, spec, create, put, take, backlogIs } = await queue("WORK", "ahead");
+    await create();
+    for (const key of ["a", "b", "c"]) await put(key);
+    const [held] = await take(1);
+    const found = await bus.subjects("WORK", spec.filter);
+    const [a, b] = await Promise.all(found.map((subject) => bus.last("WORK", subject)));
+    expect([a!.seq, Math.abs(a!.time - held.time) <= 1, b!.text]).toEqual([held.seq, true, "b"]);
+    for (const { seq } of [a!, b!]) await bus.remove("WORK", seq);
+    await backlogIs(1);
+    expect(texts(await take(1))).toEqual(["c"]);
+  });
+
   it("delivers again after a nak, and when an ack is overdue, but not while it is in progress", async () => {
     const { create, put, take } = await queue("WORK", "again");
     await create();

@@ -2,6 +2,7 @@
 import { isOlder } from "../../shared/api/objects.js";
 import { parseSubject, streamOf } from "../../shared/protocol/subjects.js";
 import { FINALIZER, keyOf, NAMESPACES, PASSWORD_PREFIX, POISON } from "../workload/objects.js";
+import { RateChecker } from "../workload/rate.js";
 import { WriteChecker } from "../workload/writes.js";
 import type { Process } from "./process.js";
 import type { World } from "./world.js";
@@ -9,6 +10,8 @@ import type { World } from "./world.js";
 /** As the docs promise it. It is not imported, so that a change to the code cannot change the check. */
 const LEASE_MS = 5000;
 const LATE_WRITE_MS = 65_000;
+/** How long turns that were booked before a wipe can still be used. */
+const BOOKED_AHEAD_MS = 3000;
 const SHARED = /^(index|taken|shop\.)/;
 
 interface KeyState {
@@ -34,6 +37,8 @@ export class Checker {
   changedAt = 0;
   readonly #keys = new Map<string, KeyState>();
   #leader: Process | undefined;
+  readonly #rate = new RateChecker();
+  #unlimitedUntil = 0;
 
   constructor(private readonly world: World) {}
 
@@ -72,6 +77,14 @@ export class Checker {
     if (key !== POISON) this.runs.push({ key, serial: widget.spec.serial, at: this.world.time.now });
     if (!finalizers?.includes(FINALIZER)) this.#fail(1, key, "it was run without its finalizer");
     this.read(process, key, widget);
+    const { time, pacing } = this.world;
+    if (pacing.runsPerSecond && time.now > this.#unlimitedUntil && !this.#rate.allows(time.now, pacing.runsPerSecond))
+      this.#fail(13, key, `${process.name} ran it over the limit of ${pacing.runsPerSecond} a second`);
+  }
+
+  /** Guarantee 13 ends for a moment where NATS loses its store. */
+  bookingsLost(): void {
+    this.#unlimitedUntil = this.world.time.now + BOOKED_AHEAD_MS;
   }
 
   /** Guarantee 2: only the holder of a key's lease sends writes for it. */

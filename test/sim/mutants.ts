@@ -105,6 +105,16 @@ export const MUTANTS: Record<string, { file: string; from: string; to: string }>
   },
   "keeps-no-slot": { file: "shared/worker/slots", from: "Math.floor(size / KEPT_ONE_IN)", to: "0" },
   "block-loses-lease": { file: "shared/worker/watchdog/blocking", from: "void this.#renew();", to: "" },
+  "uses-a-late-turn": {
+    file: "shared/records/rate",
+    from: "until: sentAt + waitMs + TURN_VALID_MS",
+    to: "until: Infinity",
+  },
+  "books-over-another-replica": {
+    file: "shared/records/rate",
+    from: "last ? freeAt(last, intervalMs) : 0",
+    to: "0",
+  },
   "ignores-leases": {
     file: "shared/records/lease",
     from: "const heldFor = taken ?",

@@ -50,9 +50,10 @@ export class Process {
 
   /** Serves the workload's function, in the world's current revision. */
   startWorker(): this {
-    const { checker, revision, random } = this.world;
+    const { checker, revision, random, pacing } = this.world;
     const definition = shop({
       revision,
+      pacing,
       random: random.next,
       sleep: (millis, signal) => this.clock.sleep(millis, signal),
       begin: (handler, widget) => checker.runBegins(this, handler, widget),

@@ -4,7 +4,7 @@ import { parseSubject, STREAM_NAMES, subjects } from "../../shared/protocol/subj
 import { subscriptionId } from "../../shared/protocol/subscription.js";
 import { scoped } from "../../shared/util/signals.js";
 import { divergences, type Violation } from "../workload/converged.js";
-import { ConfigMap, FUNCTION, homeOf, NAMESPACES, PLAIN, POISON, Secret } from "../workload/objects.js";
+import { ConfigMap, FUNCTION, homeOf, NAMESPACES, PLAIN, POISON, Secret, Widget } from "../workload/objects.js";
 import { collectGarbage, keepDoing, setRivalCondition } from "../workload/rivals.js";
 import { dealRound } from "./faults.js";
 import { LOCAL_FAILURES } from "./local-failures.js";
@@ -42,27 +42,35 @@ export async function live(world: World, faults: number, dealt: (kind: string) =
     await comeToRest(world);
     if (left <= FAULTS_PER_ROUND || random.chance(0.1)) {
       await staysQuiet(world, CALM_MS);
-      await random.pick(CALM_SCENARIOS)(world);
+      // The others count runs, or time them.
+      if (!world.pacing.every) await random.pick(CALM_SCENARIOS)(world);
       await comeToRest(world);
     }
   }
 }
 
-/** The keys that have work or a timer waiting. The poison key always has. */
-function unfinished({ nats }: World): Violation[] {
+/** The keys that have work or a timer waiting, other than that of their interval. The poison key always has. */
+function unfinished({ nats, pacing: { every }, objects }: World): Violation[] {
   if (nats.streamNames.length < STREAM_NAMES.length)
     return [{ guarantee: 10, key: "", text: "the streams are still missing" }];
-  const keys = (["WORK", "TIMERS"] as const).flatMap((name) =>
+  const messages = (["WORK", "TIMERS"] as const).flatMap((name) =>
     nats
       .stream(name)
       .matching(subjects.all(name))
-      .map(({ text }) => JSON.parse(text).key.name),
+      .map(({ text }) => JSON.parse(text)),
   );
+  const isInterval = ({ afterMs }) => every && afterMs >= 0.9 * every && afterMs <= every;
+  const keys = messages.filter((message) => !isInterval(message)).map(({ key }) => key.name);
+  const forgotten = objects
+    .filter(({ kind }) => every && kind === Widget.kind)
+    .map(({ metadata }) => metadata.name)
+    .filter((name) => name !== POISON && !messages.some(({ key }) => key.name === name));
   const events = [...nats.stream("EVENTS").consumers.values()].filter(({ progress }) => progress.backlog > 0);
   return [
     ...keys
       .filter((key) => key !== POISON)
       .map((key) => ({ guarantee: 5, key, text: "it never comes to rest" })),
+    ...forgotten.map((key) => ({ guarantee: 10, key, text: "it has no timer for its interval" })),
     ...events.map(() => ({ guarantee: 1, key: "", text: "events are never acknowledged" })),
   ];
 }

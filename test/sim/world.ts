@@ -3,9 +3,10 @@ import { VirtualClock, VirtualTime } from "../../shared/adapters/memory/clock.js
 import { MemoryCluster, type StoredWrite } from "../../shared/adapters/memory/kube/cluster.js";
 import { MemoryNats } from "../../shared/adapters/memory/nats/server.js";
 import { refOf } from "../../shared/api/objects.js";
-import { parseSubject, streamOf } from "../../shared/protocol/subjects.js";
+import { parseSubject, streamOf, subjects } from "../../shared/protocol/subjects.js";
 import type { Violation } from "../workload/converged.js";
-import { ConfigMap, keyOf, NAMESPACES, Secret, Widget } from "../workload/objects.js";
+import type { Pacing } from "../workload/function.js";
+import { ConfigMap, FUNCTION, keyOf, NAMESPACES, Secret, Widget } from "../workload/objects.js";
 import { type Random, seeded } from "../workload/random.js";
 import { type Surroundings, Users } from "../workload/users.js";
 import { Checker } from "./checker.js";
@@ -14,6 +15,13 @@ import { Process } from "./process.js";
 import { Trace } from "./trace.js";
 
 const RBAC = "rbac.authorization.k8s.io";
+
+/** Most worlds have neither: a short interval hides a lost change, and a limit leaves fewer races. */
+const PACINGS: Pacing[] = [
+  ...[{}, {}, {}, {}],
+  { every: 20_000, backoff: { first: "100ms", max: "5s" } },
+  { every: 10 * 3_600_000, runsPerSecond: 4 },
+];
 
 const bindingIn = (namespace: string) => ({
   apiVersion: `${RBAC}/v1`,
@@ -27,6 +35,7 @@ export class World {
   readonly time = new VirtualTime();
   readonly trace = new Trace(this.time);
   readonly random: Random;
+  readonly pacing: Pacing;
   /** The servers' clock, and the users'. */
   readonly clock: VirtualClock;
   readonly cluster: MemoryCluster;
@@ -49,6 +58,7 @@ export class World {
 
   constructor(seed: string) {
     this.random = seeded(seed);
+    this.pacing = seeded(`${seed} pacing`).pick(PACINGS);
     this.clock = new VirtualClock(this.time, this.random.next);
     this.violated = new Promise((resolve) => (this.violate = resolve));
     this.cluster = new MemoryCluster(this.clock, {
@@ -165,6 +175,8 @@ export class World {
       );
     } else if (subject.startsWith("leases.key.") && !parseSubject.isAside(subject)) {
       this.checker.leaseWritten(this.#sender!, parseSubject.key(subject).name, text, replaced);
+    } else if (subject === subjects.rate(FUNCTION) && !replaced) {
+      this.checker.bookingsLost();
     }
     this.checker.published(this.#sender, subject, text);
   }

@@ -10,6 +10,8 @@ process.on("SIGUSR2", () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)
 export default defineFunction(
   shop({
     revision: "1",
+    // The interval never comes, and so cannot be what repairs the cluster.
+    pacing: { every: 10 * 3_600_000, runsPerSecond: 100 },
     random: Math.random,
     sleep: (millis, signal) => sleep(millis, undefined, { signal }),
     begin: noteRun,

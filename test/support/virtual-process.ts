@@ -34,6 +34,8 @@ export class VirtualProcess {
   natsLatencyMs = LATENCY_MS;
   /** The bodies that it has published and read back, without those of scans and deliveries. */
   natsBytes = 0;
+  /** Is called for each request or ack that it sends to NATS. */
+  onNatsSend = (): unknown => undefined;
   #end!: () => void;
   readonly ended = new Promise<void>((resolve) => (this.#end = resolve));
   /** Set by `startWatchdog`. */
@@ -97,7 +99,7 @@ export class VirtualProcess {
 
   async connect(account: MemoryNats, clock = this.clock): Promise<MemoryBus> {
     const bus = new MemoryBus(account, clock, {
-      toServer: (_, arrive) => void this.servers.clock.after(this.natsLatencyMs, arrive),
+      toServer: (_, arrive) => void (this.onNatsSend(), this.servers.clock.after(this.natsLatencyMs, arrive)),
       toClient: (_, arrive) => void clock.after(this.natsLatencyMs, arrive),
     });
     const [publish, last] = [bus.publish.bind(bus), bus.last.bind(bus)];

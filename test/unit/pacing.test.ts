@@ -49,13 +49,16 @@ describe("the options", () => {
     [{ backoff: { min: "1s" } }, 'backoff has no option "min" (it has first, max)'],
     [{ backoff: { first: 0 } }, "backoff.first must be a duration above zero"],
     [{ backoff: { first: "1m", max: "1s" } }, "backoff.max must not be less than first"],
+    [{ runsPerSecond: "5" }, 'runsPerSecond must be a number from 0.00001 up, such as 10 or 0.5, not "5"'],
+    [{ runsPerSecond: 0 }, "runsPerSecond must be a number"],
+    [{ runsPerSecond: NaN }, "runsPerSecond must be a number"],
   ])("name what is wrong: %j", (given, message) => expect(() => fn(given)).toThrow(message));
 
   it("are an external function's too", () => {
     const run = { command: ["true"], directory: "/" };
-    expect(
-      defineExternalFunction({ name: "f", for: Widget, run, every: "1m", backoff: { max: "1h" } }),
-    ).toMatchObject({ every: MINUTE, backoff: { max: HOUR } });
+    const pacing = { every: "1m", backoff: { max: "1h" }, runsPerSecond: 0.5 };
+    const external = defineExternalFunction({ name: "f", for: Widget, run, ...pacing });
+    expect(external).toMatchObject({ every: MINUTE, backoff: { max: HOUR }, runsPerSecond: 0.5 });
   });
 });
 
@@ -88,6 +91,11 @@ describe("a replay", () => {
     });
     const steps = await play([change(0, 1), recorded(0, calls), recorded(9 * MINUTE, calls)], changed);
     expect(steps.map(({ outcome }) => outcome)).toEqual(["reconciled", "reconciled"]);
+  });
+
+  it("does not wait for the limit of runs a second, since it reaches no outside system", async () => {
+    const steps = await play([change(0, 1), change(MINUTE, 2)], fn({ runsPerSecond: 0.001 }));
+    expect(minutesOf(steps)).toEqual([0, 1]);
   });
 
   it("retries by the function's backoff", async () => {

@@ -18,9 +18,17 @@ import {
 /** What a bad object does to its worker. "die" gives no notice, as when the memory runs out. */
 export type Harm = "exit" | "die" | "loop";
 
+/** Options of `defineFunction`, with `every` in milliseconds. */
+export interface Pacing {
+  every?: number;
+  backoff?: { first: string; max: string };
+  runsPerSecond?: number;
+}
+
 /** What differs between a simulated worker and a real one. */
 export interface Harness {
   revision: string;
+  pacing: Pacing;
   random(): number;
   sleep(millis: number, signal: AbortSignal): Promise<void>;
   /** Is told that a run begins. The result is called when it ends. */
@@ -134,6 +142,7 @@ export function shop(harness: Harness) {
       return { sleep: harness.sleep };
     },
     version: harness.revision,
+    ...harness.pacing,
     reconcile: watched("reconcile", reconcile),
     finalize: watched("finalize", (widget, ctx) =>
       ctx.patch(widget, { metadata: { annotations: { finalized: "yes" } } }).then(() => {}),
