@@ -66,7 +66,7 @@ export interface EffectOptions {
 }
 
 /** What a run can do. Wherever a namespace is left out, it is the primary's. `Resource` is what `setup` returns. */
-export interface Context<Resource = unknown> {
+export interface Context<Resource = unknown, Metrics = unknown> {
   /** Server-side apply. Resolves to the stored object, and writes nothing if that already is as asked. */
   apply<Version extends string, Name extends string>(
     object: { apiVersion: Version; kind: Name } & BodyOf<{ apiVersion: Version; kind: Name }>,
@@ -105,6 +105,8 @@ export interface Context<Resource = unknown> {
   /** The time. Use it in place of `new Date()`, so that a test can set it. */
   now(): Date;
   readonly log: Logger;
+  /** By name, the metrics that the function declares. */
+  readonly metrics: Metrics;
   /** Aborts when the run times out, loses its lease, or outlasts a shutdown. `ctx` then refuses to write. */
   readonly signal: AbortSignal;
 }

@@ -6,6 +6,7 @@ import type { Context } from "./context.js";
 import { type Duration, toMillis } from "./duration.js";
 import { messageOf } from "./errors.js";
 import type { ObjectOf, StatusOf } from "./infer.js";
+import { type MetricDefinitions, type MetricsOf, metricsOption } from "./metrics.js";
 import { isDnsLabel } from "./names.js";
 import type { KindRef, KubeObject } from "./objects.js";
 import { checked, listOf, options, satisfying, text } from "./options.js";
@@ -60,15 +61,16 @@ export interface Right {
 
 type SetupHook<Resource> = (context: { log: Logger; signal: AbortSignal }) => Resource | Promise<Resource>;
 
-type Handler<Primary, Status, Resource = unknown> = (
+type Handler<Primary, Status, Resource = unknown, Metrics = unknown> = (
   object: Primary,
-  ctx: Context<Resource>,
+  ctx: Context<Resource, Metrics>,
 ) => RunResult<Status> | void | Promise<RunResult<Status> | void>;
 
 export interface FunctionDefinition<
   For extends KindRef,
   Watched extends readonly KindRef[],
   Resource = undefined,
+  Metrics extends MetricDefinitions = Record<never, never>,
 > {
   /** A DNS label. It names the field manager and the finalizer, so keep it stable. */
   name: string;
@@ -92,6 +94,8 @@ export interface FunctionDefinition<
   backoff?: Backoff;
   /** Limits the calls of `reconcile` and `finalize`, across all keys and replicas. It may be a fraction. */
   runsPerSecond?: number;
+  /** Its own metrics, by name. A run updates them through `ctx.metrics`. */
+  metrics?: Metrics;
   /** Every key runs again when this changes. Defaults to a hash of the source. */
   version?: string;
   /**
@@ -101,9 +105,9 @@ export interface FunctionDefinition<
   setup?: SetupHook<Resource>;
   /** Is given what `setup` returned, after the worker's last run. */
   teardown?: (resource: NoInfer<Resource>) => unknown;
-  reconcile: NoInfer<Handler<ObjectOf<For>, StatusOf<For>, Resource>>;
+  reconcile: NoInfer<Handler<ObjectOf<For>, StatusOf<For>, Resource, MetricsOf<Metrics>>>;
   /** Runs before the primary is deleted. Its presence manages a finalizer. */
-  finalize?: NoInfer<Handler<ObjectOf<For>, StatusOf<For>, Resource>>;
+  finalize?: NoInfer<Handler<ObjectOf<For>, StatusOf<For>, Resource, MetricsOf<Metrics>>>;
   /** Changes a primary before it is stored: edit the object, or return another. */
   mutate?: NoInfer<Mutate<ObjectOf<For>>>;
   /** Judges a primary before it is stored: call `request.deny` to refuse it. */
@@ -125,6 +129,7 @@ export interface SluiceFunction {
   readonly every?: number;
   readonly backoff?: { first?: number; max?: number };
   readonly runsPerSecond?: number;
+  readonly metrics?: MetricDefinitions;
   readonly version?: string;
   /** Finds the files, other than modules, that are part of its source. Absolute. */
   readonly files?: () => string[];
@@ -206,6 +211,7 @@ const definition = options({
     },
   ).optional(),
   ...pacingOptions,
+  metrics: metricsOption,
   version: text("a string that is not empty").optional(),
   setup: callable<SluiceFunction["setup"]>().optional(),
   teardown: callable<SluiceFunction["teardown"]>().optional(),
@@ -220,7 +226,8 @@ export function defineFunction<
   const For extends KindRef,
   const Watched extends readonly KindRef[] = [],
   Resource = undefined,
->(given: FunctionDefinition<For, Watched, Resource>): SluiceFunction {
+  const Metrics extends MetricDefinitions = Record<never, never>,
+>(given: FunctionDefinition<For, Watched, Resource, Metrics>): SluiceFunction {
   const { timeout, ...fn } = checked("defineFunction", given?.name, definition, given);
   return { ...fn, timeoutMs: toMillis(timeout) ?? DEFAULT_TIMEOUT_MS };
 }

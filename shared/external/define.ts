@@ -10,7 +10,7 @@ import type { Endpoint, Program } from "./target.js";
 
 export type ExternalDefinition<For extends KindRef> = Omit<
   FunctionDefinition<For, []>,
-  "reconcile" | "finalize" | "prune" | "watches" | "setup" | "teardown"
+  "reconcile" | "finalize" | "prune" | "watches" | "setup" | "teardown" | "metrics"
 > & {
   /** What answers the requests. */
   run: Program | Endpoint;
@@ -63,6 +63,7 @@ function schemaFor(given: { run?: unknown }): z.ZodType<{ run: Program | Endpoin
       watches: absent,
       setup: absent,
       teardown: absent,
+      metrics: absent,
     },
     "must be an object",
   );

@@ -3,6 +3,7 @@ import { readFileSync, statSync } from "node:fs";
 import { stripVTControlCharacters } from "node:util";
 import { messageOf, UsageError } from "../api/errors.js";
 import { isFunction, type SluiceFunction } from "../api/function.js";
+import { checkMetricNames } from "../api/metrics.js";
 import { digest, digestJson } from "../util/hash.js";
 import { oneLine } from "../util/terminal.js";
 import { closureOf, Modules, type Source } from "./modules.js";
@@ -42,6 +43,7 @@ export async function loadFunctions(files: string[]): Promise<Loaded> {
         const texts = [...sources.map(({ text }) => text), ...own.map((path) => digest(readFileSync(path)))];
         functions.push({ fn, revision: digestJson(fn.version ?? texts) });
       }
+      checkMetricNames(functions.map(({ fn }) => fn));
     } catch (error) {
       throw new UsageError(
         oneLine(stripVTControlCharacters(`cannot load ${file}: ${explain(error, sources)}`)),

@@ -3,6 +3,7 @@ import { pino } from "pino";
 import { systemClock } from "../adapters/clock.js";
 import { messageOf, NotCapturedError } from "../api/errors.js";
 import type { SluiceFunction } from "../api/function.js";
+import type { Measurement } from "../api/metrics.js";
 import type { Cache, Readers } from "../ports/cache.js";
 import type { WorkerIdentity } from "../protocol/memo.js";
 import { checkedResult, unanswered } from "../runtime/effect.js";
@@ -32,6 +33,8 @@ export interface RunOptions {
     run: { fn: SluiceFunction; holdsEffects: boolean },
     go: () => Promise<RunReport>,
   ) => Promise<RunReport>;
+  /** Is told of each call on `ctx.metrics`. */
+  measure?: (fn: SluiceFunction, measurement: Measurement) => void;
   /** Is told of a run that is taking real time, which would otherwise look like a replay that hangs. */
   onSlow?: (message: string) => void;
 }
@@ -111,6 +114,7 @@ export class Runner {
           signal: this.#signal,
           assertHeld: () => {},
           effect: ({ name }) => (effects.push({ name }), this.#givenAnswer(name)),
+          measure: (measurement) => this.options.measure?.(fn, measurement),
           notes,
           plainEvents: true,
           handOut,

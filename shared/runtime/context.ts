@@ -20,6 +20,7 @@ import { can } from "./can.js";
 import { checkCondition } from "./conditions.js";
 import { effect } from "./effect.js";
 import type { EventRecorder } from "./kube-events.js";
+import { metricsOf } from "./metrics.js";
 import { secretPatchedIn } from "./record/hiding.js";
 import { wakesReaders } from "./router.js";
 import type { Session } from "./session.js";
@@ -40,6 +41,7 @@ export function createContext(
   const { fn, env, view, turns } = session;
   const context = {
     log: env.log,
+    metrics: metricsOf(fn.metrics, env.measure),
     now: () => new Date(env.notes?.now(env.clock.now()) ?? env.clock.now()),
     [SESSION]: () => sharedSession(session),
 

@@ -2,6 +2,7 @@
 import type { Logger } from "pino";
 import { ApiError } from "../api/errors.js";
 import type { SluiceFunction } from "../api/function.js";
+import type { Measurement } from "../api/metrics.js";
 import { type KindRef, type KubeObject, objectId, type ObjectRef } from "../api/objects.js";
 import type { Cache, Readers } from "../ports/cache.js";
 import type { Clock } from "../ports/clock.js";
@@ -43,6 +44,8 @@ export interface Environment {
   retryDelay?: () => number;
   /** Resolves once the function's `runsPerSecond` lets it be called. Without it, there is no limit. */
   awaitTurn?: ((signal: AbortSignal) => Promise<void>) | undefined;
+  /** Takes what the function gives to `ctx.metrics`. Without it, that goes nowhere. */
+  measure?: ((measurement: Measurement) => void) | undefined;
   /** Records each Event that is new to the key as it is given, with no counting and no limit. */
   plainEvents?: boolean;
   /** Makes the function's own copy of an object. Defaults to a plain one. */

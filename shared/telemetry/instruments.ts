@@ -4,6 +4,9 @@ import { Counter, Gauge, type Registry } from "prom-client";
 export type Labels = Record<string, string>;
 export type Sample = [labels: Labels, value: number];
 
+/** In seconds. */
+export const BUCKETS = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800];
+
 export function counter(registry: Registry, name: string, help: string, labelNames: string[]): Counter {
   return new Counter({ name, help, labelNames, registers: [registry] });
 }

@@ -1,10 +1,9 @@
 // A worker's metrics, under the names and labels that controller-runtime gives them.
 import { Histogram, type Registry } from "prom-client";
 import { scoped } from "../util/signals.js";
-import { counter, gauge, type Labels, type Sample } from "./instruments.js";
+import { BUCKETS, counter, gauge, type Labels, type Sample } from "./instruments.js";
 import type { FunctionVitals, Meter, Vitals } from "./vitals.js";
 
-const BUCKETS = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800];
 const RESULTS = ["success", "error", "requeue_after"];
 /** A scrape matters most when NATS is in trouble, so it does not wait long for it. */
 const BACKLOG_WAIT_MS = 1000;

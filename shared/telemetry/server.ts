@@ -7,6 +7,7 @@ import { messageOf, UsageError } from "../api/errors.js";
 import { oneLine } from "../util/terminal.js";
 import { examine, type Finding } from "./health.js";
 import { type Address, type Answer, listenHere } from "./http.js";
+import { ownMetrics } from "./own-metrics.js";
 import { runMetrics } from "./run-metrics.js";
 import { stateMetrics } from "./state-metrics.js";
 import { LastContact, type Vitals } from "./vitals.js";
@@ -34,7 +35,7 @@ export async function serveTelemetry(
   let draining: AbortSignal | undefined;
   const registry = new Registry();
   collectDefaultMetrics({ register: registry });
-  vitals.meter = { ...runMetrics(registry, vitals), ...stateMetrics(registry, vitals, api) };
+  vitals.meter = { ...runMetrics(registry, vitals), ...stateMetrics(registry, vitals, api), ...ownMetrics(registry, log) };
 
   function probe(failsAt: Finding["level"][]): Answer {
     const findings = examine(vitals, { api, draining: draining?.aborted ?? false });

@@ -1,6 +1,7 @@
 // The `Observer` port, as state that probes and metrics read when they are asked. So a process that serves neither
 // pays only for a few assignments.
 import { ApiError, KindMissingError, messageOf, NotAuthorizedError } from "../api/errors.js";
+import type { Measurement } from "../api/metrics.js";
 import type { Clock } from "../ports/clock.js";
 import type {
   AccountObserver,
@@ -137,6 +138,8 @@ export interface FunctionVitals extends ServedFunction {
 /** Counts what cannot be read from state later. */
 export interface Meter {
   running(fn: ServedFunction, queuedAt: number): (last?: Memo["last"]) => void;
+  /** Registers a function's own metrics, and returns what updates them. */
+  declare(fn: ServedFunction): (measurement: Measurement) => void;
   backedOff(fn: ServedFunction): void;
   waitingForTurn(fn: ServedFunction): () => void;
   listed(kind: string): void;
@@ -173,6 +176,7 @@ export class Vitals implements Observer {
         );
         return {
           consumer: (name) => consumers.set(name, new LastContact(this.clock)).get(name)!,
+          measure: this.meter?.declare(fn),
           backedOff: () => this.meter?.backedOff(fn),
           waitingForTurn: () => this.meter?.waitingForTurn(fn) ?? (() => {}),
           running: (queuedAt) => this.meter?.running(fn, queuedAt) ?? (() => {}),

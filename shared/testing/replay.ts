@@ -9,6 +9,7 @@ import { functionsWithEffects } from "../replay/capture/with-effects.js";
 import type { RunStep, Step, UnsettledStep } from "../replay/steps.js";
 import { Seal } from "../seal/seal.js";
 import { type Changes, changesOf } from "./changes.js";
+import { type Series, tallyInto } from "./metrics.js";
 
 export interface ReplayOptions {
   /** A file from `sluice replay --save`. The replay rejects, with the differences, if it does anything else. */
@@ -28,6 +29,8 @@ export interface ReplayResult extends Changes {
   /** The keys that never came to rest. */
   unsettled: UnsettledStep[];
   warnings: string[];
+  /** Of all runs together. */
+  metrics: Series;
 }
 
 const pathOf = (file: string | URL): string => (typeof file === "string" ? file : fileURLToPath(file));
@@ -43,12 +46,13 @@ export async function replay(
     throw new TypeError("replay takes a function that came from defineFunction, or an array of them");
   const warnings: string[] = [];
   const steps: Step[] = [];
+  const metrics: Series = {};
   const seal = new Seal({ always: sealed, warn: (message) => warnings.push(message) });
   seal.add(await functionsWithEffects(pathOf(capture)));
   const running = engine(
     readCapture(pathOf(capture), (message) => warnings.push(message), list),
     list.map((fn) => seal.guard(fn)),
-    { until, can, effects, around: seal.around },
+    { until, can, effects, around: seal.around, measure: tallyInto(metrics) },
   );
   let next = await running.next();
   for (; !next.done; next = await running.next()) {
@@ -73,5 +77,6 @@ export async function replay(
     runs,
     unsettled: steps.filter((step) => step.type === "unsettled"),
     warnings,
+    metrics,
   };
 }

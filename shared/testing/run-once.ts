@@ -13,6 +13,7 @@ import { Router } from "../runtime/router.js";
 import { Seal } from "../seal/seal.js";
 import { isRecord, wireCopy } from "../util/json.js";
 import { type Changes, changesOf, find } from "./changes.js";
+import { type Series, tallyInto } from "./metrics.js";
 
 export interface RunOnceOptions {
   /** The primary to reconcile. Needed only if several objects are of the function's kind. */
@@ -34,6 +35,7 @@ export interface RunOnceResult extends Changes, Pick<RunStep, "outcome" | "logs"
   conditions: Record<string, Condition | undefined>;
   /** The names of the effects that the run called, in order. */
   effects: string[];
+  metrics: Series;
   /** What the function returned, in milliseconds. */
   requeueAfter: number | undefined;
   /** When the key would run again with no change, by that, `every` or the backoff; without jitter. */
@@ -78,12 +80,14 @@ export async function runOnce(
     .filter((wake) => wake.key.namespace === key.namespace && wake.key.name === key.name)
     .map(({ trigger }) => trigger);
   const readers = { add: () => Promise.resolve(), remove: () => Promise.resolve() };
+  const metrics: Series = {};
+  const runner = new Runner(store, { ...options, measure: tallyInto(metrics) });
   const {
     report,
     writes,
     logs,
     effects = [],
-  } = await new Runner(store, options).run({ fn, key, triggers, memo: undefined }, at, readers);
+  } = await runner.run({ fn, key, triggers, memo: undefined }, at, readers);
   // In a cluster, what the run wrote reaches `map` too.
   for (const { after, unchanged } of writes) if (after && !unchanged) route(after);
 
@@ -103,6 +107,7 @@ export async function runOnce(
     status: isRecord(status) ? status : undefined,
     conditions: Object.fromEntries(conditions.map((condition) => [condition.type, condition])),
     effects: effects.map(({ name }) => name),
+    metrics,
     requeueAfter: outcome === "failed" ? undefined : againAfterMs,
     nextRunAfter: timerOf(report.last),
     logs: [...logs, ...warnings, ...[...mapErrors.keys()].map((message) => ({ level: "error", message }))],

@@ -89,6 +89,7 @@ async function serve(
   );
   const served: ServedFunction = {
     name: fn.name,
+    metrics: fn.metrics,
     concurrency,
     setupProblem: () => setup.problem,
     grants: () => (grants.table.lists.length > 0 ? grants.table.lists.flat() : undefined),

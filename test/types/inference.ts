@@ -190,3 +190,42 @@ defineFunction({
     await ctx.effect(`drop ${count}`, (_signal, pool) => pool.drop());
   },
 });
+
+// Pacing, and a function's own metrics.
+defineFunction({
+  name: "a",
+  for: Widget,
+  every: "10m",
+  backoff: { first: "1s", max: 60_000 },
+  runsPerSecond: 0.5,
+  setup: () => ({ pool: 1 }),
+  metrics: {
+    calls_total: { type: "counter", help: "Calls.", labels: ["code", "region"] },
+    left: { type: "gauge", help: "Left." },
+    took_seconds: { type: "histogram", help: "Time.", labels: ["code"], buckets: [1, 2] },
+  },
+  reconcile(_, own) {
+    const { calls_total, left, took_seconds } = own.metrics;
+    calls_total.inc({ code: 200, region: "eu" });
+    calls_total.inc({ code: 200, region: "eu" }, 2);
+    left.set(1);
+    took_seconds.observe({ code: "200" }, 0.1);
+    // A helper that takes any context still takes this one.
+    typeOf<Context>(own).is<Context>(true);
+    // @ts-expect-error a label is missing
+    calls_total.inc({ code: 200 });
+    // @ts-expect-error no such label
+    took_seconds.observe({ code: 200, region: "eu" }, 1);
+    // @ts-expect-error a counter cannot be set
+    calls_total.set({ code: 200, region: "eu" }, 1);
+    // @ts-expect-error the value is missing
+    left.set();
+    // @ts-expect-error no such metric
+    own.metrics.other.inc();
+  },
+  finalize: (_, own) => own.metrics.left.set(0),
+});
+// @ts-expect-error it declares none
+defineFunction({ name: "a", for: Widget, reconcile: (_, own) => own.metrics.left.set(0) });
+// @ts-expect-error no such option
+defineFunction({ name: "a", for: Widget, backoff: { min: "1s" }, reconcile() {} });

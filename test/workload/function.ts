@@ -43,6 +43,7 @@ export interface Harness {
 export function shop(harness: Harness) {
   const watched = (handler, body) => async (widget, ctx) => {
     const end = harness.begin(handler, widget, ctx);
+    ctx.metrics.shop_calls_total.inc({ handler });
     try {
       if (widget.spec.harm) await harness.harm(widget);
       await ctx.effect("work", (signal, outside) => outside.sleep(widget.spec.busyMs, signal));
@@ -143,6 +144,7 @@ export function shop(harness: Harness) {
     },
     version: harness.revision,
     ...harness.pacing,
+    metrics: { shop_calls_total: { type: "counter", help: "Calls.", labels: ["handler"] } },
     reconcile: watched("reconcile", reconcile),
     finalize: watched("finalize", (widget, ctx) =>
       ctx.patch(widget, { metadata: { annotations: { finalized: "yes" } } }).then(() => {}),
