@@ -152,6 +152,8 @@ function forwarderEnv(settings: WorkerSettings): NodeJS.ProcessEnv {
     WATCH_NAMESPACE_SELECTOR: scopeOf(settings).selector,
     LOG_LEVEL: settings.logLevel,
     LOG_FORMAT: settings.logFormat,
+    // The port is the worker's.
+    SLUICE_METRICS_ADDRESS: "",
   };
 }
 

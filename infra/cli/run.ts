@@ -71,6 +71,7 @@ export async function work(
     throw new UsageError(
       `--idle-exit (SLUICE_IDLE_EXIT) cannot be used: the hooks of ${hooked[0].name} must always be served`,
     );
+  monitor ??= await startMonitor(flags, vitals, watchdog.listen);
   const api = await connectKube(flags);
   const log = await createLogger(logOf(flags));
   api.onWarning((text) => log.warn(text));

@@ -133,7 +133,10 @@ export async function explainKey(bus: Bus, served: Served, object: ObjectRef): P
   const limit = state === "queued" ? await limitReached(bus, subscription.function) : undefined;
   if (now - heartbeat >= ALIVE_MS) add("no-worker", "no worker is running this function");
   else if (limit)
-    add("rate-limited", `it waits for its turn: the function has runsPerSecond ${Number(limit.toPrecision(6))}`);
+    add(
+      "rate-limited",
+      `it waits for its turn: the function has runsPerSecond ${Number(limit.toPrecision(6))}`,
+    );
   else if (state === "queued" && work && now - work.time > LONG_WAIT_MS) {
     const seconds = Math.round((now - work.time) / 1000);
     add(

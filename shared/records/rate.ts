@@ -36,7 +36,9 @@ export async function bookTurns(
   const readAt = bus.clock.elapsed();
   if (!stamped) return [];
   if (readAt - sentAt > TURN_VALID_MS)
-    throw new Error(`runsPerSecond needs two answers from NATS within ${TURN_VALID_MS} ms, and they took longer`);
+    throw new Error(
+      `runsPerSecond needs two answers from NATS within ${TURN_VALID_MS} ms, and they took longer`,
+    );
   return Array.from({ length: turns }, (_, index) => {
     const waitMs = Math.max(0, after - stamped.time) + index * intervalMs;
     return { from: readAt + waitMs, until: sentAt + waitMs + TURN_VALID_MS };

@@ -53,7 +53,11 @@ export function runMetrics(registry: Registry, vitals: Vitals): RunMeter {
   const retries = counter(registry, "workqueue_retries_total", "Retries and requeues that were set.", QUEUE);
   const time = histogram("controller_runtime_reconcile_time_seconds", "How long runs took.", CONTROLLER);
   const wait = histogram("workqueue_queue_duration_seconds", "How long keys waited for a run.", QUEUE);
-  const turnWait = histogram("sluice_rate_limit_wait_seconds", "How long keys waited for a turn.", CONTROLLER);
+  const turnWait = histogram(
+    "sluice_rate_limit_wait_seconds",
+    "How long keys waited for a turn.",
+    CONTROLLER,
+  );
 
   const waiters = new Set<{ fn: string; at: number }>();
   gauge(

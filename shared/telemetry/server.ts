@@ -35,7 +35,11 @@ export async function serveTelemetry(
   let draining: AbortSignal | undefined;
   const registry = new Registry();
   collectDefaultMetrics({ register: registry });
-  vitals.meter = { ...runMetrics(registry, vitals), ...stateMetrics(registry, vitals, api), ...ownMetrics(registry, log) };
+  vitals.meter = {
+    ...runMetrics(registry, vitals),
+    ...stateMetrics(registry, vitals, api),
+    ...ownMetrics(registry, log),
+  };
 
   function probe(failsAt: Finding["level"][]): Answer {
     const findings = examine(vitals, { api, draining: draining?.aborted ?? false });

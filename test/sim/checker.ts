@@ -78,7 +78,11 @@ export class Checker {
     if (!finalizers?.includes(FINALIZER)) this.#fail(1, key, "it was run without its finalizer");
     this.read(process, key, widget);
     const { time, pacing } = this.world;
-    if (pacing.runsPerSecond && time.now > this.#unlimitedUntil && !this.#rate.allows(time.now, pacing.runsPerSecond))
+    if (
+      pacing.runsPerSecond &&
+      time.now > this.#unlimitedUntil &&
+      !this.#rate.allows(time.now, pacing.runsPerSecond)
+    )
       this.#fail(13, key, `${process.name} ran it over the limit of ${pacing.runsPerSecond} a second`);
   }
 

@@ -4,7 +4,16 @@ import { parseSubject, STREAM_NAMES, subjects } from "../../shared/protocol/subj
 import { subscriptionId } from "../../shared/protocol/subscription.js";
 import { scoped } from "../../shared/util/signals.js";
 import { divergences, type Violation } from "../workload/converged.js";
-import { ConfigMap, FUNCTION, homeOf, NAMESPACES, PLAIN, POISON, Secret, Widget } from "../workload/objects.js";
+import {
+  ConfigMap,
+  FUNCTION,
+  homeOf,
+  NAMESPACES,
+  PLAIN,
+  POISON,
+  Secret,
+  Widget,
+} from "../workload/objects.js";
 import { collectGarbage, keepDoing, setRivalCondition } from "../workload/rivals.js";
 import { dealRound } from "./faults.js";
 import { LOCAL_FAILURES } from "./local-failures.js";

@@ -13,7 +13,10 @@ import { tempDir } from "../support/cleanup.js";
 
 const Widget = { apiVersion: "example.com/v1", kind: "Widget" };
 const widget = (name: string) => ({ ...Widget, metadata: { name, namespace: "n" } });
-const [counter, gauge, histogram] = ["counter", "gauge", "histogram"].map((type) => ({ type, help: "Help." }));
+const [counter, gauge, histogram] = ["counter", "gauge", "histogram"].map((type) => ({
+  type,
+  help: "Help.",
+}));
 const METRICS = {
   calls_total: { ...counter, labels: ["region", "code"] },
   plain_total: counter,
@@ -57,7 +60,9 @@ it("an external function has no ctx, and so no metrics", () => {
 });
 
 it("refuses the name of every metric that Sluice serves", async () => {
-  const names = (await (await served(fn({}))).lines()).flatMap((line) => /^# TYPE (\w+)/.exec(line)?.[1] ?? []);
+  const names = (await (await served(fn({}))).lines()).flatMap(
+    (line) => /^# TYPE (\w+)/.exec(line)?.[1] ?? [],
+  );
   expect(names.length).toBeGreaterThan(40);
   for (const name of names) expect(() => fn({ [name]: counter })).toThrow("which is reserved");
 });
@@ -102,13 +107,20 @@ it.each([
     ({ calls_total }) => calls_total.inc({ region: "eu" }),
     "the label code must be a string, a number or a boolean: the call is ctx.metrics.calls_total.inc({ region, code }, by?)",
   ],
-  [({ left }) => left.set({ name: "a" }, 1), 'there is no label "name": the call is ctx.metrics.left.set(value)'],
+  [
+    ({ left }) => left.set({ name: "a" }, 1),
+    'there is no label "name": the call is ctx.metrics.left.set(value)',
+  ],
   [({ left }) => left.set(), "the value must be a finite number"],
   [({ took_seconds }) => took_seconds.observe(NaN), "the value must be a finite number"],
   [({ plain_total }) => plain_total.inc(-1), "a counter cannot go down"],
 ])("a wrong call fails the run: %#", async (use, message) => {
   const { outcome, error, metrics } = await runOnce(fn(METRICS, use), [widget("a")]);
-  expect([outcome, (error as Error).message, metrics]).toEqual(["failed", expect.stringContaining(message), {}]);
+  expect([outcome, (error as Error).message, metrics]).toEqual([
+    "failed",
+    expect.stringContaining(message),
+    {},
+  ]);
 });
 
 it("serves each function's series, from zero, and a label's value stays text", async () => {

@@ -5,7 +5,14 @@ import type { DevOptions } from "../dev.js";
 import type { DiffFlags } from "../diff/index.js";
 import type { ReplayFlags } from "../replay/index.js";
 import type { RecordFlags } from "../record.js";
-import { kubeSettings, logSettings, natsSettings, scopeSettings, webhookUrlSettings } from "../settings.js";
+import {
+  kubeSettings,
+  logSettings,
+  metricsSettings,
+  natsSettings,
+  scopeSettings,
+  webhookUrlSettings,
+} from "../settings.js";
 import type { AddCommand } from "./group.js";
 
 const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
@@ -22,7 +29,7 @@ export function developCommands(command: AddCommand): void {
     "dev <files...>",
     "run functions on a local cluster, and reload them on save",
     "sluice dev website.ts --apply sample.yaml",
-    [scopeSettings, webhookUrlSettings, logSettings],
+    [scopeSettings, webhookUrlSettings, metricsSettings, logSettings],
   )
     .option(
       "--apply <path>",
