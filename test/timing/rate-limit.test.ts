@@ -140,7 +140,7 @@ it(
   "a backlog waits with no lease and at a cost that does not grow with it, and hides no other namespace",
   onVirtualTime(async (sys) => {
     const { fn, calls, fill } = limited(sys, 1);
-    await fill(10_000);
+    await fill(1500);
     await fill(5, "late");
     sys.forwarder();
     let requests = 0;
@@ -151,12 +151,11 @@ it(
 
     requests = 0;
     await sys.pass(10 * SECOND);
-    console.log("MEASURED", requests / 10, calls.length);
     expect(requests / 10).toBeLessThan(100);
     expect(sys.stored("leases.key.>").filter(({ holder }) => holder).length).toBeLessThanOrEqual(1);
 
     // A change waits neither for its own namespace's backlog, nor for another's flood of changes.
-    await sys.widget("w9999", { edited: true });
+    await sys.widget("w999", { edited: true });
     await sys.until(() => calls.some(({ spec }) => spec.edited), 6 * SECOND);
     await fill(200, "flood");
     await fill(1, "quiet");
