@@ -169,7 +169,8 @@ it(
     const { fn, calls, fill } = limited(sys, 10);
     for (const namespace of ["a", "b", "c"]) await fill(200, namespace);
     sys.forwarder();
-    for (const _ of [1, 2]) sys.worker(fn);
+    sys.worker(fn);
+    sys.worker(fn);
     await sys.until(() => calls.length >= 240);
     for (const name of ["a", "b", "c"])
       expect(calls.slice(0, 240).filter(({ namespace }) => namespace === name).length).toBeGreaterThan(65);
