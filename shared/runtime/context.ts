@@ -41,7 +41,9 @@ export function createContext(
   const { fn, env, view, turns } = session;
   const context = {
     log: env.log,
-    metrics: metricsOf(fn.metrics, env.measure),
+    get metrics() {
+      return metricsOf(fn.metrics, env.measure);
+    },
     now: () => new Date(env.notes?.now(env.clock.now()) ?? env.clock.now()),
     [SESSION]: () => sharedSession(session),
 
