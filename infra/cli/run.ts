@@ -82,6 +82,7 @@ export async function work(
     throw new UsageError(
       `--idle-exit (SLUICE_IDLE_EXIT) cannot be used: the webhooks of ${serving.name} must always be served`,
     );
+  monitor ??= await startMonitor(flags, vitals, watchdog.listen);
   const api = await connectKube(flags);
   const log = await createLogger(logOf(flags));
   api.onWarning((text) => log.warn(text));

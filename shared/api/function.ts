@@ -9,9 +9,11 @@ import { messageOf } from "./errors.js";
 import { checkHooks, hookOptions, standaloneSchema, standsAlone } from "./hook-options.js";
 import type { ObjectOf, StatusOf } from "./infer.js";
 import type { Handlers, OnlyKnownStatus } from "./known-status.js";
+import { type MetricDefinitions, type MetricsOf, metricsOption } from "./metrics.js";
 import { isDnsLabel } from "./names.js";
 import type { KindRef, KubeObject } from "./objects.js";
 import { checked, listOf, options, satisfying, text } from "./options.js";
+import { type Backoff, pacingOptions } from "./pacing.js";
 import { type Selector, selectorText } from "./selector.js";
 
 export interface RunResult<Status = Record<string, unknown>> {
@@ -72,9 +74,9 @@ export interface Adopt {
 
 type SetupHook<Resource> = (context: { log: Logger; signal: AbortSignal }) => Resource | Promise<Resource>;
 
-type Handler<Primary, Status, Resource = unknown> = (
+type Handler<Primary, Status, Resource = unknown, Metrics = unknown> = (
   object: Primary,
-  ctx: Context<Resource>,
+  ctx: Context<Resource, Metrics>,
 ) => RunResult<Status> | void | Promise<RunResult<Status> | void>;
 
 export interface FunctionDefinition<
@@ -82,6 +84,7 @@ export interface FunctionDefinition<
   Watched extends readonly KindRef[],
   Resource = undefined,
   Seen extends Operation = "CREATE" | "UPDATE",
+  Metrics extends MetricDefinitions = Record<never, never>,
 > {
   /** A DNS label. It names the field manager and the finalizer, so keep it stable. */
   name: string;
@@ -101,6 +104,14 @@ export interface FunctionDefinition<
   adopt?: Adopt;
   /** The longest that a run may take. Defaults to 5 minutes. */
   timeout?: Duration;
+  /** Runs each key again this long after its last successful run, or up to a tenth sooner. */
+  every?: Duration;
+  /** How long a key waits after a failure. */
+  backoff?: Backoff;
+  /** Limits the calls of `reconcile` and `finalize`, across all keys and replicas. It may be a fraction. */
+  runsPerSecond?: number;
+  /** Its own metrics, by name. A run updates them through `ctx.metrics`. */
+  metrics?: Metrics;
   /** Every key runs again when this changes. Defaults to a hash of the source. */
   version?: string;
   /**
@@ -111,9 +122,9 @@ export interface FunctionDefinition<
   /** Is given what `setup` returned, after the worker's last run. */
   teardown?: (resource: NoInfer<Resource>) => unknown;
   /** A function that has `mutate` or `validate` may do without. */
-  reconcile?: NoInfer<Handler<ObjectOf<For>, StatusOf<For>, Resource>>;
+  reconcile?: NoInfer<Handler<ObjectOf<For>, StatusOf<For>, Resource, MetricsOf<Metrics>>>;
   /** Runs before the primary is deleted. Its presence manages a finalizer. */
-  finalize?: NoInfer<Handler<ObjectOf<For>, StatusOf<For>, Resource>>;
+  finalize?: NoInfer<Handler<ObjectOf<For>, StatusOf<For>, Resource, MetricsOf<Metrics>>>;
   /** Changes a primary before it is stored: edit the object, or return another. */
   mutate?: NoInfer<Mutate<ObjectOf<For>>>;
   /** Judges a primary before it is stored: call `request.deny` to refuse it. */
@@ -136,6 +147,11 @@ export interface SluiceFunction extends Hooks {
   readonly prune: boolean;
   readonly adopt?: Required<Adopt>;
   readonly timeoutMs: number;
+  /** Both are in milliseconds. */
+  readonly every?: number;
+  readonly backoff?: { first?: number; max?: number };
+  readonly runsPerSecond?: number;
+  readonly metrics?: MetricDefinitions;
   readonly version?: string;
   /** Finds the files, other than modules, that are part of its source. Absolute. */
   readonly files?: () => string[];
@@ -239,6 +255,8 @@ const definition = options({
       return millis > 0 && millis <= MAX_TIMEOUT_MS;
     },
   ).optional(),
+  ...pacingOptions,
+  metrics: metricsOption,
   version: text("a string that is not empty").optional(),
   setup: callable<SluiceFunction["setup"]>().optional(),
   teardown: callable<SluiceFunction["teardown"]>().optional(),
@@ -270,13 +288,14 @@ export function defineFunction<
   const Watched extends readonly KindRef[] = [],
   Resource = undefined,
   Seen extends Operation = "CREATE" | "UPDATE",
+  const Metrics extends MetricDefinitions = Record<never, never>,
   Given extends OptionName = OptionName,
   Status = unknown,
   Reconcile = unknown,
   Finalize = unknown,
 >(
   this: OnlyKnownStatus<Status, Reconcile, Finalize>,
-  given: FunctionDefinition<For, Watched, Resource, Seen> & { [Name in Given]?: unknown } & Handlers<Status, Reconcile, Finalize>,
+  given: FunctionDefinition<For, Watched, Resource, Seen, Metrics> & { [Name in Given]?: unknown } & Handlers<Status, Reconcile, Finalize>,
 ): Defined<Given>;
 export function defineFunction(given: { name: string; reconcile?: unknown }): AnyFunction {
   const { timeout, ...fn } = standsAlone(given)

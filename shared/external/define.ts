@@ -11,7 +11,7 @@ import type { Endpoint, Program } from "./target.js";
 
 export type ExternalDefinition<For extends KindRef, Seen extends Operation> = Omit<
   FunctionDefinition<For, [], undefined, Seen>,
-  "for" | "reconcile" | "finalize" | "prune" | "watches" | "setup" | "teardown"
+  "for" | "reconcile" | "finalize" | "prune" | "watches" | "setup" | "teardown" | "metrics"
 > & {
   /** The primary kind. */
   for: For;
@@ -67,6 +67,7 @@ function schemaFor(given: { run?: unknown }): z.ZodType<{ run: Program | Endpoin
       watches: absent,
       setup: absent,
       teardown: absent,
+      metrics: absent,
     },
     "must be an object",
   );

@@ -12,6 +12,7 @@ import { ALIVE_MS } from "../protocol/timings.js";
 import { lastEnvelope } from "../records/cache.js";
 import { readLease } from "../records/lease.js";
 import { lastHeartbeat, setupProblem } from "../records/presence.js";
+import { limitReached } from "../records/rate.js";
 import type { GrantedSubscription } from "./account.js";
 
 export interface Served {
@@ -32,6 +33,7 @@ export interface Obstacle {
     | "deleting"
     | "not-selected"
     | "crashing"
+    | "rate-limited"
     | "no-slot"
     | "terminal";
   message: string;
@@ -42,12 +44,12 @@ export interface KeyExplanation {
   object: ObjectRef;
   /** NATS's time when this was read. */
   now: string;
-  /** "waiting" is for a retry or a requeue. */
+  /** "waiting" is for a retry, a requeue or the function's interval. */
   state: "running" | "queued" | "waiting" | "idle";
   last?: { at: string; why: string; outcome: Outcome; error?: string; failures: number };
   /** A run since `last` did not finish. */
   interrupted: boolean;
-  next?: { at: string; why: "retry" | "requeue" };
+  next?: { at: string; why: "retry" | "requeue" | "interval" };
   obstacles: Obstacle[];
 }
 
@@ -128,7 +130,13 @@ export async function explainKey(bus: Bus, served: Served, object: ObjectRef): P
     add("no-forwarder", "no forwarder is active, so changes go unseen and timers do not fire");
   // Where the primary is not served, it adds nothing that the other kinds are not either.
   for (const fault of faults[0] ? [faults[0]] : faults) if (fault) obstacles.push(fault);
+  const limit = state === "queued" ? await limitReached(bus, subscription.function) : undefined;
   if (now - heartbeat >= ALIVE_MS) add("no-worker", "no worker is running this function");
+  else if (limit)
+    add(
+      "rate-limited",
+      `it waits for its turn: the function has runsPerSecond ${Number(limit.toPrecision(6))}`,
+    );
   else if (state === "queued" && work && now - work.time > LONG_WAIT_MS) {
     const seconds = Math.round((now - work.time) / 1000);
     add(
@@ -160,13 +168,12 @@ export async function explainKey(bus: Bus, served: Served, object: ObjectRef): P
   const last = memo && {
     ...memo.last,
     againAfterMs: undefined,
+    intervalMs: undefined,
     at: iso(memo.last.at),
     failures: memo.failures,
   };
-  const next =
-    due === undefined
-      ? undefined
-      : ({ at: iso(due), why: memo?.failures || lease.crashes ? "retry" : "requeue" } as const);
+  const why = memo?.failures || lease.crashes ? "retry" : memo?.last.intervalMs ? "interval" : "requeue";
+  const next = due === undefined ? undefined : ({ at: iso(due), why } as const);
   return {
     object,
     now: iso(now),

@@ -9,6 +9,7 @@ import {
   type SluiceFunction,
   type StandaloneFunction,
 } from "../api/function.js";
+import { checkMetricNames } from "../api/metrics.js";
 import { digest, digestJson } from "../util/hash.js";
 import { oneLine } from "../util/terminal.js";
 import { closureOf, Modules, type Source } from "./modules.js";
@@ -58,6 +59,7 @@ export async function loadFunctions(
         const texts = [...sources.map(({ text }) => text), ...own.map((path) => digest(readFileSync(path)))];
         functions.push({ fn, revision: digestJson(fn.version ?? texts) });
       }
+      checkMetricNames(functions.map(({ fn }) => fn));
     } catch (error) {
       throw new UsageError(
         oneLine(stripVTControlCharacters(`cannot load ${file}: ${explain(error, sources)}`)),

@@ -12,6 +12,7 @@ import { checkCondition } from "./conditions.js";
 import { create } from "./create.js";
 import { effect } from "./effect.js";
 import type { EventRecorder } from "./kube-events.js";
+import { metricsOf } from "./metrics.js";
 import { list } from "./list.js";
 import { secretPatchedIn } from "./record/hiding.js";
 import { evict, remove } from "./removal.js";
@@ -34,6 +35,9 @@ export function createContext(
   const { fn, env, view, turns } = session;
   const context = {
     log: env.log,
+    get metrics() {
+      return metricsOf(fn.metrics, env.measure);
+    },
     now: () => new Date(env.notes?.now(env.clock.now()) ?? env.clock.now()),
     [SESSION]: () => sharedSession(session),
 

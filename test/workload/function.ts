@@ -19,9 +19,17 @@ import { ADOPT, holdsBack, otherWrites } from "./other-writes.js";
 /** What a bad object does to its worker. "die" gives no notice, as when the memory runs out. */
 export type Harm = "exit" | "die" | "loop";
 
+/** Options of `defineFunction`, with `every` in milliseconds. */
+export interface Pacing {
+  every?: number;
+  backoff?: { first: string; max: string };
+  runsPerSecond?: number;
+}
+
 /** What differs between a simulated worker and a real one. */
 export interface Harness {
   revision: string;
+  pacing: Pacing;
   random(): number;
   sleep(millis: number, signal: AbortSignal): Promise<void>;
   /** Is told that a run begins. The result is called when it ends. */
@@ -36,6 +44,7 @@ export interface Harness {
 export function shop(harness: Harness) {
   const watched = (handler, body) => async (widget, ctx) => {
     const end = harness.begin(handler, widget, ctx);
+    ctx.metrics.shop_calls_total.inc({ handler });
     try {
       if (widget.spec.harm) await harness.harm(widget);
       await ctx.effect("work", (signal, outside) => outside.sleep(widget.spec.busyMs, signal));
@@ -145,6 +154,8 @@ export function shop(harness: Harness) {
       return { sleep: harness.sleep };
     },
     version: harness.revision,
+    ...harness.pacing,
+    metrics: { shop_calls_total: { type: "counter", help: "Calls.", labels: ["handler"] } },
     reconcile: watched("reconcile", reconcile),
     finalize: watched("finalize", (widget, ctx) =>
       ctx.patch(widget, { metadata: { annotations: { finalized: "yes" } } }).then(() => {}),

@@ -8,6 +8,7 @@ import type { RecordFlags } from "../record.js";
 import {
   kubeSettings,
   logSettings,
+  metricsSettings,
   natsSettings,
   parseFlag,
   scopeSettings,
@@ -31,7 +32,7 @@ export function developCommands(command: AddCommand): void {
     "dev <files...>",
     "run functions on a local cluster, and reload them on save",
     "sluice dev website.ts --apply sample.yaml",
-    [scopeSettings, webhookUrlSettings, logSettings],
+    [scopeSettings, webhookUrlSettings, metricsSettings, logSettings],
   )
     .option(
       "--apply <path>",
