@@ -1,5 +1,10 @@
 // What a function's worker, and the forwarder on its behalf, must be allowed to do, and where.
-import { type AnyFunction, isStandalone, type Right, type SluiceFunction } from "../../shared/api/function.js";
+import {
+  type AnyFunction,
+  isStandalone,
+  type Right,
+  type SluiceFunction,
+} from "../../shared/api/function.js";
 import { isDefinedKind } from "../../shared/api/kind.js";
 import { groupOf, type KindRef, sameKind } from "../../shared/api/objects.js";
 import { type KnownResource, resourceOf } from "../../shared/api/resources.js";

@@ -295,7 +295,11 @@ export function defineFunction<
   Finalize = unknown,
 >(
   this: OnlyKnownStatus<Status, Reconcile, Finalize>,
-  given: FunctionDefinition<For, Watched, Resource, Seen, Metrics> & { [Name in Given]?: unknown } & Handlers<Status, Reconcile, Finalize>,
+  given: FunctionDefinition<For, Watched, Resource, Seen, Metrics> & { [Name in Given]?: unknown } & Handlers<
+      Status,
+      Reconcile,
+      Finalize
+    >,
 ): Defined<Given>;
 export function defineFunction(given: { name: string; reconcile?: unknown }): AnyFunction {
   const { timeout, ...fn } = standsAlone(given)
