@@ -2,6 +2,7 @@
 import { isOlder } from "../../shared/api/objects.js";
 import { parseSubject, streamOf } from "../../shared/protocol/subjects.js";
 import { FINALIZER, keyOf, NAMESPACES, PASSWORD_PREFIX, POISON } from "../workload/objects.js";
+import { ADOPT } from "../workload/other-writes.js";
 import { WriteChecker } from "../workload/writes.js";
 import type { Process } from "./process.js";
 import type { World } from "./world.js";
@@ -70,7 +71,9 @@ export class Checker {
     const { name: key, finalizers, resourceVersion } = widget.metadata;
     this.world.trace.add(process.name, `calls ${handler} on ${key} @${resourceVersion}`, key);
     if (key !== POISON) this.runs.push({ key, serial: widget.spec.serial, at: this.world.time.now });
-    if (!finalizers?.includes(FINALIZER)) this.#fail(1, key, "it was run without its finalizer");
+    const guards = [FINALIZER, ...(handler === "finalize" ? ADOPT.finalizers : [])];
+    if (!guards.some((name) => finalizers?.includes(name)))
+      this.#fail(1, key, "it was run without its finalizer");
     this.read(process, key, widget);
   }
 

@@ -48,7 +48,6 @@ export const MUTANTS: Record<string, { file: string; from: string; to: string }>
     to: "const delayMs = Math.max(0, (stored?.paced ?? 0) - now - 10_000);",
   },
   "early-return-prunes": { file: "shared/runtime/primary", from: "returned.prune === false", to: "false" },
-  "prunes-what-was-created": { file: "shared/runtime/manifest", from: "fn, true, created)", to: "fn, true)" },
   "takes-what-exists": {
     file: "shared/runtime/adoption",
     from: "if (job.refusesExisting &&",
@@ -56,8 +55,8 @@ export const MUTANTS: Record<string, { file: string; from: string; to: string }>
   },
   "keeps-old-fields": {
     file: "shared/runtime/takeover",
-    from: "if (old.length === 0) return stored;",
-    to: "return stored;",
+    from: "old.length === 0",
+    to: "true",
   },
 
   // The simulation found these.

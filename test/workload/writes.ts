@@ -1,9 +1,12 @@
 // Judges each write to the cluster, in etcd's order: nothing is deleted, dropped or overwritten that should stay.
 import type { Violation } from "./converged.js";
 import { FINALIZER, isSoft, keyOf, stampOf, TAKEN } from "./objects.js";
-import { receiptFor, Receipts } from "./other-writes.js";
+import { ADOPT, receiptFor, Receipts } from "./other-writes.js";
 
-const holdsFinalizer = (object) => object?.metadata.finalizers?.includes(FINALIZER) ?? false;
+const losesFinalizer = (before, after) =>
+  [FINALIZER, ...ADOPT.finalizers].some(
+    (name) => before?.metadata.finalizers?.includes(name) && !after?.metadata.finalizers?.includes(name),
+  );
 const hasRival = (object) => object.status?.conditions?.some(({ type }) => type === "Rival") ?? false;
 const ownerOf = (object) => object.metadata.ownerReferences?.[0].uid;
 
@@ -57,7 +60,7 @@ export class WriteChecker {
     else this.#gone.add(uid);
     const isFinalized =
       before?.metadata.annotations?.finalized || this.deletedByOthers.has(uid) || this.#wasRestored;
-    if (holdsFinalizer(before) && !holdsFinalizer(after) && !isFinalized && !isDeleteRace(before, after))
+    if (losesFinalizer(before, after) && !isFinalized && !isDeleteRace(before, after))
       return [1, "lost its finalizer before finalize had run"];
     if (before && after && hasRival(before) && !hasRival(after) && !this.#wasRestored)
       return [11, "lost another controller's condition"];
