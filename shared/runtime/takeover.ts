@@ -141,10 +141,12 @@ function withoutOldFields(
   const left = conditionsIn(conditions)?.filter(
     (one) => !oldConditions?.includes(one) || set.includes(idOf(one)),
   );
+  // A schema may require the list, so it stays if the function is about to fill it.
+  const isEmptied = left?.length === 0 && Boolean(oldConditions?.length) && set.length === 0;
   return wireCopy({
     ...(kept as Status),
     observedGeneration,
-    conditions: left?.length === 0 && oldConditions?.length ? undefined : (left ?? conditions),
+    conditions: isEmptied ? undefined : (left ?? conditions),
   });
 }
 
