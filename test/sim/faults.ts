@@ -195,6 +195,8 @@ export async function dealRound(world: World, count: number, dealt: (kind: strin
     ...FAULT_KINDS.filter((kind) => random.chance((FAULTS[kind]?.weight ?? 1) > 1 ? 0.5 : 0.25)),
   ];
   const deck = kinds.flatMap((kind) => Array<string>(FAULTS[kind]?.weight ?? 1).fill(kind));
+  // Some rounds leave time to recover between faults, and others are a storm.
+  const maxGapMs = random.pick([50, 150, 500]);
   const busy = new Set<unknown>();
   const pending: Promise<unknown>[] = [];
   while (pending.length < count) {
@@ -207,7 +209,7 @@ export async function dealRound(world: World, count: number, dealt: (kind: strin
     if (!fault?.isShared) busy.add(target);
     const struck = fault ? fault.strike(world, target as Process) : rollOut(world, busy);
     pending.push(struck.then(() => fault?.isShared || busy.delete(target)));
-    await clock.sleep(random.between(0, 500));
+    await clock.sleep(random.between(0, maxGapMs));
   }
   await Promise.all(pending);
   // A restore of etcd can have brought a revocation back.

@@ -20,7 +20,7 @@ import { LOCAL_FAILURES } from "./local-failures.js";
 import { ALL } from "./trace.js";
 import type { World } from "./world.js";
 
-const FAULTS_PER_ROUND = 25;
+const FAULTS_PER_ROUND = 50;
 /** Far less than any resync, periodic list or search for orphans, so none of those can be what repairs the cluster. */
 const CONVERGE_MS = 120_000;
 /** Longer than any message is delayed, lease is held or election takes. */
