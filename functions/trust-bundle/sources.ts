@@ -6,6 +6,9 @@ import type { Source } from "./kind.js";
 export const ConfigMap = { apiVersion: "v1", kind: "ConfigMap" } as const;
 export const Secret = { apiVersion: "v1", kind: "Secret" } as const;
 
+/** The label of a Bundle's copies. */
+export const COPY_OF = "trust.example.com/bundle";
+
 /** Sources come from one namespace, so that whoever may write a Bundle cannot read any Secret through it. */
 const namespace = process.env.TRUST_NAMESPACE ?? "trust";
 const PEM = /-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g;
@@ -23,6 +26,8 @@ async function certificatesOf(ctx: Context, { kind, name, selector, key }: Sourc
     ? [await ctx.get(of, { name, namespace })]
     : await ctx.list(of, { namespace, selector, cached: true });
   return objects.flatMap((object) => {
+    // A copy that counted as a source would keep a removed certificate for ever.
+    if (object?.metadata.labels?.[COPY_OF] !== undefined) return [];
     const what = `${key} of ${kind} ${namespace}/${object?.metadata.name ?? name}`;
     const value = object?.data?.[key];
     if (value === undefined && name) throw new TerminalError(`${what} does not exist`);

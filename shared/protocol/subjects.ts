@@ -177,6 +177,7 @@ export const parseSubject = {
   namespace: (subject: string): string =>
     namespaceOfToken(subject.split(".")[NAMESPACE_AT[streamOf(subject)] ?? 0] ?? ""),
   isRuns: (subject: string): boolean => subject.includes(`.${RUNS}`),
+  isLister: (subject: string): boolean => subject.includes(LIST),
   isAside: (subject: string): boolean => subject.endsWith(ASIDE),
   /** Of a key's lease. A name that was cut stays so. */
   key(subject: string): Key {

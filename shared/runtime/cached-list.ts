@@ -7,6 +7,7 @@ import type { Entry, RememberedList } from "../protocol/memo.js";
 import { digest } from "../util/hash.js";
 import type { Session } from "./session.js";
 
+const MAX_UNUSED_ANSWERS = 8;
 const TAG_LENGTH = 6;
 const TAGS = new RegExp(`.{${TAG_LENGTH}}`, "g");
 
@@ -19,6 +20,14 @@ export function membershipOf(objects: KubeObject[]): Pick<RememberedList, "membe
     members: objects.map((object) => tagOf(objectId(refOf(object)))).join(""),
     newest: versions.reduce((newest, version) => (isOlder(newest, version) ? version : newest), "0"),
   };
+}
+
+/** A run may fail or return before it gets to a list, and a later run must still know that list's last answer. */
+export function answersToKeep({ memo, cachedLists }: Session): RememberedList[] {
+  const unused = (memo?.lists ?? [])
+    .filter(({ scope, members }) => members !== undefined && !cachedLists.has(listId(scope)))
+    .map(({ read, ...answer }) => answer);
+  return [...cachedLists.values(), ...unused.slice(0, MAX_UNUSED_ANSWERS)];
 }
 
 /** Undefined if the API server has to be asked. */

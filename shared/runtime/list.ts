@@ -21,6 +21,7 @@ export async function list(
 ): Promise<KubeObject[]> {
   const { fn, env, view, turns } = session;
   const kind = { apiVersion, kind: name };
+  signal.throwIfAborted();
   if (typeof cached !== "boolean") throw misuse("list", "cached must be true or false");
   if (cached && !view.isDeclared(kind))
     throw misuse("list", `${kindId(kind)} is not in for, owns or watches, so it is not cached`);

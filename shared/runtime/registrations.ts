@@ -14,6 +14,7 @@ export class Registrations {
   /** Those of the last run, and of this one. */
   readonly #before: Map<string, Read>;
   readonly #now = new Map<string, Read>();
+  #hasEnded = false;
 
   constructor(
     private readonly readers: Readers,
@@ -31,12 +32,14 @@ export class Registrations {
     const id = idOf(read);
     const isNew = !this.#now.has(id) && !(this.#before.has(id) && this.isIntact());
     if (isNew) await this.readers.add(read);
-    this.#now.set(id, read);
+    // A call that outlives its run must not mark what is being removed.
+    if (!this.#hasEnded) this.#now.set(id, read);
     return isNew;
   }
 
   /** Unregisters the key from what it no longer reads. A trigger names what a lost memo may have forgotten. */
   async removeUnused(triggers: Trigger[]): Promise<void> {
+    this.#hasEnded = true;
     const named = triggers.flatMap((one) =>
       one.why === "change" && one.role === "read" ? [one.list ?? one.source] : [],
     );

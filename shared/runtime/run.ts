@@ -4,8 +4,9 @@ import type { SluiceFunction } from "../api/function.js";
 import { objectId } from "../api/objects.js";
 import type { Cached } from "../ports/cache.js";
 import type { Key, Trigger } from "../protocol/keys.js";
-import type { Memo, Outcome, RememberedList, WorkerIdentity } from "../protocol/memo.js";
+import type { Memo, Outcome, WorkerIdentity } from "../protocol/memo.js";
 import { PrimaryGone } from "./adoption.js";
+import { answersToKeep } from "./cached-list.js";
 import { carriedOver } from "./event-series.js";
 import { nextRun, takeRunToken } from "./next-run.js";
 import { type Given, type Progress, reconcileOrFinalize } from "./primary.js";
@@ -87,7 +88,7 @@ export async function runKey(request: RunRequest, env: Environment): Promise<Run
   };
   const entries = await session.view.entries(fn.prune || last.error !== undefined);
   await session.registrations.removeUnused(triggers);
-  const { objects, lists } = session.registrations.marked(entries, answersToKeep(session, outcome));
+  const { objects, lists } = session.registrations.marked(entries, answersToKeep(session));
 
   // While the cache still shows a deleted primary, the memo is what keeps the next run from believing it.
   if (outcome === "gone") {
@@ -130,13 +131,6 @@ export async function runKey(request: RunRequest, env: Environment): Promise<Run
 function mayYetBeCached({ memo, triggers }: RunRequest): boolean {
   const isWaiting = memo?.last.outcome === "gone" && !triggers.some(({ why }) => why === "timer");
   return memo?.uid !== undefined || isWaiting;
-}
-
-/** A run that fails may not get as far as its lists, and the next must still know their last answers. */
-function answersToKeep({ memo, cachedLists }: Session, outcome: Outcome): RememberedList[] {
-  const earlier = outcome === "failed" || outcome === "terminal" ? (memo?.lists ?? []) : [];
-  const answers = earlier.flatMap(({ read, ...list }) => (list.members === undefined ? [] : [list]));
-  return [...answers, ...cachedLists.values()];
 }
 
 function describe(triggers: Trigger[]): string {

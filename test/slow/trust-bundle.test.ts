@@ -75,12 +75,13 @@ it("under its generated RBAC, keeps a copy wherever its selector matches, with n
   // Someone else's ConfigMap is left alone, and holds up neither a new copy nor the removal of an old one.
   const theirs = await admin.apply({ ...ConfigMap, metadata: { name, namespace: taken }, data: { a: "b" } });
   await label(taken, "yes");
-  await ready({ status: "False", reason: "CopyRefused" });
+  await ready({ status: "False", reason: "NameTaken" });
   await label(a, null);
   await eventually(async () => !(await copyIn(a)));
-  await label(taken, null);
-  await ready({ status: "True" });
   expect(await copyIn(taken)).toEqual(theirs);
+  await admin.delete(theirs);
+  await holds(taken, one, two, three);
+  await ready({ status: "True" });
 
   await admin.delete(secret);
   await ready({ reason: "BadSource", message: `pem of Secret ${sys.ns}/two does not exist` });
@@ -90,13 +91,27 @@ it("under its generated RBAC, keeps a copy wherever its selector matches, with n
   await ready({ status: "True" });
   expect(api.requests().filter(({ status }) => status === 403)).toEqual([]);
 
-  // A replay has no Secret's value, so only a Bundle of ConfigMaps goes the same way there.
-  await admin.patch(bundle, { spec: { sources: [{ kind: "ConfigMap", name: "one" }] } });
+  // A copy that the sources' selector matches is no source, so a certificate can still be taken out.
+  await label(sys.ns, "yes");
+  await holds(sys.ns, one, three);
+  const sources = [
+    { kind: "ConfigMap", name: "one" },
+    { kind: "ConfigMap", selector: {}, key: "ca-bundle.crt" },
+  ];
+  await admin.patch(bundle, { spec: { sources } });
   await holds(b, one);
+
+  // A replay has no Secret's value, so only a Bundle of ConfigMaps goes the same way there.
   await label(a, "yes");
   await holds(a, one);
   await sys.idle();
   const { runs } = await replayed(await recordHistory({ NATS_URL: sys.nats.url }), FILE, env);
   expect(runs.at(-1)).toMatchObject({ matches: true, why: `Namespace ${a} changed` });
+
+  await admin.patch(bundle, {
+    spec: { namespaceSelector: { matchExpressions: [{ key: "a", operator: "In" }] } },
+  });
+  await ready({ reason: "CannotSelect", message: expect.stringContaining("In needs at least one value") });
+  await holds(a, one);
   await admin.delete(bundle);
 });

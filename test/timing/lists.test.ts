@@ -166,6 +166,30 @@ it(
   }),
 );
 
+it(
+  "a key that lists runs again once an older revision has left, whose workers may have dropped its events",
+  onVirtualTime(async (sys) => {
+    const { put, shows } = helpers(sys);
+    sys.forwarder();
+    // Its watch has a map, so it wakes no key for a list.
+    const old = sys.worker(lister(ConfigMap, { watches: [{ kind: ConfigMap, map: () => [] }] }));
+    await sys.pass(5 * SECOND);
+    const next = sys.worker(lister(ConfigMap), { revision: "2" });
+    await sys.until(async () => {
+      await sys.widget("w", { options: { selector: "app" }, at: sys.time.now });
+      await sys.pass(SECOND);
+      return next.logsMatching(/^reconciled/).at(-1)?.at > sys.time.now - SECOND;
+    });
+    await sys.stop(next);
+    await put("a", { app: "db" });
+    await sys.pass(SECOND);
+    sys.worker(lister(ConfigMap), { revision: "2" });
+    await sys.stop(old);
+    await sys.pass(20 * SECOND);
+    await shows("w", "a");
+  }),
+);
+
 describe("the API server answers a cached list", () => {
   async function started(sys, count = 2) {
     const { put, shows } = helpers(sys);
