@@ -37,11 +37,14 @@ export default defineFunction({
     const secret = childName(database.metadata.name, "postgres");
     const stored = (await ctx.get(Secret, { name: secret }))?.data?.password;
     const password = stored ? Buffer.from(stored, "base64").toString() : newPassword();
-    await ctx.apply({
-      ...Secret,
-      metadata: { name: secret },
-      stringData: { host: found.host, port: String(found.port), database: name, username: name, password },
-    });
+    const stringData = {
+      host: found.host,
+      port: String(found.port),
+      database: name,
+      username: name,
+      password,
+    };
+    await ctx.apply({ ...Secret, metadata: { name: secret }, stringData }, { existing: "refuse" });
 
     if (found.role === "absent") await call(ctx, "create role", (server) => server.createRole(identity));
     if (found.database === "absent") {

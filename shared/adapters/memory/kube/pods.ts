@@ -1,6 +1,7 @@
 // The API server's rules for ending a Pod, as pure functions: its grace period, and its disruption budget.
 import { ApiError } from "../../../api/errors.js";
 import { kindId, type KubeObject, objectId, refOf } from "../../../api/objects.js";
+import { compileSelector, selectorText } from "../../../api/selector.js";
 
 export const BUDGET = { apiVersion: "policy/v1", kind: "PodDisruptionBudget" };
 const DEFAULT_GRACE_S = 30;
@@ -63,12 +64,5 @@ export function afterEviction(budget: Budget): Budget {
 
 function covers({ metadata, spec }: Budget, { metadata: { namespace, labels = {} } }: Pod): boolean {
   if (metadata.namespace !== namespace || !spec?.selector) return false;
-  const { matchLabels = {}, matchExpressions = [] } = spec.selector;
-  return (
-    Object.entries(matchLabels).every(([key, value]) => labels[key] === value) &&
-    matchExpressions.every(({ key, operator, values }) => {
-      const matches = Object.hasOwn(labels, key) && (!values?.length || values.includes(labels[key]!));
-      return matches === (operator === "In" || operator === "Exists");
-    })
-  );
+  return compileSelector(selectorText(spec.selector))(labels);
 }
