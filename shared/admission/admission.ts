@@ -10,7 +10,7 @@ import { messageOf, UsageError } from "../api/errors.js";
 import type { AnyFunction } from "../api/function.js";
 import type { Kind } from "../api/kind.js";
 import { matchExpressions } from "../api/selector.js";
-import { supervise } from "../loops/supervise.js";
+import { FailureLog, supervise } from "../loops/supervise.js";
 import type { Scope } from "../protocol/scope.js";
 import { LastFault, type Vitals } from "../telemetry/vitals.js";
 import { aborted, scoped } from "../util/signals.js";
@@ -23,6 +23,7 @@ import { secretName } from "./webhooks.js";
 
 const READ_FILES_EVERY_MS = 1000;
 const ASK_API_EVERY_MS = 10_000;
+const ASK_FOR_MISSING_EVERY_MS = 3000;
 /** A Service goes on sending requests to a Pod for a moment after its SIGTERM. */
 const SERVICE_LAG_MS = 5000;
 /** An API server learns of a changed configuration by a watch, and tells nobody when it has. */
@@ -64,10 +65,8 @@ export async function serveAdmission(options: AdmissionOptions): Promise<() => P
   const route = place.routeTo(port);
   const host = hostOf(route);
   const registers = settings.webhookRegistration !== "off";
-  // Conversions come first, since a hook on the same kind may need them.
-  const registries = registers
-    ? [new ConversionRegistry(api, converted, route, log), new Registry(api, functions, scope, route)]
-    : [];
+  const conversions = new ConversionRegistry(api, converted, route, log);
+  const hooks = new Registry(api, functions, scope, route);
   const { webhookCertDir: folder } = settings;
   const source = folder
     ? mounted(folder, registers ? host : undefined)
@@ -83,6 +82,10 @@ export async function serveAdmission(options: AdmissionOptions): Promise<() => P
   let served: Certificate | undefined;
   let [expiry, registeredAt] = [0, -Infinity];
   let registeredCa: string | undefined;
+  /** Why some kinds have no hooks. The others are served all the same. */
+  let missing = "";
+  const missingLog = new FailureLog({ clock: systemClock, log });
+  const askEveryMs = (): number => (missing ? ASK_FOR_MISSING_EVERY_MS : ASK_API_EVERY_MS);
   const fault = new LastFault();
   vitals.admission = { fault, isUp: () => registeredCa !== undefined && systemClock.now() < expiry };
 
@@ -99,8 +102,12 @@ export async function serveAdmission(options: AdmissionOptions): Promise<() => P
     const ca = certificate["ca.crt"];
     // A certificate from a new authority waits until the API server trusts that, unless the old one is of no use.
     if (ca === served?.["ca.crt"] || systemClock.now() >= expiry) serve(certificate);
-    if (ca === registeredCa && systemClock.elapsed() - registeredAt < ASK_API_EVERY_MS) return;
-    for (const registry of registries) await registry.register(ca, drain);
+    if (ca === registeredCa && systemClock.elapsed() - registeredAt < askEveryMs()) return;
+    if (registers) {
+      // Conversions come first, since a hook on the same kind may need them.
+      await conversions.register(ca, drain);
+      missing = (await hooks.register(ca, drain)).join("; ");
+    }
     if (ca !== registeredCa) await systemClock.sleep(CONFIGURATION_LAG_MS, drain);
     serve(certificate);
     const isFirst = registeredCa === undefined;
@@ -113,7 +120,9 @@ export async function serveAdmission(options: AdmissionOptions): Promise<() => P
   const refreshing = supervise({ clock: systemClock, log, signal: drain, fault }, async (healthy) => {
     await refresh();
     healthy();
-    await systemClock.sleep(folder ? READ_FILES_EVERY_MS : ASK_API_EVERY_MS, drain);
+    if (missing) for (const report of [fault, missingLog]) report.raise(missing);
+    else missingLog.clear();
+    await systemClock.sleep(folder ? READ_FILES_EVERY_MS : askEveryMs(), drain);
   });
   const unlisted = aborted(drain).then(() => systemClock.sleep(place.alone ? 0 : SERVICE_LAG_MS, halt));
 
@@ -121,7 +130,7 @@ export async function serveAdmission(options: AdmissionOptions): Promise<() => P
     await Promise.all([refreshing, unlisted]);
     if (registers && place.alone && "url" in route) {
       const signal = AbortSignal.timeout(WITHDRAW_TIMEOUT_MS);
-      for (const registry of registries.toReversed()) {
+      for (const registry of [hooks, conversions]) {
         await registry.withdraw(route.url, signal).catch((error: unknown) => {
           log.warn(`${messageOf(error)}; \`sluice forget FUNCTION --webhooks\` removes what is left`);
         });

@@ -80,6 +80,8 @@ export function subjectOf(fn: AnyFunction, hook: Hook, kinds: KindRef[], resolve
 export interface Registration {
   fn: AnyFunction;
   hook: Hook;
+  /** Defaults to all of the function's. */
+  kinds?: KindRef[];
   resolve: Resolve;
   scope: Scope;
   route: Route;
@@ -88,7 +90,8 @@ export interface Registration {
 }
 
 /** Each kind has a webhook of its own, since what must be left out differs between kinds. */
-export function configurationOf({ fn, hook, resolve, scope, route, ca }: Registration): Manifest {
+export function configurationOf(registration: Registration): Manifest {
+  const { fn, hook, kinds = hookedKinds(fn), resolve, scope, route, ca } = registration;
   const target = targetOf(route, pathOf(fn.name, hook));
   const alone = isStandalone(fn);
   function namespacesFor(kind: KindRef): object[] {
@@ -103,7 +106,7 @@ export function configurationOf({ fn, hook, resolve, scope, route, ca }: Registr
       name: configurationName(fn.name, scope, route),
       labels: { ...labelsOf(fn.name, scope), ...(alone && STANDALONE_LABEL) },
     },
-    webhooks: hookedKinds(fn).map((kind) => ({
+    webhooks: kinds.map((kind) => ({
       name: `${alone ? `${kindId(kind).toLowerCase()}.` : ""}${hook}.${fn.name}.sluice`,
       ...subjectOf(fn, hook, [kind], resolve),
       clientConfig: { ...target, caBundle: Buffer.from(ca).toString("base64") },
