@@ -80,7 +80,7 @@ export async function review(
       const patch = await Promise.race([call(fn, wireCopy(object), request), overdue]);
       if (!verdict.denial) verdict.patch = patch;
     } catch (error) {
-      verdict.denial ??= denialFor(error, fn, hook, object, log);
+      verdict.denial ??= denialFor(error, fn, hook, write, log);
     }
   });
   if (verdict.denial?.code === 500 && fn.failurePolicy === "Ignore") {
@@ -140,12 +140,13 @@ function denialFor(
   error: unknown,
   fn: AnyFunction,
   hook: Hook,
-  object: KubeObject,
+  { operation, object }: Write,
   log: Logger,
 ): Verdict["denial"] {
   if (error instanceof TerminalError) return { code: 403, message: error.message };
   // `mutate` comes before any schema check, so it can trip over a field that its types promised.
-  const fault = error instanceof TypeError && schemaFault(fn, object);
+  // One who deletes has not sent the object, and is not to blame for it.
+  const fault = operation !== "DELETE" && error instanceof TypeError && schemaFault(fn, object);
   if (fault) return { code: 403, message: fault };
   const withheld = isSecret(kindOf(fn, object)) && !(error instanceof Misuse);
   const cause = withheld ? "its error is withheld, as it may quote the Secret" : messageOf(error);

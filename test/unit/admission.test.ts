@@ -8,6 +8,7 @@ import { review } from "../../shared/admission/review.js";
 import { issue } from "../../shared/admission/self-signed.js";
 import { admissionServer, closerOf } from "../../shared/admission/server.js";
 import { configurationOf } from "../../shared/admission/webhooks.js";
+import { KindMissingError } from "../../shared/api/errors.js";
 import { defineFunction, defineKind, z } from "../../shared/index.js";
 import { admit } from "../../shared/testing/index.js";
 
@@ -69,6 +70,23 @@ describe("hooks", () => {
     expect(result).toMatchObject({ allowed: false, message: expect.stringMatching(message) });
   });
 
+  it.each(["Fail", "Ignore"])(
+    "follow %s when they trip over a broken object that is deleted",
+    async (failurePolicy) => {
+      const fn = gate({
+        operations: ["DELETE"],
+        failurePolicy,
+        validate: ({ spec }) => void spec.seats.toFixed(),
+      });
+      const error = vi.fn();
+      const log: any = { child: () => log, debug() {}, error };
+      const write: any = { operation: "DELETE", object: ticket({}), oldObject: ticket({}), user: {} };
+      const { denial } = await review(fn, "validate", write, { api: {} as any, log });
+      expect(denial?.code).toBe(failurePolicy === "Fail" ? 500 : undefined);
+      expect(error.mock.calls[0]![1]).toMatch(/^validate of gate failed: /);
+    },
+  );
+
   it("never stand in the way of deletion, but still judge a dying object's other changes", async () => {
     const dying = { deletionTimestamp: "2000-01-01T00:00:00Z", finalizers: ["a/b"] };
     const allowed = async (object, oldObject) => (await admit(refusing, object, { oldObject })).allowed;
@@ -123,6 +141,37 @@ describe("a configuration", () => {
       namespaceSelector: { matchExpressions: [{ operator: "In", values: ["home", "kube-system"] }] },
       matchConditions: [{}, { expression: "request.namespace != 'home'" }],
     });
+  });
+
+  it("leaves out a kind that is not installed, says why, and takes it in when it comes", async () => {
+    const Pod = { apiVersion: "v1", kind: "Pod" };
+    const served = new Set(["Pod"]);
+    const stored = new Map<string, any>();
+    const api: any = {
+      get: async ({ kind, name }) => stored.get(kind + name),
+      apply: async (object) => (stored.set(object.kind + object.metadata.name, object), object),
+      async resource({ kind }) {
+        if (!served.has(kind)) throw new KindMissingError("no CRD");
+        return { plural: `${kind.toLowerCase()}s`, namespaced: true };
+      },
+    };
+    const functions = [
+      defineFunction({ name: "tickets", for: Ticket, validate() {} }),
+      defineFunction({ name: "both", for: [Ticket, Pod] as any, validate() {} }),
+    ];
+    const registry = new Registry(api, functions, {}, { url: "https://127.0.0.1:1" });
+    const register = () => registry.register("", new AbortController().signal);
+    const hooked = () =>
+      [...stored.values()].map(({ webhooks }) => webhooks.map(({ rules }) => rules[0].resources[0]));
+
+    expect(await register()).toEqual([
+      "tickets cannot judge Ticket yet: no CRD",
+      "both cannot judge Ticket yet: no CRD",
+    ]);
+    expect(hooked()).toEqual([["pods"]]);
+    served.add("Ticket");
+    expect(await register()).toEqual([]);
+    expect(hooked()).toEqual([["tickets", "pods"], ["tickets"]]);
   });
 
   it("trusts both authorities while replicas change over, and then the new one alone", async () => {
