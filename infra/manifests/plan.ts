@@ -1,6 +1,6 @@
 // All that is decided about a deployment, before it takes the form of plain manifests or of an OLM bundle.
 import { isAbsolute } from "node:path";
-import { crdOf, crdsOf } from "../../shared/api/crd.js";
+import { clientConfigIn, crdOf, crdsOf } from "../../shared/api/crd.js";
 import { UsageError } from "../../shared/api/errors.js";
 import type { AnyFunction, StandaloneFunction } from "../../shared/api/function.js";
 import { isDefinedKind } from "../../shared/api/kind.js";
@@ -74,7 +74,8 @@ export function planOf(
   const isOwn = ({ metadata }: Manifest): boolean =>
     own.some((kind) => !kind.external && crdOf(kind).metadata.name === metadata.name);
   const all = settings.crds === "none" ? [] : crdsOf(allFunctions);
-  const definitions = settings.crds === "all" ? all : all.filter(isOwn);
+  // A CRD with conversions names the Service of its own workers, which is not known here.
+  const definitions = all.filter((crd) => isOwn(crd) || (settings.crds === "all" && !clientConfigIn(crd)));
   const guessed = distinctKinds(allFunctions.flatMap(mentionedKinds)).filter((kind) => resolve(kind).guessed);
   return {
     ...settings,
@@ -102,8 +103,11 @@ export function planOf(
       ),
       ...all
         .filter((crd) => !definitions.includes(crd))
-        .map(({ metadata: { name } }) => {
-          const use = crdsOf(fns).some((crd) => crd.metadata.name === name)
+        .map((crd) => {
+          const { name } = crd.metadata;
+          if (clientConfigIn(crd))
+            return `the CRD ${name} is left out, as these workers do not serve its conversions; it comes with the function that is for the kind, or owns it`;
+          const use = crdsOf(fns).some(({ metadata }) => metadata.name === name)
             ? "is only watched"
             : "only has hooks here";
           return `the CRD ${name} is left out, as it ${use}; --crds all adds it`;
