@@ -5,6 +5,7 @@ import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { systemClock } from "../../shared/adapters/clock.js";
 import { connectKube } from "../../shared/adapters/kube/client.js";
+import type { WebhookSettings } from "../../shared/admission/place.js";
 import { hasCode, KindMissingError, messageOf, UsageError } from "../../shared/api/errors.js";
 import { type KubeObject, type Manifest, objectId, refOf, sameKind } from "../../shared/api/objects.js";
 import type { KubeApi } from "../../shared/ports/kube.js";
@@ -25,7 +26,8 @@ import { startNats } from "../local/nats.js";
 import type { WorkerSettings } from "./dev-worker.js";
 import { type LogFlags, type ScopeFlags, scopeOf } from "./settings.js";
 
-export interface DevOptions extends ScopeFlags, LogFlags {
+export interface DevOptions
+  extends ScopeFlags, LogFlags, Pick<WebhookSettings, "webhookUrl" | "webhookAddress"> {
   /** Files and folders to apply once the CRDs exist. */
   apply?: string[];
   /** An existing cluster, in place of a local one. */
@@ -99,7 +101,7 @@ async function serve(files: string[], options: DevOptions, { signal, fail, defer
   /** Resolves to whether any of the CRDs is new. */
   const install = async ({ crds }: Code): Promise<boolean> => {
     const before = installed.size;
-    for (const crd of await applyCrds(kube, crds, signal)) installed.add(crd.metadata.name);
+    for (const crd of await applyCrds(kube, crds, options, signal)) installed.add(crd.metadata.name);
     return installed.size > before;
   };
   await install(code).catch(blameUser);

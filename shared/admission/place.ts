@@ -77,4 +77,4 @@ export function hostOf(route: Route): string {
 }
 
 const bare = (host: string): string => host.replace(/^\[|\]$/g, "");
-const isLoopback = (host: string): boolean => /^(localhost|127(\.\d+){3}|::1)$/.test(bare(host));
+export const isLoopback = (host: string): boolean => /^(localhost|127(\.\d+){3}|::1)$/.test(bare(host));

@@ -1,8 +1,10 @@
 import { pino } from "pino";
 import { describe, expect, it } from "vitest";
+import { applyCrds } from "../../infra/local/dev/crds.js";
 import { bundleManifests } from "../../infra/manifests/olm.js";
 import { answerConversion } from "../../shared/admission/conversion-review.js";
-import { crdOf } from "../../shared/api/crd.js";
+import { UNSERVED } from "../../shared/api/conversion.js";
+import { crdOf, withClientConfig } from "../../shared/api/crd.js";
 import { defineFunction, defineKind, z } from "../../shared/index.js";
 import { admit, roundTrip } from "../../shared/testing/index.js";
 import { generate, only, planFor } from "../support/manifests.js";
@@ -164,4 +166,40 @@ it("keeps a converting worker up under KEDA, and leaves its webhook to OLM in a 
   ]);
   expect(JSON.stringify(spec.install)).not.toContain("customresourcedefinitions");
   expect(() => bundleManifests(planFor([fn], { crds: "none" }), "1.0.0")).toThrow("leave out --crds none");
+});
+
+it("leaves out the CRD of a kind that others convert, even with --crds all", () => {
+  const Other = { apiVersion: "v1", kind: "ConfigMap" };
+  const watcher = defineFunction({ name: "a", for: Other, watches: [{ kind: Database }], reconcile() {} });
+  const { definitions, warnings } = planFor([watcher], { crds: "all" });
+  expect(definitions).toEqual([]);
+  expect(warnings.join()).toContain(
+    "databases.example.com is left out, as these workers do not serve its conversions",
+  );
+  expect(planFor([fn], { crds: "all" }).definitions).toHaveLength(1);
+});
+
+describe("sluice dev, on a CRD that has a webhook", () => {
+  const plain = kindWith({});
+  const theirs = { service: { namespace: "ops", name: "webhook", path: "/convert" } };
+  /** Resolves to the first write, or to the refusal. */
+  function install(kind, live): Promise<string> {
+    const api: any = {
+      get: async () => withClientConfig(crdOf(Database), live),
+      patch: () => Promise.reject(new Error("stripped")),
+    };
+    const settings = { webhookUrl: "https://laptop.example" };
+    return applyCrds(api, [crdOf(kind)], settings, new AbortController().signal).then(String, String);
+  }
+
+  it.each([
+    [plain, theirs, /at the Service ops\/webhook, .* could lose fields/],
+    [plain, { url: "https://ops.example/other" }, /at https:\/\/ops.example\/other, .* could lose fields/],
+    [Database, { url: "https://ops.example/convert" }, /would take that over/],
+    [plain, { service: { ...UNSERVED, path: "/convert" } }, /stripped/],
+    [plain, { url: "https://127.0.0.1:4000/convert" }, /stripped/],
+    [plain, { url: "https://laptop.example/convert" }, /stripped/],
+  ])("removes only its own, and takes over no other (%#)", async (kind, live, outcome) => {
+    expect(await install(kind, live)).toMatch(outcome);
+  });
 });
