@@ -136,6 +136,43 @@ it(
   }),
 );
 
+const leasesHeld = (sys: VirtualSystem) => sys.stored("leases.key.>").filter(({ holder }) => holder).length;
+
+it(
+  "a run that has missed its turn waits for a distant one with no lease, and then sees the newest object",
+  onVirtualTime(async (sys) => {
+    const { fn, calls } = limited(sys, 0.01, { finalize: true });
+    await sys.widget("w", { serial: 1 });
+    sys.forwarder();
+    const recovered = sys.pass(10 * SECOND);
+    sys.worker(fn).intercept = ({ verb }) => verb !== "resource" && recovered;
+    await sys.pass(20 * SECOND);
+    expect([calls.length, leasesHeld(sys)]).toEqual([0, 0]);
+    await sys.widget("w", { serial: 2 });
+    await sys.until(() => calls.length > 0, 90 * SECOND);
+    expect(calls[0]!.spec).toEqual({ serial: 2 });
+  }),
+);
+
+it.each(["runs", "drains"])(
+  "a key that is late for every turn still %s",
+  onVirtualTime(async (sys, ending) => {
+    const { fn, calls, fill } = limited(sys, 0.01, { finalize: true });
+    await fill(1);
+    sys.forwarder();
+    const worker = sys.worker(fn);
+    worker.intercept = ({ verb }) => verb !== "resource" && sys.pass(SECOND);
+    await sys.pass(120 * SECOND);
+    expect([calls.length, leasesHeld(sys)]).toEqual([0, 1]);
+    if (ending === "drains") {
+      worker.terminate();
+      await sys.until(() => leasesHeld(sys) === 0, SECOND);
+      sys.worker(fn);
+    }
+    await sys.until(() => calls.length === 1, 100 * SECOND);
+  }),
+);
+
 it(
   "a backlog waits with no lease and at a cost that does not grow with it, and hides no other namespace",
   onVirtualTime(async (sys) => {

@@ -6,6 +6,7 @@ import { Wakeup } from "../../loops/wakeup.js";
 import { type Lane, LANES } from "../../protocol/consumers.js";
 import { bookTurns, type Turn } from "../../records/rate.js";
 import { backoff } from "../../util/backoff.js";
+import { scoped } from "../../util/signals.js";
 import type { WorkerContext } from "../context.js";
 import type { KeyInbox } from "../inbox.js";
 import type { Slots } from "../slots.js";
@@ -25,13 +26,18 @@ interface Line {
   lane?: Lane;
 }
 
-/** Resolves once the function may be called. Rejects if `signal` aborts first. */
+/** Resolves once the function may be called. Rejects if the run must end first. */
 export type AwaitTurn = (signal: AbortSignal) => Promise<void>;
+
+/** Ends a run that has no turn before its function is called, so that its key waits with no lease. */
+class TurnMissed extends Error {}
 
 export class RateLimiter {
   /** By namespace, in the order in which they are served. */
   readonly #lines = new Map<string, Line>();
   readonly #oneBookingAtATime = pLimit(1);
+  /** The keys whose last run ended with `TurnMissed`. */
+  readonly #missed = new WeakSet<KeyInbox>();
   readonly #intervalMs: number;
   readonly #wakeup: Wakeup;
   readonly #failures: FailureLog;
@@ -72,26 +78,46 @@ export class RateLimiter {
     return new Set(lines.map(([namespace]) => namespace));
   }
 
-  /** Starts `run` when the key has a turn, and resolves to its result; or to false at the drain. */
+  /** Starts `run` when the key has a turn, and resolves to its result; or to false if it is still to run. */
   async inTurn(inbox: KeyInbox, run: (awaitTurn: AwaitTurn) => Promise<boolean>): Promise<boolean> {
-    const { clock, drain } = this.context;
-    const isQueued = await this.#callsFunction(inbox);
+    const { drain } = this.context;
+    const hasMissed = this.#missed.delete(inbox);
+    const isQueued = hasMissed || (await this.#callsFunction(inbox));
     let turn = isQueued ? await this.#wait(inbox) : undefined;
     if (drain.aborted) return false;
     try {
       // The turn may be over by the time that the function is called, as after a freeze or a slow read.
       return await run(async (signal) => {
-        while (!turn || clock.elapsed() > turn.until) {
-          [turn] = await this.#book(1, signal);
-          if (turn) await this.#sleepUntil(turn, signal);
-          signal.throwIfAborted();
-        }
+        const given = turn;
         turn = undefined;
+        if (this.#isValid(given)) return;
+        // A key gives up only once, or it would never run while the API server is always slow.
+        const hasTurn = await scoped([signal, drain], (wait) => this.#anotherTurn(hasMissed, wait.signal));
+        signal.throwIfAborted();
+        if (!hasTurn) throw new TurnMissed("it missed its turn under runsPerSecond");
       });
+    } catch (error) {
+      if (!(error instanceof TurnMissed)) throw error;
+      this.#missed.add(inbox);
+      return false;
     } finally {
       // Such as when another replica has run the key meanwhile.
       if (turn) this.#offer(turn);
       this.#wakeup.wake();
+    }
+  }
+
+  #isValid(turn: Turn | undefined): boolean {
+    return turn !== undefined && this.context.clock.elapsed() <= turn.until;
+  }
+
+  /** Resolves to false if `signal` aborts or, unless `isPatient`, if the next turn is too far ahead to book. */
+  async #anotherTurn(isPatient: boolean, signal: AbortSignal): Promise<boolean> {
+    for (;;) {
+      const [turn] = await this.#book(1, signal, isPatient);
+      if (turn) await this.#sleepUntil(turn, signal);
+      if (signal.aborted || (!turn && !isPatient)) return false;
+      if (this.#isValid(turn)) return true;
     }
   }
 
@@ -117,7 +143,7 @@ export class RateLimiter {
   /** Namespaces take turns, and so do the lanes within one, so that a resync holds up no change. */
   #offer(turn: Turn): void {
     const next = [...this.#lines].find(([namespace]) => this.slots.hasRoomFor(namespace));
-    if (!next || this.context.clock.elapsed() > turn.until) return;
+    if (!next || !this.#isValid(turn)) return;
     const [namespace, line] = next;
     let waiter: Waiter | undefined;
     while (!waiter) {
@@ -130,14 +156,17 @@ export class RateLimiter {
     waiter.admit(turn);
   }
 
-  /** Resolves to no turns if it has had to sleep, since the caller may need fewer by then, or if `signal` aborts. */
-  async #book(count: number, signal: AbortSignal): Promise<Turn[]> {
+  /**
+   * Resolves to no turns if `signal` aborts, or if it is too early to book. If `isPatient`, it sleeps that out first,
+   * and the caller may need fewer by then.
+   */
+  async #book(count: number, signal: AbortSignal, isPatient = true): Promise<Turn[]> {
     const { fn, bus, clock } = this.context;
     for (let attempts = 1; !signal.aborted; attempts++) {
       try {
         const booked = await this.#oneBookingAtATime(() => bookTurns(bus, fn.name, this.#intervalMs, count));
         this.#failures.clear();
-        if ("waitMs" in booked) return clock.sleep(booked.waitMs, signal).then(() => []);
+        if ("waitMs" in booked) return isPatient ? clock.sleep(booked.waitMs, signal).then(() => []) : [];
         if (booked.length > 0) return booked;
       } catch (error) {
         this.#failures.raise(error);
