@@ -63,8 +63,8 @@ export interface Models extends LenientModels {
 }
 
 /**
- * Kinds that had no types in the first release. So that the programs of that time still compile, a write may leave out
- * any field, and a stored object can be indexed by any name, as a `KubeObject` can. A new kind belongs here.
+ * Kinds that had no types in the first release. So that the programs of that time still compile, a write is not
+ * checked, and a stored object can be indexed by any name, as a `KubeObject` can. A new kind belongs here.
  */
 export interface LenientModels {
   "v1 Binding": k8s.V1Binding;

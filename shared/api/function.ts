@@ -116,7 +116,8 @@ export interface FunctionDefinition<
   version?: string;
   /**
    * Makes what effects need, such as a connection pool, once in each worker. No key runs there until it has succeeded,
-   * and it is retried until then. A replay never calls it.
+   * and it is retried until then. A replay never calls it. If it takes an argument, TypeScript infers its result only
+   * with a `teardown` after it, or with a type on that argument.
    */
   setup?: SetupHook<Resource>;
   /** Is given what `setup` returned, after the worker's last run. */

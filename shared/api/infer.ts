@@ -21,15 +21,8 @@ export interface TypedKind<Fields extends object> extends KindRef {
 
 type Body<T> = { [Field in keyof T as Exclude<Field, "apiVersion" | "kind" | "metadata">]: T[Field] };
 
-type DeepPartial<T> = T extends (infer Item)[]
-  ? DeepPartial<Item>[]
-  : T extends object
-    ? { [Field in keyof T]?: DeepPartial<T[Field]> }
-    : T;
-
-type Lenient<Fields, Side> = Side extends "read"
-  ? Fields & { [field: string]: unknown }
-  : DeepPartial<Fields>;
+/** Typed only as it is read. A write takes what it does for a kind of which nothing is known. */
+type Lenient<Fields, Side> = Side extends "read" ? Fields & { [field: string]: unknown } : undefined;
 
 type BuiltIn<Id, Side> = Id extends keyof LenientModels
   ? Lenient<Body<Wire<LenientModels[Id]>>, Side>

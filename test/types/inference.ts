@@ -293,7 +293,7 @@ defineFunction({
   },
 });
 
-// The kinds that had no types in the first release: wrong fields are refused, and right programs of that time compile.
+// The kinds that had no types in the first release: reads are typed, and programs of that time compile.
 const CRD = { apiVersion: "apiextensions.k8s.io/v1", kind: "CustomResourceDefinition" } as const;
 const definition = (await ctx.get(CRD, metadata))!;
 const schema = definition.spec.versions[0]!.schema!.openAPIV3Schema!;
@@ -306,12 +306,13 @@ export const asBefore: KubeObject = definition;
 await ctx.apply({ ...CRD, metadata, spec: definition.spec });
 await ctx.apply({ ...CRD, metadata, spec: { conversion: { webhook: { clientConfig: { caBundle: "" } } } } });
 await ctx.apply({ ...CRD, metadata, spec: {} as Record<string, unknown> });
-await ctx.apply({ ...CRD, kind: CRD.kind as string, metadata, spec: untyped.spec });
+await ctx.apply({ ...CRD, metadata, spec: untyped.spec });
+await ctx.apply({ ...CRD, metadata, spec: { names: untyped.spec } });
+await ctx.patch(definition, { spec: untyped.spec });
+defineFunction({ name: "a", for: CRD, reconcile: () => ({ status: { conditions: untyped.spec } }) });
 await ctx.patch(definition, { spec: { names: { shortNames: ["a"] } } });
 // @ts-expect-error misspelt
-await ctx.apply({ ...CRD, metadata, spec: { names: { plurals: "" } } });
-// @ts-expect-error misspelt
-await ctx.apply({ apiVersion: "node.k8s.io/v1", kind: "RuntimeClass", metadata, handlers: "runc" });
+typeOf(definition.spec.names.plurals);
 
 // Only a kind from `typedKind` refuses a status with a field too many. Other programs have always compiled.
 defineFunction({ name: "a", for: Issuer, reconcile: () => ({ status: { ready: true, more: 1 } }) });
