@@ -107,8 +107,13 @@ export const MUTANTS: Record<string, { file: string; from: string; to: string }>
   },
   "forgets-uncached-primary": { file: "shared/runtime/run", from: "!mayYetBeCached(request)", to: "true" },
   "loses-child-in-backoff": { file: "shared/worker/commit", from: "await afterBackoff(context);", to: ";" },
-  "keeps-lost-readers": { file: "shared/runtime/context", from: "isResync ||", to: "" },
+  "keeps-lost-readers": { file: "shared/runtime/session", from: " && !this.isResync", to: "" },
 
+  "ignores-former-labels": {
+    file: "shared/worker/readers",
+    from: "[envelope.object.metadata, ...envelope.former]",
+    to: "[]",
+  },
   "never-backs-off-a-crash": {
     file: "shared/worker/crashes",
     from: "if (!isBlamed(crashes))",
