@@ -178,6 +178,8 @@ export const parseSubject = {
     namespaceOfToken(subject.split(".")[NAMESPACE_AT[streamOf(subject)] ?? 0] ?? ""),
   isRuns: (subject: string): boolean => subject.includes(`.${RUNS}`),
   isLister: (subject: string): boolean => subject.includes(LIST),
+  /** The same for all lists of one key. */
+  listerKey: (subject: string): string => subject.split(LIST)[0]!.split(".").slice(3).join("."),
   isAside: (subject: string): boolean => subject.endsWith(ASIDE),
   /** Of a key's lease. A name that was cut stays so. */
   key(subject: string): Key {

@@ -1,6 +1,6 @@
 // What a list wakes, and when the cache answers it.
 import { describe, expect, it, vi } from "vitest";
-import { ConfigMap, HOME, MINUTE, onVirtualTime, SECOND, Secret, Widget } from "../support/virtual.js";
+import { ConfigMap, HOME, onVirtualTime, SECOND, Secret, Widget } from "../support/virtual.js";
 
 const Pod = { apiVersion: "v1", kind: "Pod" };
 const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
@@ -151,16 +151,19 @@ it(
   }),
 );
 
-it(
-  "a key lists again after READERS was lost, and is woken as before",
-  onVirtualTime(async (sys) => {
+it.each([["READERS"], ["READERS CONTROL"]])(
+  "a key is woken as before, after %s was lost while no forwarder ran",
+  onVirtualTime(async (sys, lost) => {
     const { put, shows } = helpers(sys);
-    sys.forwarder();
+    const forwarder = sys.forwarder();
     sys.worker(lister(ConfigMap));
     await sys.widget("w", { options: { selector: "app" } });
     await shows("w", "");
-    sys.account().wipe("READERS");
-    await sys.pass(MINUTE);
+    await sys.stop(forwarder);
+    for (const stream of lost.split(" ")) sys.account().wipe(stream as any);
+    await sys.pass(10 * SECOND);
+    sys.forwarder();
+    await sys.pass(10 * SECOND);
     await put("a", { app: "db" });
     await shows("w", "a");
   }),
