@@ -3,7 +3,6 @@
 import { supervise } from "../loops/supervise.js";
 import type { Contact } from "../ports/observer.js";
 import { consumersOf } from "../protocol/consumers.js";
-import { EMPTY } from "../protocol/messages.js";
 import { subjects } from "../protocol/subjects.js";
 import type { Subscription } from "../protocol/subscription.js";
 import type { StreamKeeper } from "../records/connection.js";
@@ -24,32 +23,31 @@ export interface Membership {
 
 /** Calls `report` after every heartbeat, until `signal` aborts. */
 export function keepMembership(
-  { bus, subscription, self, grants, clock, log, setup, watchdog }: WorkerContext,
+  { bus, subscription, self, grants, heartbeat, clock, log, setup, watchdog }: WorkerContext,
   streams: StreamKeeper,
   nats: Contact,
   signal: AbortSignal,
   report: (membership: Membership) => void,
 ): Promise<void> {
   streams.checkOnChange(subjects.grants(self.subscription, "*"), signal);
-  const heartbeat = subjects.heartbeat(self.subscription, self.revision);
-  watchdog?.keepHeartbeat(heartbeat, signal);
+  watchdog?.keepHeartbeat(heartbeat.subject, signal);
   let warnAt = clock.elapsed() + FORWARDER_EXPECTED_MS;
 
   return supervise({ clock, log, signal, maxDelayMs: 1000, fault: nats }, async (healthy) => {
     let lastRead: string | undefined;
     let revisions: Subscription[] = [];
     for await (const { identity, controlVersion } of streams.follow(signal)) {
-      // The heartbeat comes first, or another revision could find this subscription and take it for departed.
-      await bus.publish(heartbeat, EMPTY);
-      if (setup.problem) await reportSetup(bus, self.subscription, setup.problem);
-      await bus.ensureConsumers(consumersOf(subscription));
-      if (controlVersion !== lastRead) {
-        revisions = (await readSubscriptions(bus, self.subscription)).valid;
-        if (!revisions.some(({ revision }) => revision === self.revision))
-          await writeSubscription(bus, subscription);
-        await grants.refresh();
-        lastRead = controlVersion;
-      }
+      await heartbeat.beat(async () => {
+        if (setup.problem) await reportSetup(bus, self.subscription, setup.problem);
+        await bus.ensureConsumers(consumersOf(subscription));
+        if (controlVersion !== lastRead) {
+          revisions = (await readSubscriptions(bus, self.subscription)).valid;
+          if (!revisions.some(({ revision }) => revision === self.revision))
+            await writeSubscription(bus, subscription);
+          await grants.refresh();
+          lastRead = controlVersion;
+        }
+      });
       const others = revisions.filter(({ revision }) => revision !== self.revision);
       const isAlone = others.length === 0 || !(await hasWorkers(bus, others));
       healthy();

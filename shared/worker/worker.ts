@@ -19,6 +19,7 @@ import { aborted, scoped } from "../util/signals.js";
 import { workerCache } from "./cache.js";
 import type { WorkerContext } from "./context.js";
 import { WorkerGrants } from "./grants.js";
+import { Heartbeat } from "./heartbeat.js";
 import { followIdleness, type IdleExit, Idleness } from "./idle.js";
 import { WorkerLoop } from "./loop.js";
 import { keepMembership } from "./membership.js";
@@ -117,6 +118,7 @@ async function serve(
       self,
       router,
       grants,
+      heartbeat: new Heartbeat(bus, subscription),
       setup,
       retryDelay: retryLimiter(clock),
       api,

@@ -114,6 +114,11 @@ export const MUTANTS: Record<string, { file: string; from: string; to: string }>
     from: "[envelope.object.metadata, ...envelope.former]",
     to: "[]",
   },
+  "runs-after-departing": {
+    file: "shared/worker/heartbeat",
+    from: "< ALIVE_MS - HEARTBEAT_MS",
+    to: "< Infinity",
+  },
   "never-backs-off-a-crash": {
     file: "shared/worker/crashes",
     from: "if (!isBlamed(crashes))",

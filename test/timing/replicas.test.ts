@@ -247,3 +247,30 @@ it.each([HOUR, -HOUR])(
     expect(sys.runs("idle")).toMatchObject([{}, { why: "timer" }]);
   }),
 );
+
+it(
+  "an old worker whose heartbeats fail, and which is so taken for departed, runs no more keys",
+  onVirtualTime(async (sys) => {
+    const code = (by) => ({ name: "echo", for: ECHO.for, reconcile: () => ({ status: { by } }) });
+    sys.forwarder();
+    const old = sys.worker(code("old"));
+    await sys.pass(5 * SECOND);
+    const [heartbeat] = sys.subjects("leases.workers.>");
+    const account = sys.account();
+    const { publish } = account;
+    account.publish = (subject, ...rest) => {
+      if (subject === heartbeat) throw new Error("no answer");
+      return publish(subject, ...rest);
+    };
+    sys.worker(code("new"), { revision: "2" });
+    await sys.until(() => sys.subjects("control.subscription.>").length === 2);
+    await sys.until(() => sys.subjects("control.subscription.>").length === 1);
+    const names = ["a", "b", "c", "d", "e", "f"];
+    for (const name of names) await sys.widget(name);
+    await sys.pass(SECOND);
+    old.kill();
+    await sys.until(() => {
+      expect(names.map((name) => sys.find(ECHO.for, name).status?.by)).toEqual(names.map(() => "new"));
+    });
+  }),
+);
