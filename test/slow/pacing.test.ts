@@ -102,7 +102,7 @@ it("serves a function's metrics under sluice dev, also after a save redefines th
   await serves(/^quota_calls_total\{tier="free",controller="quota"\}/m);
   expect(await session.stop("SIGINT")).toMatchObject({ code: 0 });
 
-  const diff = sluice(["diff", file, "--json"], { KUBECONFIG: cluster.kubeconfig, WATCH_NAMESPACE: ns });
+  const diff = sluice(["diff", file, "--json", "-n", ns], { KUBECONFIG: cluster.kubeconfig });
   await diff.exited;
   expect(diff.logs.at(-1)).toMatchObject({ type: "summary", keys: 1, unchanged: 1 });
 });

@@ -106,7 +106,8 @@ it("under its generated RBAC, keeps a copy wherever its selector matches, with n
   await holds(a, one);
   await sys.idle();
   const { runs } = await replayed(await recordHistory({ NATS_URL: sys.nats.url }), FILE, env);
-  expect(runs.at(-1)).toMatchObject({ matches: true, why: `Namespace ${a} changed` });
+  const copying = runs.findLast(({ writes }) => writes.some(({ ref }) => ref.namespace === a));
+  expect(copying).toMatchObject({ matches: true, outcome: "reconciled" });
 
   await admin.patch(bundle, {
     spec: { namespaceSelector: { matchExpressions: [{ key: "a", operator: "In" }] } },

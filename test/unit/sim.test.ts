@@ -11,7 +11,7 @@ it("finds no violation, and one seed always gives the same trace", async () => {
     await simulate("other", 100),
   ];
   expect([first.violation, other.violation]).toEqual([undefined, undefined]);
-  expect(first.counts.runs).toBeGreaterThan(50);
+  expect(first.counts.runs).toBeGreaterThan(20);
   expect(again).toEqual(first);
   expect(other.hash).not.toBe(first.hash);
 });

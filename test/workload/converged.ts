@@ -84,7 +84,8 @@ function mayStay(child, widget, byName: Map<string, any>): boolean {
   const { part, owner } = stampOf(child)!;
   const { uid, annotations, ownerReferences } = child.metadata;
   if (annotations["kube-sluice.dev/owner-binding"] !== `${uid}/${owner}`) return true;
-  if (!isSoft(part)) return !ownerReferences;
+  // A run can end between handing a child to its restored primary and applying it.
+  if (!isSoft(part)) return ownerReferences?.[0].uid !== owner;
   const isWaitingNamesake =
     widget && widget.metadata.uid !== owner && widget.spec.input && !byName.has(widget.spec.input);
   return Boolean(isWaitingNamesake);

@@ -33,5 +33,8 @@ export function errorOf({ class: name, message, cause, ...fields }: Failure): Er
   const known = Object.entries(CLASSES).find(([candidate]) => candidate === name)?.[1] ?? Error;
   const options = cause === undefined ? undefined : { cause: new Error(cause) };
   // The constructors take different arguments, and do no more than set these fields.
-  return Object.assign(Reflect.construct(Error, [message, options], known) as Error, fields);
+  return Object.assign(
+    Reflect.construct<[string, ErrorOptions | undefined], Error>(Error, [message, options], known),
+    fields,
+  );
 }

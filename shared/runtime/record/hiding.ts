@@ -1,6 +1,6 @@
 // Keeps secret values out of a run record, wherever in an answer or an error they turn up.
 import type { Patch } from "../../api/context.js";
-import { isSecret, type KindRef, type KubeObject, type Manifest } from "../../api/objects.js";
+import { isSecret, type KubeObject, type Manifest } from "../../api/objects.js";
 import { isRecord } from "../../util/json.js";
 import { maskOf } from "../mask.js";
 
@@ -72,8 +72,7 @@ export class KnownSecrets {
   emptied(value: unknown): unknown {
     if (Array.isArray(value)) return value.map((item) => this.emptied(item));
     if (!isRecord(value)) return value;
-    if (!isManifest(value) || !isSecret(value as KindRef))
-      return mapFields(value, (field) => this.emptied(field));
+    if (!isManifest(value) || !isSecret(value)) return mapFields(value, (field) => this.emptied(field));
     this.add(value);
     return {
       ...value,
