@@ -4,7 +4,7 @@
 //   watch-forwarder/   watches those, and publishes their events; the authorizer's leader loop opens its feeds
 //   timers/            turns due timers into work, and retires subscriptions that have no worker
 //
-// A team is one NATS account and one ServiceAccount. Whatever goes wrong in its account restarts that team alone.
+// A team is one NATS account and the ServiceAccounts of its members. Whatever goes wrong in its account restarts that team alone.
 import type { Logger } from "pino";
 import type { LoopContext } from "../shared/loops/supervise.js";
 import type { Bus, NatsSettings } from "../shared/ports/bus.js";
@@ -20,22 +20,22 @@ import { Authorizer } from "./authorizer/authorizer.js";
 import { LeaderLoop } from "./authorizer/leader-loop.js";
 import { RoomMaker } from "./authorizer/make-room.js";
 import type { TeamConfig } from "./authorizer/teams/file.js";
-import { TeamSet } from "./authorizer/teams/team-set.js";
+import { type Team, TeamSet } from "./authorizer/teams/team-set.js";
 import { Timers } from "./timers/timers.js";
 import { Room } from "./watch-forwarder/publish/room.js";
 import { Watches } from "./watch-forwarder/watch/watches.js";
 
 const CHECK_STREAMS_EVERY_MS = 1000;
 
+/** Reports its teams at once, and again at each change, until the forwarder stops. */
+export type TeamSource = (report: (teams: TeamConfig[]) => void, watches: Watches) => Promise<void>;
+
 export interface ForwardOptions extends LoopContext {
   kube: KubeApi & KubeWatch;
   connect: (nats: NatsSettings) => Promise<Bus>;
   observer: Observer;
-  /**
-   * Reports the teams at once, and again at each change, until `signal` aborts. Without it there is a single team: the
-   * account of `nats`, with the forwarder's own rights.
-   */
-  followTeams?: ((report: (teams: TeamConfig[]) => void) => Promise<void>) | undefined;
+  /** With none, there is a single team: the account of `nats`, with the forwarder's own rights. */
+  teamSources?: TeamSource[] | undefined;
   nats: NatsSettings;
   scope: Scope;
   watchTimeoutSeconds: number;
@@ -46,20 +46,20 @@ export interface ForwardOptions extends LoopContext {
 
 /** Runs until `signal` aborts. */
 export async function runForwarder(options: ForwardOptions): Promise<void> {
-  const { kube, observer, scope, followTeams, clock, log, signal } = options;
+  const { kube, observer, scope, teamSources = [], clock, log, signal } = options;
   const settings = { kube, observer, clock, log, timeoutSeconds: options.watchTimeoutSeconds };
   const watches = new Watches(settings, scope.namespaces !== undefined);
   const authorizer = new Authorizer(kube, watches, scope, { clock, log, signal });
   observer.start();
 
   async function serveTeam(
-    { name, nats, serviceAccount }: Team,
+    { name, nats, members }: Team,
     log: Logger,
     signal: AbortSignal,
   ): Promise<void> {
     const forwarderId = scopeId(scope);
     const account = observer.account({ team: name, forwarder: forwarderId }, signal);
-    const planner = authorizer.plannerFor(name, serviceAccount, { clock, log, signal });
+    const planner = authorizer.plannerFor(name, members, { clock, log, signal });
     const leader = new LeaderLoop({ forwarderId, planner, watches, account, history: options.history, log });
     const timers = new Timers(options.retireAfterMs, { clock, log });
     const roomMaker = new RoomMaker(watches);
@@ -87,18 +87,21 @@ export async function runForwarder(options: ForwardOptions): Promise<void> {
       },
     );
   }
-  if (!followTeams) return serveTeam({ name: "", nats: options.nats }, log, signal);
+  if (teamSources.length === 0) return serveTeam({ name: "", nats: options.nats }, log, signal);
 
   const teams = new TeamSet(signal, (team, own) => serveTeam(team, log.child({ team: team.name }), own));
   authorizer.watchRbac();
-  await followTeams((listed) => {
+  const bySource: TeamConfig[][] = [];
+  const reportOf = (source: number) => (reported: TeamConfig[]) => {
+    bySource[source] = reported;
+    // Of two teams with one name, the later source's is served: a Team takes over from its entry in the file.
+    const listed = [...new Map(bySource.flat().map((team) => [team.name, team])).values()];
     if (teams.equals(listed)) return;
     const names = listed.map(({ name }) => name);
     log.info({ teams: names }, "serving teams");
     authorizer.claims.setOrder(names);
     teams.set(listed);
-  });
+  };
+  await Promise.all(teamSources.map((follow, index) => follow(reportOf(index), watches)));
   await teams.ended();
 }
-
-type Team = Omit<TeamConfig, "serviceAccount"> & Partial<TeamConfig>;

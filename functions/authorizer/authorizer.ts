@@ -2,7 +2,7 @@
 //
 //   planner.ts         reads what a team's workers ask for, and keeps a plan for it
 //   plan/              makes that plan, from the kinds, namespaces and other teams' claims
-//   access/            says what a ServiceAccount may watch, from access reviews
+//   access/            says what a team's members may watch, from access reviews
 //   leader-loop.ts     puts the plan in force: records grants (grants.ts), starts feeds, and purges (purge.ts)
 //   teams/             the teams file
 //
@@ -62,21 +62,21 @@ export class Authorizer {
     return (this.#rbac = rbac);
   }
 
-  /** A team with no ServiceAccount has the forwarder's own rights. */
-  plannerFor(team: string, serviceAccount: ServiceAccount | undefined, context: LoopContext): Planner {
+  /** Without `members`, the team has the forwarder's own rights. */
+  plannerFor(team: string, members: (() => ServiceAccount[]) | undefined, context: LoopContext): Planner {
     const replan = new Wakeup(context.clock);
     const own = { ...context, changed: replan.wake };
     const { claims } = this;
     const namespaces = this.#namespaces;
-    const rbac = serviceAccount && this.watchRbac();
+    const rbac = members && this.watchRbac();
     for (const source of [namespaces, claims, rbac]) {
       source?.on("change", replan.wake);
       context.signal.addEventListener("abort", () => source?.off("change", replan.wake));
     }
     const policy = rbac
       ? reviewedPolicy(
-          serviceAccount,
-          new Verdicts(serviceAccount, this.#reviewer, rbac, own),
+          members,
+          new Verdicts(members, this.#reviewer, rbac, own),
           rbac,
           namespaces,
         )

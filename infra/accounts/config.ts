@@ -1,5 +1,6 @@
 // The `accounts` block of a nats-server configuration.
 import { newSeed, publicKeyOf } from "../../shared/adapters/nats/nkeys.js";
+import { ACCOUNT_LIMITS } from "../../shared/protocol/account-limits.js";
 
 export type User = { nkey: string } | { user: string; password: string };
 
@@ -10,11 +11,6 @@ export interface Account {
   /** A removed team has none. */
   worker?: User;
 }
-
-const MAX_CONNECTIONS = 256;
-/** Sluice has seven. */
-const MAX_STREAMS = 16;
-const MAX_CONSUMERS = 2000;
 
 /** Quoted, so that "$" is no variable, and with every byte escaped that could end the string. */
 function quote(text: string): string {
@@ -28,11 +24,12 @@ function userText(user: User): string {
 }
 
 function accountText({ name, storageBytes, forwarder, worker }: Account): string {
+  const { streams, consumers, connections } = ACCOUNT_LIMITS;
   const line = (who: string, user?: User): string =>
     user ? `      # ${who}\n      ${userText(user)}\n` : "";
   return `  ${quote(name)}: {
-    jetstream: { max_file: ${storageBytes}, max_mem: 0, max_streams: ${MAX_STREAMS}, max_consumers: ${MAX_CONSUMERS} }
-    limits: { max_connections: ${MAX_CONNECTIONS} }
+    jetstream: { max_file: ${storageBytes}, max_mem: 0, max_streams: ${streams}, max_consumers: ${consumers} }
+    limits: { max_connections: ${connections} }
     users: [
 ${line("the forwarder", forwarder)}${line("the team's workers", worker)}    ]
   }

@@ -4,9 +4,10 @@ import { withNatsOnce } from "../../shared/adapters/nats/connect.js";
 import { UsageError } from "../../shared/api/errors.js";
 import { parseKind } from "../../shared/inspect/forget/finalizers.js";
 import { forgetFunction } from "../../shared/inspect/forget/forget.js";
-import { type KubeFlags, type NatsFlags, natsOf, type ScopeFlags, scopeOf } from "./settings.js";
+import { natsFinder } from "./find-nats.js";
+import { type KubeFlags, type NatsFlags, type ScopeFlags, scopeOf, type TeamFlags } from "./settings.js";
 
-export interface ForgetFlags extends KubeFlags, ScopeFlags, NatsFlags {
+export interface ForgetFlags extends KubeFlags, ScopeFlags, NatsFlags, TeamFlags {
   releaseFinalizers?: boolean;
   kind?: string;
   webhooks?: boolean;
@@ -27,7 +28,7 @@ export async function forget(name: string, flags: ForgetFlags): Promise<void> {
   await forgetFunction(
     { name, scope: scopeOf(flags), kind, releaseFinalizers, webhooksOnly },
     {
-      inNats: (task) => withNatsOnce(natsOf(flags), "sluice forget", task),
+      inNats: async (task) => withNatsOnce(await natsFinder(flags, "member")(), "sluice forget", task),
       connectKube: () => connectKube(flags),
       say,
     },

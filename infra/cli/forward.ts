@@ -1,6 +1,6 @@
 // `sluice forward`: from flags to a running forwarder.
 import { followTeamsFile, readTeamsFile } from "../../functions/authorizer/teams/file.js";
-import { runForwarder } from "../../functions/forward.js";
+import { runForwarder, type TeamSource } from "../../functions/forward.js";
 import { systemClock } from "../../shared/adapters/clock.js";
 import { connectKube } from "../../shared/adapters/kube/client.js";
 import { connectionOptions, connectNats } from "../../shared/adapters/nats/connect.js";
@@ -8,7 +8,7 @@ import { describeScope } from "../../shared/protocol/scope.js";
 import { createLogger } from "../../shared/telemetry/log.js";
 import { Vitals } from "../../shared/telemetry/vitals.js";
 import { startMonitor } from "./monitor.js";
-import { untilReachable } from "./reachable.js";
+import { untilDone, untilReachable } from "./reachable.js";
 import {
   type KubeFlags,
   type LogFlags,
@@ -16,13 +16,15 @@ import {
   type MetricsFlags,
   type NatsFlags,
   natsOf,
+  type PlatformFlags,
   type ScopeFlags,
   scopeOf,
 } from "./settings.js";
 import { onTermination } from "./signals.js";
 
-export interface ForwardFlags extends KubeFlags, ScopeFlags, NatsFlags, MetricsFlags, LogFlags {
+export interface ForwardFlags extends KubeFlags, ScopeFlags, PlatformFlags, NatsFlags, MetricsFlags, LogFlags {
   teams?: string;
+  teamObjects: "on" | "off";
   watchTimeout: number;
   retireAfter: number;
   history: number;
@@ -40,8 +42,23 @@ export async function forward(flags: ForwardFlags): Promise<void> {
   (await startMonitor(flags, vitals))?.follow(kube, signal);
   await untilReachable(kube, log, signal);
   const context = { clock: systemClock, log, signal };
-  const { teams: file } = flags;
-  const teams = file ? await readTeamsFile(file, nats) : undefined;
+  const teamSources: TeamSource[] = [];
+  const { teams: file, sluiceNamespace: namespace } = flags;
+  if (file) {
+    const teams = await readTeamsFile(file, nats);
+    teamSources.push((report) => {
+      report(teams);
+      return followTeamsFile(file, nats, context, report);
+    });
+  }
+  if (flags.teamObjects === "on") {
+    const { followTeamObjects } = await import("../../functions/teams/follow.js");
+    const { readRoot, natsWith } = await import("../../functions/teams/root.js");
+    const root = await untilDone(() => readRoot(kube, namespace), log, signal);
+    if (!root) return;
+    const platform = { keys: root.keys, namespace, nats: natsWith(root, nats) };
+    teamSources.push((report, watches) => followTeamObjects(platform, { watches, signal }, report));
+  }
   const scope = scopeOf(flags);
   log.info({ server: kube.server, scope: describeScope(scope) }, "starting");
   await runForwarder({
@@ -50,12 +67,7 @@ export async function forward(flags: ForwardFlags): Promise<void> {
     connect: (settings) => connectNats(settings, "sluice forwarder"),
     observer: vitals,
     nats,
-    followTeams:
-      teams &&
-      ((report) => {
-        report(teams);
-        return followTeamsFile(file!, nats, context, report);
-      }),
+    teamSources,
     scope,
     retireAfterMs: flags.retireAfter,
     history: { ageMs: flags.history, bytes: flags.historyMib * 2 ** 20 },

@@ -1,18 +1,19 @@
-// Reads and prints one report for each team. `status` and `explain` share it, and need NATS alone.
+// Reads and prints one report for each team. `status` and `explain` share it.
 import pLimit from "p-limit";
 import { readTeamsFile } from "../../functions/authorizer/teams/file.js";
 import { withNatsOnce } from "../../shared/adapters/nats/connect.js";
 import { messageOf } from "../../shared/api/errors.js";
 import type { Bus } from "../../shared/ports/bus.js";
 import { safeJson } from "../../shared/util/terminal.js";
-import { type NatsFlags, natsOf } from "./settings.js";
+import { natsFinder } from "./find-nats.js";
+import { type KubeFlags, type NatsFlags, natsOf, type TeamFlags } from "./settings.js";
 
-export interface StatusFlags extends NatsFlags {
+export interface StatusFlags extends KubeFlags, NatsFlags, TeamFlags {
   teams?: string;
   json?: boolean;
 }
 
-/** The name is null without a teams file. */
+/** The name is null with neither a teams file nor --team. */
 export type PerTeam<T> = { name: string | null } & (T | { error: string });
 
 const TEAMS_AT_ONCE = 32;
@@ -24,17 +25,18 @@ export async function reportOnTeams<T extends object>(
   read: (bus: Bus) => Promise<T>,
   render: (teams: PerTeam<T>[]) => string,
 ): Promise<void> {
-  const own = natsOf(flags);
+  // The forwarder's Pod has a teams file in a variable, and the flag says what is wanted now.
+  const file = flags.team ? undefined : flags.teams;
   const limit = pLimit(TEAMS_AT_ONCE);
   const failure = (error: unknown): { error: string } => ({ error: messageOf(error) });
-  const teams: PerTeam<T>[] = flags.teams
+  const teams: PerTeam<T>[] = file
     ? await Promise.all(
-        (await readTeamsFile(flags.teams, own)).map(async ({ name, nats }) => ({
+        (await readTeamsFile(file, natsOf(flags))).map(async ({ name, nats }) => ({
           name,
           ...(await limit(() => withNatsOnce(nats, client, read)).catch(failure)),
         })),
       )
-    : [{ name: null, ...(await withNatsOnce(own, client, read)) }];
+    : [{ name: flags.team || null, ...(await withNatsOnce(await natsFinder(flags, "viewer")(), client, read)) }];
   // A reader such as `head` may leave early.
   process.stdout.on("error", () => {});
   process.stdout.write(flags.json ? `${safeJson({ v: 1, teams }, 2)}\n` : render(teams));

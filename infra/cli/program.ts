@@ -5,6 +5,7 @@ import { deployCommands } from "./commands/deploy.js";
 import { developCommands } from "./commands/develop.js";
 import { group } from "./commands/group.js";
 import { operateCommands } from "./commands/operate.js";
+import { platformCommands } from "./commands/platform.js";
 
 const { version } = createRequire(import.meta.url)("kube-sluice/package.json") as { version: string };
 
@@ -28,4 +29,5 @@ export const program = new Command("sluice")
 developCommands(group(program, "Develop:"));
 deployCommands(group(program, "Deploy:"));
 operateCommands(group(program, "Operate:"));
+platformCommands(group(program, "Run by the chart:"));
 program.commandsGroup("Help:").helpCommand(true);

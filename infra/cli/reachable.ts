@@ -6,12 +6,19 @@ import type { KubeApi } from "../../shared/ports/kube.js";
 import { scoped } from "../../shared/util/signals.js";
 
 /** Resolves once the API server has answered, or `signal` aborts. Says why meanwhile. */
-export function untilReachable(api: KubeApi, log: Logger, signal: AbortSignal): Promise<void> {
-  return scoped([signal], (waiting) =>
+export async function untilReachable(api: KubeApi, log: Logger, signal: AbortSignal): Promise<void> {
+  await untilDone(() => api.resource({ apiVersion: "v1", kind: "Namespace" }, signal), log, signal);
+}
+
+/** Tries `task` until it succeeds, and says why meanwhile. Resolves to undefined if `signal` aborts first. */
+export async function untilDone<T>(task: () => Promise<T>, log: Logger, signal: AbortSignal): Promise<T | undefined> {
+  let result: T | undefined;
+  await scoped([signal], (waiting) =>
     supervise({ clock: systemClock, log, signal: waiting.signal, maxDelayMs: 1000 }, async (healthy) => {
-      await api.resource({ apiVersion: "v1", kind: "Namespace" }, waiting.signal);
+      result = await task();
       healthy();
       waiting.abort();
     }),
   );
+  return result;
 }

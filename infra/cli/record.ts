@@ -1,4 +1,4 @@
-// `sluice record`: a snapshot and then every event of one NATS account, as a capture. It needs NATS alone.
+// `sluice record`: a snapshot and then every event of one NATS account, as a capture.
 import { withNatsOnce } from "../../shared/adapters/nats/connect.js";
 import { UsageError } from "../../shared/api/errors.js";
 import { namesKind } from "../../shared/api/kind-names.js";
@@ -12,10 +12,11 @@ import { Output } from "../record/output.js";
 import { runRecording } from "../record/recording.js";
 import { Redactor } from "../record/redact.js";
 import { Selection } from "../record/selection.js";
-import { duration, type NatsFlags, natsOf, parseFlag } from "./settings.js";
+import { natsFinder } from "./find-nats.js";
+import { duration, type KubeFlags, type NatsFlags, parseFlag, type TeamFlags } from "./settings.js";
 import { onTermination } from "./signals.js";
 
-export interface RecordFlags extends NatsFlags {
+export interface RecordFlags extends KubeFlags, NatsFlags, TeamFlags {
   out: string;
   for?: string;
   since?: string;
@@ -51,7 +52,7 @@ function check(nats: NatsSettings, kinds: string[] = []): Promise<void> {
 export async function record(flags: RecordFlags): Promise<void> {
   if (flags.out === "-")
     throw new UsageError("bad --out: name a file; a capture does not go to standard output");
-  const nats = natsOf(flags);
+  const findNats = natsFinder(flags, "viewer");
   const forMs = parseFlag("--for", flags.for, duration("1s", "24d"));
   const sinceMs = parseFlag("--since", flags.since, duration("1s", "365d"));
   const selection = new Selection(
@@ -59,7 +60,7 @@ export async function record(flags: RecordFlags): Promise<void> {
     flags.kind?.flatMap((list) => list.split(",")).map((name) => name.trim()),
   );
   const redactor = new Redactor(flags.redact ?? []);
-  await check(nats, selection.kinds);
+  await check(await findNats(), selection.kinds);
 
   // A reader such as `head` may leave early.
   process.stderr.on("error", () => {});
@@ -70,7 +71,7 @@ export async function record(flags: RecordFlags): Promise<void> {
     say(`recording to ${output.path} ${forMs ? `for ${flags.for}` : "until Ctrl-C"}; ${tally(output)}`);
     setInterval(() => say(tally(output), true), process.stderr.isTTY ? 500 : 10_000);
   };
-  await runRecording({ nats, output, journal, forMs, sinceMs, termination, onLive });
+  await runRecording({ findNats, output, journal, forMs, sinceMs, termination, onLive });
   for (const path of redactor.unused) say(`warning: --redact ${path} matched nothing`);
   say(`wrote ${output.path}; ${tally(output)}`);
 }

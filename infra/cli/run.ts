@@ -15,6 +15,7 @@ import { Vitals } from "../../shared/telemetry/vitals.js";
 import { aborted } from "../../shared/util/signals.js";
 import { ThreadWatchdog } from "../../shared/watchdog/watchdog.js";
 import { runWorker } from "../../shared/worker/worker.js";
+import { type FindNats, natsFinder } from "./find-nats.js";
 import { startMonitor } from "./monitor.js";
 import { untilReachable } from "./reachable.js";
 import {
@@ -26,10 +27,11 @@ import {
   natsOf,
   type ScopeFlags,
   scopeOf,
+  type TeamFlags,
 } from "./settings.js";
 import { onTermination } from "./signals.js";
 
-export interface RunFlags extends KubeFlags, ScopeFlags, NatsFlags, WebhookSettings, MetricsFlags, LogFlags {
+export interface RunFlags extends KubeFlags, ScopeFlags, NatsFlags, TeamFlags, WebhookSettings, MetricsFlags, LogFlags {
   concurrency: number;
   resync: number;
   drainTimeout: number;
@@ -40,17 +42,15 @@ export interface RunFlags extends KubeFlags, ScopeFlags, NatsFlags, WebhookSetti
 
 export async function run(files: string[], flags: RunFlags): Promise<void> {
   connectionOptions(natsOf(flags));
+  const findNats = natsFinder(flags, "member");
   const vitals = new Vitals(systemClock);
   const watchdog = watchdogFor(flags);
   const monitor = await startMonitor(flags, vitals, watchdog.listen);
-  await work(await loadFunctions(files), flags, { vitals, watchdog, monitor });
+  await work(await loadFunctions(files), flags, { vitals, watchdog, monitor, findNats });
 }
 
 function watchdogFor(flags: RunFlags): ThreadWatchdog {
-  return new ThreadWatchdog({
-    nats: natsOf(flags),
-    log: { ...logOf(flags), format: formatOf(logOf(flags)) },
-  });
+  return new ThreadWatchdog({ log: { ...logOf(flags), format: formatOf(logOf(flags)) } });
 }
 
 /** Runs functions that are already loaded, until a signal ends it. */
@@ -63,12 +63,14 @@ export async function work(
     monitor,
     onAdmitting,
     clock = systemClock,
+    findNats = natsFinder(flags, "member"),
   }: {
     vitals?: Vitals;
     watchdog?: ThreadWatchdog;
     monitor?: Monitor | undefined;
     onAdmitting?: () => void;
     clock?: Clock;
+    findNats?: FindNats;
   },
 ): Promise<void> {
   const functions = loaded.map(({ fn, revision }) => ({
@@ -128,7 +130,11 @@ export async function work(
   await runWorker({
     functions,
     api,
-    connect: () => connectNats(natsOf(flags), "sluice worker"),
+    async connect() {
+      const nats = await findNats();
+      watchdog.useNats(nats);
+      return connectNats(nats, "sluice worker");
+    },
     clock,
     observer: vitals,
     watchdog,

@@ -125,13 +125,15 @@ export interface NatsFlags {
   natsReplicas?: number;
 }
 
+export const DEFAULT_NATS_URL = "nats://127.0.0.1:4222";
+
 export const natsSettings = group("NATS:", [
   setting(
     "--nats-url <urls>",
     "NATS_URL",
     "may hold user:password@, and may be a comma list",
     text,
-    "nats://127.0.0.1:4222",
+    DEFAULT_NATS_URL,
   ),
   setting("--nats-creds <file>", "NATS_CREDS", "a .creds file", text),
   setting("--nats-nkey <file>", "NATS_NKEY", "a file with an nkey seed", text),
@@ -156,6 +158,27 @@ export function natsOf(flags: NatsFlags): NatsSettings {
     keyFile: flags.natsKey || undefined,
     replicas: flags.natsReplicas || undefined,
   };
+}
+
+export interface PlatformFlags {
+  sluiceNamespace: string;
+}
+
+export const platformSettings = group("Teams:", [
+  setting("--sluice-namespace <name>", "SLUICE_NAMESPACE", "where the chart is installed", label, "sluice"),
+]);
+
+export interface TeamFlags extends Partial<PlatformFlags> {
+  team?: string;
+  natsTokenFile?: string;
+}
+
+export function teamSettings(command: Command): void {
+  group("Teams:", [
+    setting("--team <name>", "SLUICE_TEAM", "find NATS through the cluster, and log in to this Team", label),
+    setting("--nats-token-file <file>", "NATS_TOKEN_FILE", "a member's ServiceAccount token for NATS", text),
+  ])(command);
+  platformSettings(command);
 }
 
 export interface MetricsFlags {

@@ -15,7 +15,7 @@ const RETRY_MS = 200;
 const LAST_EVENTS_MS = 10_000;
 
 export interface Recording {
-  nats: NatsSettings;
+  findNats: () => Promise<NatsSettings>;
   output: Output;
   journal: Journal;
   forMs: number | undefined;
@@ -28,7 +28,7 @@ export interface Recording {
 
 /** Closes the output, or removes it if the snapshot was never complete. */
 export async function runRecording(recording: Recording): Promise<void> {
-  const { nats, output, journal, forMs, sinceMs, onLive } = recording;
+  const { findNats, output, journal, forMs, sinceMs, onLive } = recording;
   const { first, second } = recording.termination;
   const recorder = new Recorder(journal);
   // The first asks for an end once all up to now is written. The second ends at once.
@@ -74,7 +74,7 @@ export async function runRecording(recording: Recording): Promise<void> {
 
   const log = await createLogger({ level: "silent", format: "json" });
   await withBus(
-    () => connectNats(nats, "sluice record"),
+    async () => connectNats(await findNats(), "sluice record"),
     { clock: systemClock, log, signal: quit.signal },
     (bus, signal) =>
       session(bus, signal).catch((error: Error) => {

@@ -6,7 +6,6 @@ import type { Address, Answer } from "../telemetry/http.js";
 import type { LogSettings } from "../telemetry/log.js";
 
 export interface ThreadData {
-  nats: NatsSettings;
   log: LogSettings;
   /** Shared memory, by the indexes below. */
   shared: Int32Array;
@@ -22,6 +21,7 @@ export type Renewed = [id: number, validUntil: number];
 
 export type ToThread =
   | { limitMs: number }
+  | { nats: NatsSettings }
   | { exitCode: number; culprit: number }
   | { listen: Address }
   | { request: number; answer: Answer };

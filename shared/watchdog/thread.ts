@@ -1,6 +1,7 @@
 // The watchdog's thread. It loads little until the main thread blocks, since most workers never need more of it.
 import { parentPort, receiveMessageOnPort, workerData } from "node:worker_threads";
 import { systemClock } from "../adapters/clock.js";
+import type { NatsSettings } from "../ports/bus.js";
 import type { WatchedLease } from "../ports/watchdog.js";
 import { BlockWatcher, type MainThread } from "../worker/watchdog/blocking.js";
 import type { Renewer } from "../worker/watchdog/renewer.js";
@@ -18,7 +19,9 @@ import {
 } from "./messages.js";
 import { ProbeRelay } from "./probes.js";
 
-const { nats, log, shared, leases: port } = workerData as ThreadData;
+const { log, shared, leases: port } = workerData as ThreadData;
+/** Is told before the main thread connects, and so before it holds any lease. */
+let nats: NatsSettings;
 const tell = (message: ToMain): void => parentPort!.postMessage(message);
 const [leases, heartbeats] = [new Map<number, WatchedLease>(), new Set<string>()];
 
@@ -53,6 +56,7 @@ const probes = new ProbeRelay(watcher, tell);
 
 parentPort!.on("message", (message: ToThread) => {
   if ("limitMs" in message) watcher.limitMs = message.limitMs;
+  else if ("nats" in message) nats = message.nats;
   else if ("listen" in message) void probes.listen(message.listen);
   else if ("answer" in message) probes.answered(message.request, message.answer);
   else

@@ -4,6 +4,7 @@ import { MessageChannel, type MessagePort, receiveMessageOnPort, Worker } from "
 import type { Logger } from "pino";
 import { systemClock } from "../adapters/clock.js";
 import { messageOf } from "../api/errors.js";
+import type { NatsSettings } from "../ports/bus.js";
 import type { LeaseWatch, Watchdog, WatchedLease } from "../ports/watchdog.js";
 import type { Listen } from "../telemetry/http.js";
 import { GIVE_UP_MS, TICK_MS } from "../worker/watchdog/blocking.js";
@@ -31,7 +32,7 @@ export class ThreadWatchdog implements Watchdog {
   #tracker: RunTracker | undefined;
   #lastId = 0;
 
-  constructor(settings: Pick<ThreadData, "nats" | "log">) {
+  constructor(settings: Pick<ThreadData, "log">) {
     const { port1, port2 } = new MessageChannel();
     const workerData: ThreadData = { ...settings, shared: this.#shared, leases: port2 };
     this.#leases = port1;
@@ -78,6 +79,11 @@ export class ThreadWatchdog implements Watchdog {
       this.#tell({ exitCode, culprit });
       Atomics.wait(this.#shared, HAS_GIVEN_UP, 0, GIVE_UP_MS);
     });
+  }
+
+  /** Call it before each connection of the main thread. */
+  useNats(nats: NatsSettings): void {
+    this.#tell({ nats });
   }
 
   watch(lease: WatchedLease): LeaseWatch {

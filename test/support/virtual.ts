@@ -103,7 +103,7 @@ export class VirtualSystem {
 
   /** With `teams` it serves the names in that list, as the list changes, each with the rights that `bind` gives it. */
   forwarder({ teams, ...options }: Partial<ForwardOptions> & { teams?: string[] } = {}): VirtualProcess {
-    const configOf = (name) => ({ name, serviceAccount: { namespace: HOME, name }, nats: { url: name } });
+    const configOf = (name) => ({ name, members: [{ namespace: HOME, name }], nats: { url: name } });
     return this.#start("forwarder", (self) => {
       const { signal } = self.drain;
       async function followTeams(report) {
@@ -114,7 +114,7 @@ export class VirtualSystem {
         kube: self.kube(),
         connect: ({ url }) => self.connect(this.account(url)),
         nats: { url: "" },
-        followTeams: teams && followTeams,
+        teamSources: teams && [followTeams],
         signal,
         scope: {},
         watchTimeoutSeconds: 300,

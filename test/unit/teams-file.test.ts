@@ -27,7 +27,7 @@ describe("reading a teams file", () => {
     expect(await readTeamsFile(save(text), DEFAULTS)).toEqual([
       {
         name: "b",
-        serviceAccount: { namespace: "b", name: "reconciler" },
+        members: [{ namespace: "b", name: "reconciler" }],
         nats: { url: "nats://b:hunter2@127.0.0.1:4222" },
       },
     ]);

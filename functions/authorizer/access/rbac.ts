@@ -30,12 +30,15 @@ function ruleOf(object: KubeObject): Rule {
   return { namespace, role: roleId(object.roleRef as { kind: string; name: string }), subjects };
 }
 
+/** Is told of each namespace where an account's rights may have changed; "" means anywhere. */
+type Follower = (account: ServiceAccount, namespace: string) => void;
+
 export class Rbac extends EventEmitter<{ change: [] }> {
   readonly #roleBindings: Informer<Rule>[];
   readonly #all: Informer<Rule>[];
   /** By user or group. */
   #bindings: Map<string, Rule[]> | undefined;
-  readonly #followers = new Map<(namespace: string) => void, ServiceAccount>();
+  readonly #followers = new Map<Follower, () => ServiceAccount[]>();
 
   /** `namespaces` is the forwarder's list, if it has one. */
   constructor(namespaces: readonly string[] | undefined, source: { watches: Watches; signal: AbortSignal }) {
@@ -71,9 +74,8 @@ export class Rbac extends EventEmitter<{ change: [] }> {
     return new Set(this.#bindingsOf(account).flatMap(({ namespace }) => namespace || []));
   }
 
-  /** Tells `listener` of each namespace where the account's rights may have changed; "" means anywhere. */
-  follow(account: ServiceAccount, signal: AbortSignal, listener: (namespace: string) => void): void {
-    this.#followers.set(listener, account);
+  follow(accounts: () => ServiceAccount[], signal: AbortSignal, listener: Follower): void {
+    this.#followers.set(listener, accounts);
     signal.addEventListener("abort", () => this.#followers.delete(listener));
   }
 
@@ -95,12 +97,15 @@ export class Rbac extends EventEmitter<{ change: [] }> {
     if (rules.some(({ subjects }) => subjects)) this.#bindings = undefined;
     if (rules.length === 0) this.emit("change");
     if (this.coverage === "unknown") return;
-    for (const [listener, account] of this.#followers) {
+    const followed = [...this.#followers].flatMap(([listener, accounts]) =>
+      accounts().map((account) => ({ listener, account })),
+    );
+    for (const { listener, account } of followed) {
       for (const rule of rules) {
         const bindings = rule.subjects
           ? [rule].filter(({ subjects }) => namesOf(account).some((name) => subjects?.includes(name)))
           : this.#bindingsOf(account).filter(({ role }) => role === rule.role);
-        for (const { namespace } of bindings) listener(namespace);
+        for (const { namespace } of bindings) listener(account, namespace);
       }
     }
   }

@@ -10,6 +10,7 @@ const ROUTINE = new TokenBucket(30, 1000 / 300);
 const RETRY_CLUSTER_REVIEWS_MS = 3000;
 
 export interface Question {
+  account: ServiceAccount;
   group: string;
   resource: string;
   /** "" asks about the whole cluster. */
@@ -38,12 +39,11 @@ export class Reviewer {
 
   /** Throws NotAuthorizedError if the forwarder itself may not ask. */
   async allows(
-    account: ServiceAccount,
     verb: string,
     question: Question,
     signal: AbortSignal,
   ): Promise<boolean> {
-    const { group, resource, namespace } = question;
+    const { account, group, resource, namespace } = question;
     const spec = { ...identityOf(account), resourceAttributes: { group, resource, namespace, verb } };
     const review = async (kind: string, metadata: { namespace?: string }): Promise<boolean> => {
       const manifest = {

@@ -1,8 +1,8 @@
-// What one team's ServiceAccount may list and watch, kept up to date by access reviews.
+// What one team's members may list and watch, kept up to date by access reviews.
 import { messageOf, NotAuthorizedError } from "../../../shared/api/errors.js";
 import { FailureLog, type LoopContext } from "../../../shared/loops/supervise.js";
 import { Wakeup } from "../../../shared/loops/wakeup.js";
-import type { ServiceAccount } from "../../../shared/protocol/identity.js";
+import { nameOf, type ServiceAccount } from "../../../shared/protocol/identity.js";
 import { TokenBucket } from "../../../shared/util/token-bucket.js";
 import type { Rbac } from "./rbac.js";
 import { type Question, type Reviewer, UndecidedError } from "./reviewer.js";
@@ -21,7 +21,8 @@ const REFUSAL_GRACE_MS = 5000;
 const UNDECIDED_GRACE_MS = 300_000;
 const FIRST_REVIEWS = new TokenBucket(2000, 1000 / 100);
 
-export type Verdict = { allowed: true } | { allowed: false; reason: string };
+/** A "no" has a reason only if it is not for the lack of a rule. */
+export type Verdict = { allowed: boolean; reason?: string };
 
 /** One question, with its last answer and when to ask it again. */
 interface Review {
@@ -54,7 +55,7 @@ export class Verdicts {
   #pausedUntil = 0;
 
   constructor(
-    private readonly account: ServiceAccount,
+    members: () => ServiceAccount[],
     private readonly reviewer: Reviewer,
     private readonly rbac: Rbac,
     private readonly context: LoopContext & { changed: () => void },
@@ -62,9 +63,12 @@ export class Verdicts {
     this.#failureLog = new FailureLog(context);
     this.#overdue = new FailureLog(context);
     this.#wakeup = new Wakeup(context.clock);
-    rbac.follow(account, context.signal, (namespace) => {
-      for (const item of this.#reviews.values())
-        if (namespace === "" || item.question.namespace === namespace) this.#hurry(item);
+    rbac.follow(members, context.signal, (account, namespace) => {
+      for (const item of this.#reviews.values()) {
+        const { question } = item;
+        const isThere = namespace === "" || question.namespace === namespace;
+        if (isThere && nameOf(question.account) === nameOf(account)) this.#hurry(item);
+      }
       context.changed();
     });
     void this.#dispatch();
@@ -72,7 +76,7 @@ export class Verdicts {
 
   /** Undefined until the first review has answered. Asking is what starts the reviews, and keeps them going. */
   get(question: Question): Verdict | undefined {
-    const id = `${question.group} ${question.resource} ${question.namespace}`;
+    const id = `${nameOf(question.account)} ${question.group} ${question.resource} ${question.namespace}`;
     let item = this.#reviews.get(id);
     if (!item) {
       item = { question, at: 0, holdsMs: Infinity, stale: true, busy: false, asked: true };
@@ -152,10 +156,10 @@ export class Verdicts {
       const before = item.verdict;
       const flipped = before !== undefined && before.allowed !== verdict.allowed;
       // A first "yes" is in no doubt, nor is a first "no" that no RoleBinding gives reason to doubt.
-      const { namespace } = item.question;
+      const { account, namespace } = item.question;
       const isSure =
         !before &&
-        (verdict.allowed || (namespace !== "" && !this.rbac.boundIn(this.account)?.has(namespace)));
+        (verdict.allowed || (namespace !== "" && !this.rbac.boundIn(account)?.has(namespace)));
       // A review that was refused or undecided is tried again soon, for as long as that lasts.
       const holdsMs =
         item.refusedAt !== undefined && (!before || before.allowed === verdict.allowed)
@@ -190,14 +194,11 @@ export class Verdicts {
   async #ask(item: Review, hurried: boolean): Promise<Verdict> {
     const { question, refusedAt = this.context.clock.elapsed() } = item;
     item.refusedAt = undefined;
-    const { account, reviewer } = this;
-    const { group, resource, namespace } = question;
+    const { reviewer } = this;
     try {
       for (const verb of ["list", "watch"]) {
         if (!hurried) await reviewer.pace(this.context.signal);
-        if (!(await reviewer.allows(account, verb, question, this.context.signal))) {
-          return { allowed: false, reason: missingRule(account, { group, resource }, namespace === "") };
-        }
+        if (!(await reviewer.allows(verb, question, this.context.signal))) return { allowed: false };
       }
       return { allowed: true };
     } catch (error) {
@@ -217,13 +218,4 @@ export class Verdicts {
       };
     }
   }
-}
-
-export function missingRule(
-  { namespace, name }: ServiceAccount,
-  { group, resource }: Omit<Question, "namespace">,
-  clusterWide: boolean,
-): string {
-  const rule = `apiGroups: ["${group}"], resources: ["${resource}"], verbs: ["list", "watch"]`;
-  return `ServiceAccount ${namespace}/${name} lacks {${rule}}${clusterWide ? " cluster-wide" : ""}`;
 }

@@ -1,5 +1,5 @@
 // Two teams must not run one function on one object: its field manager and finalizer would be the same.
-// The team that comes first in the teams file wins.
+// The team that comes first in the list of teams wins.
 import { EventEmitter } from "node:events";
 import { kindId } from "../../../shared/api/objects.js";
 import type { Clock } from "../../../shared/ports/clock.js";
@@ -56,7 +56,7 @@ export class Claims extends EventEmitter<{ change: [] }> {
       if (!taken) continue;
       const conflict = {
         state: "conflict" as const,
-        reason: `team ${other}, which comes earlier in the teams file, runs a function named ${fn} on this kind`,
+        reason: `team ${other}, which comes first, runs a function named ${fn} on this kind`,
       };
       const decided = new Set(decisions.map(({ namespace }) => namespace));
       decisions = decisions.flatMap((decision) => {

@@ -14,9 +14,11 @@ const POLL_MS = 500;
 
 export interface TeamConfig {
   name: string;
-  /** Whose RBAC decides the team's grants. */
-  serviceAccount: ServiceAccount;
+  /** The team is granted what any of these may list and watch. */
+  members: ServiceAccount[];
   nats: NatsSettings;
+  /** Its account is not the forwarder's to empty. */
+  isTeamObject?: true;
 }
 
 export async function readTeamsText(path: string): Promise<string> {
@@ -35,7 +37,7 @@ function teamsIn(path: string, text: string, defaults: NatsSettings): TeamConfig
   refuseSharedLogins(accesses);
   return accesses.map(({ team, nats }) => {
     const [namespace = "", name = ""] = team.serviceAccount.split("/");
-    return { name: team.name, serviceAccount: { namespace, name }, nats };
+    return { name: team.name, members: [{ namespace, name }], nats };
   });
 }
 

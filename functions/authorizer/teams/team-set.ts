@@ -1,8 +1,14 @@
-// Starts and stops teams as the teams file changes. A team whose entry is the same is left running.
+// Starts and stops teams as their list changes. A team is left running unless its login has changed.
 import { isDeepStrictEqual } from "node:util";
+import type { ServiceAccount } from "../../../shared/protocol/identity.js";
 import { scoped } from "../../../shared/util/signals.js";
 import { TEAM_REMOVED } from "../leader-loop.js";
 import type { TeamConfig } from "./file.js";
+
+export interface Team extends Pick<TeamConfig, "name" | "nats"> {
+  /** Gives the members as they are now. Without it, the team has the forwarder's own rights. */
+  members?: () => ServiceAccount[];
+}
 
 export class TeamSet {
   readonly #serving = new Map<string, { config: TeamConfig; stop: AbortController }>();
@@ -11,7 +17,7 @@ export class TeamSet {
 
   constructor(
     private readonly signal: AbortSignal,
-    private readonly serve: (team: TeamConfig, signal: AbortSignal) => Promise<void>,
+    private readonly serve: (team: Team, signal: AbortSignal) => Promise<void>,
   ) {}
 
   /** Order counts, since the earlier team wins a conflict. */
@@ -21,16 +27,21 @@ export class TeamSet {
 
   set(teams: TeamConfig[]): void {
     this.#listed = teams;
-    for (const [name, { config, stop }] of this.#serving) {
+    for (const [name, serving] of this.#serving) {
       const listed = teams.find((team) => team.name === name);
-      if (isDeepStrictEqual(listed, config)) continue;
-      stop.abort(listed ? undefined : TEAM_REMOVED);
+      if (listed && isDeepStrictEqual(listed.nats, serving.config.nats)) {
+        serving.config = listed;
+        continue;
+      }
+      serving.stop.abort(listed || serving.config.isTeamObject ? undefined : TEAM_REMOVED);
       this.#serving.delete(name);
     }
     for (const config of teams.filter(({ name }) => !this.#serving.has(name))) {
       const stop = new AbortController();
-      this.#serving.set(config.name, { config, stop });
-      const task = scoped([this.signal, stop.signal], ({ signal }) => this.serve(config, signal)).finally(
+      const serving = { config, stop };
+      this.#serving.set(config.name, serving);
+      const team = { ...config, members: () => serving.config.members };
+      const task = scoped([this.signal, stop.signal], ({ signal }) => this.serve(team, signal)).finally(
         () => this.#tasks.delete(task),
       );
       this.#tasks.add(task);

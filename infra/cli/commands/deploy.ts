@@ -11,8 +11,10 @@ import {
   metricsSettings,
   natsSettings,
   oneOf,
+  platformSettings,
   scopeSettings,
   setting,
+  teamSettings,
   text,
   webhookSettings,
   webhookUrlSettings,
@@ -76,7 +78,7 @@ export function deployCommands(command: AddCommand): void {
     "forward",
     "watch the cluster, and publish to NATS what workers ask for",
     "NATS_URL=nats://nats:4222 sluice forward",
-    [kubeSettings, scopeSettings, natsSettings, metricsSettings, logSettings],
+    [kubeSettings, scopeSettings, platformSettings, natsSettings, metricsSettings, logSettings],
   )
     .addOption(
       setting(
@@ -89,6 +91,15 @@ export function deployCommands(command: AddCommand): void {
     )
     .addOption(
       setting("--teams <file>", "SLUICE_TEAMS", "serve these teams, each with what its RBAC allows", text),
+    )
+    .addOption(
+      setting(
+        "--team-objects <on|off>",
+        "SLUICE_TEAM_OBJECTS",
+        "serve the cluster's Teams, beside those of --teams",
+        oneOf(["on", "off"]),
+        "off",
+      ),
     )
     .addOption(
       setting(
@@ -122,6 +133,7 @@ export function deployCommands(command: AddCommand): void {
   command("run <files...>", "run functions as a worker", "WATCH_NAMESPACE=shop,blog sluice run website.ts", [
     kubeSettings,
     scopeSettings,
+    teamSettings,
     natsSettings,
     webhookUrlSettings,
     webhookSettings,

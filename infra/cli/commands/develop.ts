@@ -12,6 +12,7 @@ import {
   natsSettings,
   parseFlag,
   scopeSettings,
+  teamSettings,
   webhookUrlSettings,
   wholeNumber,
 } from "../settings.js";
@@ -67,7 +68,7 @@ export function developCommands(command: AddCommand): void {
     "record",
     "write a snapshot and every event to a capture, for replay",
     "sluice record --since 30m -n shop --out bug.jsonl.gz",
-    [natsSettings],
+    [teamSettings, kubeSettings, natsSettings],
   )
     .requiredOption("--out <file>", "the capture to create; gzipped if its name ends in .gz")
     .option("--for <duration>", "stop after this long, and not only at Ctrl-C")

@@ -3,17 +3,17 @@ import { Option } from "commander";
 import type { ExplainFlags } from "../explain/index.js";
 import type { ForgetFlags } from "../forget.js";
 import type { StatusFlags } from "../per-team.js";
-import { kubeSettings, natsSettings, scopeSettings } from "../settings.js";
+import { kubeSettings, natsSettings, scopeSettings, setting, teamSettings, text } from "../settings.js";
 import type { AddCommand } from "./group.js";
 
 export function operateCommands(command: AddCommand): void {
   command(
     "status",
     "show each function's grants, backlog and failing keys",
-    "sluice status --teams teams.yaml",
-    [natsSettings],
+    "sluice status --team shop",
+    [teamSettings, kubeSettings, natsSettings],
   )
-    .option("--teams <file>", "show every team in a teams file")
+    .addOption(setting("--teams <file>", "SLUICE_TEAMS", "show every team in a teams file", text))
     .option("--json", "print JSON, with every namespace")
     .action(async (flags: StatusFlags) => (await import("../status/index.js")).status(flags));
 
@@ -21,10 +21,10 @@ export function operateCommands(command: AddCommand): void {
     "explain <kind/name...>",
     "say why an object's last run happened, or why it is not being reconciled",
     "sluice explain website/hello -n shop",
-    [natsSettings],
+    [teamSettings, kubeSettings, natsSettings],
   )
     .option("-n, --namespace <name>", "the object's namespace", "default")
-    .option("--teams <file>", "ask every team in a teams file")
+    .addOption(setting("--teams <file>", "SLUICE_TEAMS", "ask every team in a teams file", text))
     .option("--json", "print JSON")
     .action(async (words: string[], flags: ExplainFlags) =>
       (await import("../explain/index.js")).explain(words, flags),
@@ -34,7 +34,7 @@ export function operateCommands(command: AddCommand): void {
     "forget <function>",
     "retire a function that has no workers",
     "sluice forget website --release-finalizers",
-    [kubeSettings, scopeSettings, natsSettings],
+    [teamSettings, kubeSettings, scopeSettings, natsSettings],
   )
     .option("--release-finalizers", "first remove its finalizer from every object, with no clean-up")
     .option("--kind <apiVersion/Kind>", "the kind to release, if the subscription or its grants are gone")

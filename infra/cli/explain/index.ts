@@ -1,4 +1,4 @@
-// `sluice explain`: why one object's last run happened, or why there is none. It needs NATS alone.
+// `sluice explain`: why one object's last run happened, or why there is none.
 import { UsageError } from "../../../shared/api/errors.js";
 import { isDnsLabel } from "../../../shared/api/names.js";
 import { readExplanation } from "../../../shared/inspect/explain.js";

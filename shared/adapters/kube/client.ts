@@ -1,4 +1,5 @@
 // The API server in raw JSON: what is sent is the caller's object, and what comes back is the server's.
+import type { Duplex } from "node:stream";
 import type { Patch } from "../../api/context.js";
 import { ApiError, hasCode, KindMissingError } from "../../api/errors.js";
 import {
@@ -24,6 +25,7 @@ import type {
   WatchOptions,
   WriteOptions,
 } from "../../ports/kube.js";
+import type { ServiceAccount } from "../../protocol/identity.js";
 import { stringifyExact } from "../../util/exact-json.js";
 import { oneLine } from "../../util/terminal.js";
 import { withoutEmptied, yamlSafe } from "./apply-body.js";
@@ -33,6 +35,7 @@ import { BudgetError } from "./failures.js";
 import { type KubeSettings, loadTarget } from "./kubeconfig.js";
 import { PageSize } from "./page-size.js";
 import { collectionPath, objectPath, query } from "./paths.js";
+import { forwardedPort, PORT_FORWARD_PROTOCOL } from "./port-forward.js";
 import { StatusSchemas } from "./schemas.js";
 import { Slots } from "./slots.js";
 import { type Request, Transport } from "./transport.js";
@@ -246,6 +249,24 @@ export class KubeClient implements Kube {
       absent(error);
     }
     return true;
+  }
+
+  /** A token of a ServiceAccount, for one audience. */
+  async requestToken({ namespace, name }: ServiceAccount, audience: string, expirationSeconds: number): Promise<string> {
+    const ref = { apiVersion: "v1", kind: "ServiceAccount", namespace, name };
+    const action = `request a token of ${objectId(ref)}`;
+    const path = `${objectPath(action, ref, await this.resource(ref))}/token`;
+    const body = JSON.stringify({ spec: { audiences: [audience], expirationSeconds } });
+    const request: Request = { action, method: "POST", path, contentType: JSON_TYPE, body, repeatable: true };
+    return (await this.#json<{ status: { token: string } }>(ref, request)).status.token;
+  }
+
+  /** A connection to a port of a Pod, through the API server. */
+  async portForward({ namespace, name }: Pick<ObjectRef, "namespace" | "name">, port: number): Promise<Duplex> {
+    const ref = { apiVersion: "v1", kind: "Pod", namespace, name };
+    const action = `forward a port of ${objectId(ref)}`;
+    const path = `${objectPath(action, ref, await this.resource(ref))}/portforward${query({ ports: port })}`;
+    return forwardedPort(await this.transport.webSocket({ action, path }, PORT_FORWARD_PROTOCOL));
   }
 
   /** Fails whatever is under way, and frees every socket. */

@@ -1,4 +1,6 @@
 // Gets a request to the API server: credentials, deadlines, and the few retries that are always right.
+import { once } from "node:events";
+import type { WebSocket } from "undici";
 import { messageOf } from "../../api/errors.js";
 import { parseExact } from "../../util/exact-json.js";
 import { scoped } from "../../util/signals.js";
@@ -149,6 +151,23 @@ export class Transport {
         throw refusal(request.action, status, request.confidential);
       }
     }
+  }
+
+  /** Resolves once it is open. */
+  async webSocket(request: Request, protocol: string): Promise<WebSocket> {
+    const { WebSocket } = await import("undici");
+    const { tls, headers } = this.#credentials.fresh ?? (await this.#credentials.obtain());
+    const socket = new WebSocket(this.server.replace(/^http/, "ws") + request.path, {
+      protocols: [protocol],
+      headers: { "user-agent": "sluice", ...headers },
+      dispatcher: this.#pools.for(tls).watches,
+    });
+    socket.binaryType = "arraybuffer";
+    await Promise.race([once(socket, "open"), once(socket, "close")]);
+    if (socket.readyState === WebSocket.OPEN) return socket;
+    // A WebSocket hides the server's answer, so a plain request asks for it.
+    await this.send(request);
+    throw this.unanswered(request, new Error("it did not open a WebSocket"));
   }
 
   unanswered({ action }: Request, cause: unknown): Error {

@@ -6,14 +6,19 @@ import {
   connect,
   type ConnectionOptions,
   credsAuthenticator,
+  jwtAuthenticator,
   type NatsConnection,
   nkeyAuthenticator,
+  usernamePasswordAuthenticator,
 } from "nats";
 import { messageOf, UsageError } from "../../api/errors.js";
-import type { NatsSettings } from "../../ports/bus.js";
+import type { NatsSettings, TeamLogin } from "../../ports/bus.js";
+import { WHY_REFUSED } from "../../protocol/login.js";
 import { scoped } from "../../util/signals.js";
+import { oneLine } from "../../util/terminal.js";
 import { systemClock } from "../clock.js";
 import { NatsBus } from "./bus.js";
+import { ViewerBus } from "./viewer.js";
 
 function parseUrl(text: string): { url: URL; user: string; pass: string } {
   try {
@@ -43,6 +48,11 @@ function read(what: string, file: string): string {
   }
 }
 
+/** The file is read at each login, since the kubelet replaces it. */
+function tokenOf(team: TeamLogin): string {
+  return "tokenFile" in team ? read("token", team.tokenFile).trim() : team.viewerToken();
+}
+
 /** Given an IP address, the client would check the certificate against "localhost". */
 function identityAmong(addresses: string[]): typeof checkServerIdentity {
   return (_, certificate) => {
@@ -53,7 +63,7 @@ function identityAmong(addresses: string[]): typeof checkServerIdentity {
 
 /** Checks `settings` and reads the files that they name. Throws UsageError. */
 export function connectionOptions(settings: NatsSettings): ConnectionOptions {
-  const { credsFile, nkeyFile, caFile, certFile, keyFile } = settings;
+  const { credsFile, nkeyFile, caFile, certFile, keyFile, ca, serverName, jwt, team } = settings;
   // Split there, the start of the password would be taken for a host and port, dialled and logged.
   if (/^[^@]*,[^/@]*@/.test(settings.url))
     throw new UsageError(
@@ -81,13 +91,22 @@ export function connectionOptions(settings: NatsSettings): ConnectionOptions {
       throw new UsageError(`${credsFile ?? nkeyFile} is not a NATS ${what} file`, { cause: error });
     }
   }
+  if (jwt) options.authenticator = jwtAuthenticator(jwt);
+  if (team) {
+    tokenOf(team);
+    options.authenticator = usernamePasswordAuthenticator(team.name, () => tokenOf(team));
+  }
+  // The URL names every server. What a server says of the others may lead round a tunnel.
+  options.ignoreClusterUpdates = Boolean(jwt ?? team);
   const addresses = urls.map(({ url }) => url.hostname.replace(/^\[|\]$/g, ""));
-  if (caFile || certFile || urls.some(({ url }) => url.protocol === "tls:")) {
+  if (ca || caFile || certFile || urls.some(({ url }) => url.protocol === "tls:")) {
     for (const [what, file] of Object.entries({ CA: caFile, cert: certFile, key: keyFile }))
       if (file) read(what, file);
     // Given their paths, the client reads the files again for each reconnect.
     options.tls = {
       ...(addresses.every(isIP) && { checkServerIdentity: identityAmong(addresses) }),
+      ...(serverName && { checkServerIdentity: identityAmong([serverName]) }),
+      ca,
       caFile,
       certFile,
       keyFile,
@@ -105,6 +124,11 @@ const RESILIENCE: ConnectionOptions = {
   maxPingOut: 3,
   noAsyncTraces: true,
 };
+
+/** A Team's clients are told the CA when they connect. So they give up after some seconds, in case it was replaced. */
+const TEAM_RECONNECTS = 40;
+
+const REFUSED = /Authorization Violation|Authentication Timeout/i;
 
 const HINTS: [RegExp, string][] = [
   [
@@ -128,17 +152,24 @@ function explain(error: unknown): string {
 
 /**
  * Each server of a list is first asked by itself. The client would report only the one that it tried last, so a dead
- * one would hide a refused password; and it drops for good any that fails before its first connection.
+ * one would hide a refused password; and it drops for good any that fails before its first connection. Nor may the
+ * client hear of other servers yet: if refused, it would go from one to the next for ever.
  */
 async function connectToAny(options: ConnectionOptions): Promise<NatsConnection> {
   const servers = [options.servers ?? []].flat();
+  const alone = (server: string): Promise<NatsConnection> =>
+    connect({ ...options, servers: server, ignoreClusterUpdates: true });
   const ask = async (server: string): Promise<string> => {
-    await (await connect({ ...options, servers: server })).close();
+    await (await alone(server)).close();
     return server;
   };
   try {
-    if (servers.length === 1) return await connect(options);
-    const first = await Promise.any(servers.map(ask));
+    let [first = ""] = servers;
+    if (servers.length === 1) {
+      const connection = await alone(first);
+      if (!connection.info?.cluster || options.ignoreClusterUpdates) return connection;
+      await connection.close();
+    } else first = await Promise.any(servers.map(ask));
     return await connect({
       ...options,
       servers: [first, ...servers.filter((one) => one !== first)],
@@ -153,11 +184,29 @@ async function connectToAny(options: ConnectionOptions): Promise<NatsConnection>
   }
 }
 
+/** NATS gives a refused client no reason, so the login service is asked for it. */
+async function whyRefused(options: ConnectionOptions, team: TeamLogin): Promise<string> {
+  const lobby = await connectToAny({ ...options, authenticator: jwtAuthenticator(team.lobby), reconnect: false });
+  const question = JSON.stringify({ team: team.name, token: tokenOf(team) });
+  return lobby
+    .request(WHY_REFUSED, question, { timeout: 4000 })
+    .then((answer) => oneLine(answer.string()))
+    .catch(() => "the login service, `sluice teams`, does not answer")
+    .finally(() => lobby.close());
+}
+
 /** Makes one attempt. The connection then outlives any outage. `name` is what NATS's monitoring calls the client. */
 export async function connectNats(settings: NatsSettings, name: string, own = RESILIENCE): Promise<NatsBus> {
-  const options = connectionOptions(settings);
-  const connection = await connectToAny({ ...options, ...own, name });
-  return new NatsBus(connection, String(options.servers), settings.replicas);
+  const { team, replicas } = settings;
+  const options = { ...connectionOptions(settings), ...own, name };
+  if (team) options.maxReconnectAttempts = TEAM_RECONNECTS;
+  const connection = await connectToAny(options).catch(async (error: Error) => {
+    const causes: unknown[] = error.cause instanceof AggregateError ? error.cause.errors : [error.cause];
+    if (!team || !causes.some((cause) => REFUSED.test(messageOf(cause)))) throw error;
+    throw new Error(`NATS refused the login: ${await whyRefused(options, team)}`, { cause: error });
+  });
+  const Adapter = team && "viewerToken" in team ? ViewerBus : NatsBus;
+  return new Adapter(connection, settings.serverName ?? String(options.servers), replicas);
 }
 
 const COMMAND_DEADLINE_S = 30;

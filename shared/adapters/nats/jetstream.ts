@@ -65,6 +65,7 @@ const CLOCK_FRESH_MS = 5000;
 export class JetStream extends EventEmitter<{ reconnect: []; disconnect: [] }> {
   readonly id = randomUUID();
   readonly wire: Wire;
+  protected readonly apiPrefix: string = "$JS.API";
   #connected = true;
   #serverClock: { offset: number; at: number } | undefined;
   /** Whether reads may skip the stream's leader. A follower can be behind, so only streams of one copy allow it. */
@@ -146,7 +147,7 @@ export class JetStream extends EventEmitter<{ reconnect: []; disconnect: [] }> {
   /** One call of the JetStream API, such as "STREAM.INFO.EVENTS". */
   async api<T>(call: string, body?: object, timeoutMs?: number): Promise<T> {
     const text = body ? JSON.stringify(body) : "";
-    return this.#answer<T>(await this.#request(`$JS.API.${call}`, text, { timeoutMs }));
+    return this.#answer<T>(await this.#request(`${this.apiPrefix}.${call}`, text, { timeoutMs }));
   }
 
   async publish(subject: string, text: string, options?: PublishOptions): Promise<number | undefined> {
@@ -161,7 +162,7 @@ export class JetStream extends EventEmitter<{ reconnect: []; disconnect: [] }> {
 
   async last(stream: StreamName, subject: string): Promise<StoredMessage | undefined> {
     if (this.directReads) {
-      const reply = await this.#request(`$JS.API.DIRECT.GET.${stream}.${subject}`, "");
+      const reply = await this.#request(`${this.apiPrefix}.DIRECT.GET.${stream}.${subject}`, "");
       const got = reply.headers;
       if (got?.code === 404) return undefined;
       if (!got || got.hasError) throw new Error(`NATS at ${this.address} refused: ${got?.description}`);

@@ -1,0 +1,84 @@
+// What each NATS account allows, as the claims of its JWT.
+import { z } from "zod";
+import { ACCOUNT_LIMITS } from "../../../shared/protocol/account-limits.js";
+import { VIEWER_API } from "../../../shared/protocol/login.js";
+import { BUILT_IN, teamAccountId, userId, viewerAccountId } from "./ids.js";
+import { type Claims, payloadOf } from "./jwt.js";
+import { type Keys, UNLIMITED } from "./keys.js";
+
+/** For all copies together. It holds the cluster's Teams and ServiceAccounts. */
+export const PLATFORM_STORAGE = 384 * 2 ** 20;
+export const LOGIN_SERVICE = "login service";
+const MAX_VIEWERS = 32;
+
+/**
+ * The calls of the JetStream API that change nothing. Permissions could not hold a user to them, since JetStream
+ * writes its answer to any reply subject. So viewers have an account of their own, which imports these calls.
+ */
+const READS = [
+  "INFO",
+  "STREAM.NAMES",
+  "STREAM.LIST",
+  "STREAM.INFO.*",
+  "STREAM.MSG.GET.*",
+  "DIRECT.GET.*",
+  "CONSUMER.INFO.*.*",
+];
+
+function account(keys: Keys, sub: string, name: string, own: { limits?: object; [claim: string]: unknown }) {
+  const limits = { ...UNLIMITED, conn: -1, imports: -1, exports: -1, wildcards: true, ...own.limits };
+  return { sub, name, nats: { type: "account", signing_keys: [keys.platform.id], ...own, limits } };
+}
+
+const jetStream = (bytes: number): object => ({
+  disk_storage: bytes,
+  streams: ACCOUNT_LIMITS.streams,
+  consumer: ACCOUNT_LIMITS.consumers,
+  conn: ACCOUNT_LIMITS.connections,
+});
+
+export function builtInAccounts(keys: Keys): Claims[] {
+  const authorization = { auth_users: [userId(LOGIN_SERVICE)], allowed_accounts: ["*"] };
+  return [
+    account(keys, BUILT_IN.system, "_system", {}),
+    account(keys, BUILT_IN.login, "_login", { authorization }),
+    account(keys, BUILT_IN.lobby, "_lobby", {}),
+    account(keys, BUILT_IN.platform, "_platform", { limits: jetStream(PLATFORM_STORAGE) }),
+  ];
+}
+
+/** `bytes` is for all copies together. `signers` are the public keys of those who may log in. */
+export function teamAccount(keys: Keys, team: string, bytes: number, signers: string[]): Claims {
+  return account(keys, teamAccountId(team), team, {
+    signing_keys: [keys.platform.id, ...signers],
+    limits: jetStream(bytes),
+    // Only an account that the operator has signed can import these.
+    exports: READS.map((call) => ({ subject: `$JS.API.${call}`, type: "service", response_type: "Stream" })),
+  });
+}
+
+export function viewerAccount(keys: Keys, team: string): Claims {
+  return account(keys, viewerAccountId(team), team, {
+    limits: { conn: MAX_VIEWERS },
+    imports: READS.map((call) => ({
+      account: teamAccountId(team),
+      subject: `$JS.API.${call}`,
+      local_subject: `${VIEWER_API}.${call}`,
+      type: "service",
+    })),
+  });
+}
+
+const Stored = z.object({
+  sub: z.string(),
+  name: z.string(),
+  iss: z.string(),
+  iat: z.number().default(0),
+  nats: z.looseObject({ limits: z.looseObject({ disk_storage: z.number().optional() }) }),
+});
+
+/** An account's JWT, as NATS holds it. Undefined if it is of no team. */
+export function parseTeamAccount(jwt: string): z.infer<typeof Stored> | undefined {
+  const { data } = Stored.safeParse(payloadOf(jwt));
+  return data && [teamAccountId(data.name), viewerAccountId(data.name)].includes(data.sub) ? data : undefined;
+}
