@@ -55,7 +55,7 @@ function watchdogFor(flags: RunFlags): ThreadWatchdog {
 
 /** Runs functions that are already loaded, until a signal ends it. */
 export async function work(
-  { functions: loaded, standalone }: Loaded,
+  { functions: loaded, standalone }: Omit<Loaded, "sources">,
   flags: RunFlags,
   {
     vitals = new Vitals(systemClock),
