@@ -46,7 +46,7 @@ export function teamFunction({ keys, accounts, namespace, natsUrl }: Platform): 
 
       const { members, problems } = await resolveMembers(ctx, team, teams);
       report(ctx, "MembersAccepted", problems);
-      const capacity = await ctx.effect("read capacity", () => accounts.capacity());
+      const capacity = await inNats(ctx, "read capacity", () => accounts.capacity());
       const shares = shareStorage(teams, capacity.bytes);
       const storageBytes = shares.get(name)!;
       const lack = storageProblems(team, shares, capacity.bytes);
@@ -54,9 +54,9 @@ export function teamFunction({ keys, accounts, namespace, natsUrl }: Platform): 
       if (storageBytes === 0) return report(ctx, "Ready", lack);
 
       // Nobody logs in before the status has the account. So whatever is in it now is an earlier Team's.
-      if (!accountOf(team)) await ctx.effect("empty account", () => accounts.empty(name));
+      if (!accountOf(team)) await inNats(ctx, "empty account", () => accounts.empty(name));
       const signers = ["forwarder", ...members.map(({ uid }) => uid)].map((who) => keys.of(uid, who).id);
-      await ctx.effect("admit", () => accounts.admit(name, storageBytes * capacity.copies, signers));
+      await inNats(ctx, "admit", () => accounts.admit(name, storageBytes * capacity.copies, signers));
       const account = { id: teamAccountId(name), teamUid: uid, storageBytes, members };
 
       // From here on nothing may fail the run, or the forwarder would go on feeding a removed member's kinds.
@@ -76,8 +76,16 @@ export function teamFunction({ keys, accounts, namespace, natsUrl }: Platform): 
     },
 
     async finalize({ metadata: { name } }, ctx) {
-      await ctx.effect("destroy account", () => accounts.destroy(name));
+      await inNats(ctx, "destroy account", () => accounts.destroy(name));
     },
+  });
+}
+
+/** An effect whose failure shows in the condition Ready. The run still fails, and is retried. */
+function inNats<T>(ctx: Context, name: string, call: () => Promise<T>): Promise<T> {
+  return ctx.effect(name, call).catch((error: unknown) => {
+    report(ctx, "Ready", [{ reason: "NatsError", message: messageOf(error) }]);
+    throw error;
   });
 }
 

@@ -167,6 +167,18 @@ export const FAULTS: Record<string, Fault> = {
       await world.setAllowed("lent", true);
     },
   },
+  "change the team's members": {
+    weight: 2,
+    target: () => "lent",
+    async strike(world) {
+      const { members } = world;
+      const name = world.random.pick(["borrower", "one with no rights"]);
+      const toggle = () => members.delete(name) || members.add(name);
+      toggle();
+      await outage(world);
+      toggle();
+    },
+  },
 };
 
 /** Replaces the workers one at a time. The new revision may be an earlier one again. */

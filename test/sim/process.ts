@@ -17,7 +17,7 @@ import type { World } from "./world.js";
 const HOUR_MS = 3_600_000;
 const DRAIN_MS = 3000;
 const START_MS = 1000;
-const TEAM = { name: "team", members: [{ namespace: "home", name: "shop" }], nats: { url: "" } };
+const TEAM = { name: "team", nats: { url: "" } };
 
 export class Process {
   readonly clock: VirtualClock;
@@ -111,7 +111,12 @@ export class Process {
         kube: this.kube,
         signal: this.#drain.signal,
         nats: TEAM.nats,
-        teamSources: [async (report) => report([TEAM])],
+        teamSources: [
+          async (report) => {
+            for (const { signal } = this.#drain; !signal.aborted; await this.clock.sleep(500, signal))
+              report([{ ...TEAM, members: [...this.world.members].map((name) => ({ namespace: "home", name })) }]);
+          },
+        ],
         scope: {},
         watchTimeoutSeconds: 60,
         retireAfterMs: HOUR_MS,

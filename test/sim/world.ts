@@ -23,12 +23,15 @@ const PACINGS: Pacing[] = [
   { every: 10 * 3_600_000, runsPerSecond: 4 },
 ];
 
+/** The member of the team that has the rights in a namespace. */
+const memberFor = (namespace: string) => (namespace === "lent" ? "borrower" : "shop");
+
 const bindingIn = (namespace: string) => ({
   apiVersion: `${RBAC}/v1`,
   kind: "RoleBinding",
   metadata: { name: "shop", namespace },
   roleRef: { apiGroup: RBAC, kind: "ClusterRole", name: "shop" },
-  subjects: [{ kind: "ServiceAccount", namespace: "home", name: "shop" }],
+  subjects: [{ kind: "ServiceAccount", namespace: "home", name: memberFor(namespace) }],
 });
 
 export class World {
@@ -53,6 +56,8 @@ export class World {
   isApiDown = false;
   brokenKind: BrokenKind | undefined;
   #sender: Process | undefined;
+  /** The team's ServiceAccounts, by name. */
+  readonly members = new Set(["borrower", "shop"]);
   #allowed = new Set<string>();
   #processes = 0;
 
@@ -62,7 +67,7 @@ export class World {
     this.clock = new VirtualClock(this.time, this.random.next);
     this.violated = new Promise((resolve) => (this.violate = resolve));
     this.cluster = new MemoryCluster(this.clock, {
-      authorize: (_, { namespace }) => this.isAllowed(namespace),
+      authorize: (user, { namespace }) => this.#allowed.has(namespace) && user.endsWith(`:${memberFor(namespace)}`),
       history: 500,
     });
     this.cluster.onWrite = (write) => this.#stored(write);
@@ -87,7 +92,7 @@ export class World {
 
   /** Whether the team's RBAC covers a namespace. */
   isAllowed(namespace: string): boolean {
-    return this.#allowed.has(namespace);
+    return this.#allowed.has(namespace) && this.members.has(memberFor(namespace));
   }
 
   async setAllowed(namespace: string, isAllowed: boolean): Promise<void> {

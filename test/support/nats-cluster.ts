@@ -38,15 +38,15 @@ export async function form(nodes: Nats[]): Promise<void> {
   throw new Error("the NATS nodes did not form a cluster");
 }
 
-/** Resolves once the nodes have a leader. Each gets `moreConfig`, such as accounts. */
-export async function natsCluster(moreConfig = "") {
+/** Resolves once the nodes have a leader. Each gets `moreConfig`, such as accounts, or its own of a list. */
+export async function natsCluster(moreConfig: string | string[] = "") {
   const ports = [await freePort(), await freePort(), await freePort()];
   const routes = ports.map((port) => `"nats://127.0.0.1:${port}"`).join(", ");
   // Clients are not told of the other nodes, or they would find a way round a test's proxy.
   const config = (port: number, index: number) => `
     server_name: n${index}
     cluster { name: c${ports[0]}, listen: "127.0.0.1:${port}", routes: [${routes}], no_advertise: true }
-    ${moreConfig}`;
+    ${typeof moreConfig === "string" ? moreConfig : moreConfig[index]}`;
   const nodes = await Promise.all(
     ports.map(async (port, index) =>
       Object.assign(await startNats({ config: config(port, index), monitor: true }), {

@@ -69,6 +69,8 @@ export class VirtualSystem {
   readonly cluster = new MemoryCluster(this.clock, {
     authorize: (user, { namespace }) => this.#rights.has(`${user.split(":").at(-1)} ${namespace}`),
   });
+  /** By team, the names of its ServiceAccounts. A team that is not here has one, of its own name. */
+  readonly members: Record<string, string[]> = {};
   readonly workers: VirtualProcess[] = [];
   /** Every message that NATS has stored, also those that it has since replaced or deleted. */
   readonly published: { team: string; subject: string; text: string }[] = [];
@@ -103,7 +105,8 @@ export class VirtualSystem {
 
   /** With `teams` it serves the names in that list, as the list changes, each with the rights that `bind` gives it. */
   forwarder({ teams, ...options }: Partial<ForwardOptions> & { teams?: string[] } = {}): VirtualProcess {
-    const configOf = (name) => ({ name, members: [{ namespace: HOME, name }], nats: { url: name } });
+    const membersOf = (team) => (this.members[team] ?? [team]).map((name) => ({ namespace: HOME, name }));
+    const configOf = (name) => ({ name, members: membersOf(name), nats: { url: name } });
     return this.#start("forwarder", (self) => {
       const { signal } = self.drain;
       async function followTeams(report) {

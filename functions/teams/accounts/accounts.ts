@@ -1,4 +1,5 @@
 // Makes, reads and destroys teams' accounts on the NATS servers. Each call opens the connections that it needs.
+import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { withNatsOnce } from "../../../shared/adapters/nats/connect.js";
 import { SystemAccount } from "../../../shared/adapters/nats/system.js";
@@ -85,7 +86,8 @@ export class Accounts {
     if (held.every((one) => one?.iss === iss && isDeepStrictEqual(one.nats, nats))) return;
     // Nodes settle a difference by `iat`, so it must grow whatever the clocks say.
     const iat = Math.max(Math.floor(this.clock.now() / 1000), ...held.map((one) => (one?.iat ?? 0) + 1));
-    await system.update(operator.sign({ ...wanted, iat }));
+    // A node ignores the very JWT that it last had, even if that account has been deleted since.
+    await system.update(operator.sign({ ...wanted, iat, jti: randomUUID() }));
   }
 
   #asSystem<T>(task: (system: SystemAccount) => Promise<T>): Promise<T> {

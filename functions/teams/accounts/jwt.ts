@@ -16,6 +16,8 @@ export interface Claims {
   sub: string;
   name?: string;
   aud?: string;
+  /** Defaults to a hash of the rest. */
+  jti?: string;
   /** Both are in seconds. Of two JWTs of one account, NATS keeps the later `iat`. */
   iat?: number;
   exp?: number | undefined;
