@@ -3,7 +3,7 @@ import { sign } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { connect } from "nats";
-import { beforeAll, describe, expect, it } from "vitest";
+import { beforeAll, beforeEach, describe, expect, it } from "vitest";
 import { echoed, namespacesOf, widget } from "../support/echo-teams.js";
 import { admin, cluster, ECHO, eventually, namespace, serviceAccount, sluice, tempDir, uniqueName } from "../support/index.js";
 import { nameOf, type Platform, run, startPlatform, Team, tokenOf } from "../support/platform.js";
@@ -11,6 +11,8 @@ import { rule, RUN_ECHO } from "../support/rbac.js";
 
 let platform: Platform;
 beforeAll(async () => void (platform = await startPlatform()));
+// A process that a test starts ends with that test.
+beforeEach(() => void (platform.service.running || platform.startService()));
 
 /** A Team with one member, which may run ECHO in a namespace of its own. */
 async function oneTeam() {
@@ -73,29 +75,6 @@ it.each([
   await expect(admin.create({ ...Team, metadata: { name: uniqueName() }, spec })).rejects.toThrow(message);
 });
 
-it.each(["by its finalizer", "after its finalizer was removed by hand"])(
-  "a deleted Team's members are out and its data is gone, %s, and a new Team of that name finds nothing",
-  async (how) => {
-    const { name, member, account } = await oneTeam();
-    const before = await member.client(name);
-    await before.connection.request("leases.left.behind", "x");
-    if (how.includes("hand")) await platform.service.stop();
-    await admin.delete({ ...Team, name });
-    if (how.includes("hand")) await admin.patch({ ...Team, name }, { metadata: { finalizers: null } });
-    await eventually(async () => !(await admin.find({ ...Team, name })));
-    if (!how.includes("hand")) {
-      expect(existsSync(join(platform.servers[0]!.storeDir, "jetstream", account, "streams", "LEASES"))).toBe(false);
-      expect(existsSync(join(platform.dirs[0]!, "accounts", `${account}.jwt`))).toBe(false);
-    }
-
-    await platform.team(name, [member]);
-    if (how.includes("hand")) platform.startService();
-    await before.connection.closed();
-    await platform.reports(name, "Ready");
-    expect(await (await member.client(name)).subjects("LEASES", "leases.left.*")).toEqual([]);
-  },
-);
-
 describe("logins", () => {
   /** The token, as the test's API server would have issued it two hours ago. */
   function expired(token: string): string {
@@ -127,24 +106,6 @@ describe("logins", () => {
     }
     const { user, pass, ...anonymous } = platform.connection(name, "");
     await expect(connect(anonymous)).rejects.toThrow("Authorization Violation");
-  });
-
-  it("while the login service is down, a connected worker goes on, and a new one says what is wrong", async () => {
-    const { name, home, member } = await oneTeam();
-    member.worker(name);
-    await widget(home, "a", "one");
-    await echoed(home, "a", "one");
-    await platform.service.stop("SIGKILL");
-    try {
-      const late = member.worker(name);
-      await late.waitForLog("the login service, `sluice teams`, does not answer");
-      await widget(home, "a", "two");
-      await echoed(home, "a", "two");
-      platform.startService();
-      await late.waitForLog(/^serving$/);
-    } finally {
-      if (!platform.service.running) platform.startService();
-    }
   });
 });
 
@@ -205,3 +166,40 @@ describe("a person with only a kubeconfig", () => {
     await viewer.close();
   });
 });
+
+it.each(["by its finalizer", "after its finalizer was removed by hand"])(
+  "a deleted Team's members are out and its data is gone, %s, and a new Team of that name finds nothing",
+  async (how) => {
+    const { name, member, account } = await oneTeam();
+    const before = await member.client(name);
+    await before.connection.request("leases.left.behind", "x");
+    if (how.includes("hand")) await platform.service.stop();
+    await admin.delete({ ...Team, name });
+    if (how.includes("hand")) await admin.patch({ ...Team, name }, { metadata: { finalizers: null } });
+    await eventually(async () => !(await admin.find({ ...Team, name })));
+    if (!how.includes("hand")) {
+      expect(existsSync(join(platform.servers[0]!.storeDir, "jetstream", account, "streams", "LEASES"))).toBe(false);
+      expect(existsSync(join(platform.dirs[0]!, "accounts", `${account}.jwt`))).toBe(false);
+    }
+
+    await platform.team(name, [member]);
+    if (how.includes("hand")) platform.startService();
+    await before.connection.closed();
+    await platform.reports(name, "Ready");
+    expect(await (await member.client(name)).subjects("LEASES", "leases.left.*")).toEqual([]);
+  },
+);
+
+  it("while the login service is down, a connected worker goes on, and a new one says what is wrong", async () => {
+    const { name, home, member } = await oneTeam();
+    member.worker(name);
+    await widget(home, "a", "one");
+    await echoed(home, "a", "one");
+    await platform.service.stop("SIGKILL");
+      const late = member.worker(name);
+      await late.waitForLog("the login service, `sluice teams`, does not answer");
+      await widget(home, "a", "two");
+      await echoed(home, "a", "two");
+      platform.startService();
+      await late.waitForLog(/^serving$/);
+  });
