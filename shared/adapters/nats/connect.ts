@@ -128,7 +128,8 @@ const RESILIENCE: ConnectionOptions = {
 /** A Team's clients are told the CA when they connect. So they give up after some seconds, in case it was replaced. */
 const TEAM_RECONNECTS = 40;
 
-const REFUSED = /Authorization Violation|Authentication Timeout/i;
+/** With no login service, NATS waits for it as long as the client waits for NATS. */
+const REFUSED = /Authorization Violation|TIMEOUT/i;
 
 const HINTS: [RegExp, string][] = [
   [
@@ -203,7 +204,8 @@ export async function connectNats(settings: NatsSettings, name: string, own = RE
   const connection = await connectToAny(options).catch(async (error: Error) => {
     const causes: unknown[] = error.cause instanceof AggregateError ? error.cause.errors : [error.cause];
     if (!team || !causes.some((cause) => REFUSED.test(messageOf(cause)))) throw error;
-    throw new Error(`NATS refused the login: ${await whyRefused(options, team)}`, { cause: error });
+    const reason = await whyRefused(options, team).catch(() => undefined);
+    throw reason ? new Error(`NATS refused the login: ${reason}`, { cause: error }) : error;
   });
   const Adapter = team && "viewerToken" in team ? ViewerBus : NatsBus;
   return new Adapter(connection, settings.serverName ?? String(options.servers), replicas);
