@@ -52,11 +52,7 @@ export async function runForwarder(options: ForwardOptions): Promise<void> {
   const authorizer = new Authorizer(kube, watches, scope, { clock, log, signal });
   observer.start();
 
-  async function serveTeam(
-    { name, nats, members }: Team,
-    log: Logger,
-    signal: AbortSignal,
-  ): Promise<void> {
+  async function serveTeam({ name, nats, members }: Team, log: Logger, signal: AbortSignal): Promise<void> {
     const forwarderId = scopeId(scope);
     const account = observer.account({ team: name, forwarder: forwarderId }, signal);
     const planner = authorizer.plannerFor(name, members, { clock, log, signal });

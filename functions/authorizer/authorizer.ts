@@ -74,12 +74,7 @@ export class Authorizer {
       context.signal.addEventListener("abort", () => source?.off("change", replan.wake));
     }
     const policy = rbac
-      ? reviewedPolicy(
-          members,
-          new Verdicts(members, this.#reviewer, rbac, own),
-          rbac,
-          namespaces,
-        )
+      ? reviewedPolicy(members, new Verdicts(members, this.#reviewer, rbac, own), rbac, namespaces)
       : allowAll;
     return new Planner(
       { team, kinds: new Kinds(this.api, own), namespaces, policy, claims },

@@ -39,7 +39,9 @@ export function teamFunction({ keys, accounts, namespace, natsUrl }: Platform): 
 
     async reconcile({ metadata: { name, uid = "" } }, ctx) {
       if (!isDnsLabel(name))
-        return report(ctx, "Ready", [{ reason: "BadName", message: 'a name is up to 63 of a-z, 0-9 and "-"' }]);
+        return report(ctx, "Ready", [
+          { reason: "BadName", message: 'a name is up to 63 of a-z, 0-9 and "-"' },
+        ]);
       const teams = await ctx.list(Team);
       const team = teams.find(({ metadata }) => metadata.uid === uid);
       if (!team) return;
@@ -60,7 +62,8 @@ export function teamFunction({ keys, accounts, namespace, natsUrl }: Platform): 
       const account = { id: teamAccountId(name), teamUid: uid, storageBytes, members };
 
       // From here on nothing may fail the run, or the forwarder would go on feeding a removed member's kinds.
-      const failed = (reason: string) => (error: unknown) => void problems.push({ reason, message: messageOf(error) });
+      const failed = (reason: string) => (error: unknown) =>
+        void problems.push({ reason, message: messageOf(error) });
       await applyViewer(ctx, name, namespace, natsUrl).catch(failed("ViewerRefused"));
       const usage = await ctx
         .effect("read usage", () => accounts.read(name, readUsage))
@@ -104,5 +107,10 @@ function storageProblems({ metadata, spec }: Team, shares: Map<string, number>, 
 function report(ctx: Context, type: string, problems: Problem[]): void {
   const more = problems.length > PROBLEMS_SHOWN ? [`and ${problems.length - PROBLEMS_SHOWN} more`] : [];
   const messages = [...problems.slice(0, PROBLEMS_SHOWN).map(({ message }) => message), ...more];
-  ctx.condition({ type, status: problems.length === 0, reason: problems[0]?.reason ?? type, message: messages.join("; ") });
+  ctx.condition({
+    type,
+    status: problems.length === 0,
+    reason: problems[0]?.reason ?? type,
+    message: messages.join("; "),
+  });
 }

@@ -27,14 +27,16 @@ export async function resolveMembers(
       : [await ctx.get(ServiceAccount, { namespace: home, name })].filter((one) => one !== undefined);
     accounts.forEach(add);
     const what = serviceAccount ?? `in the namespace ${namespace}`;
-    if (accounts.length === 0) missing.push({ reason: "MemberMissing", message: `there is no ServiceAccount ${what}` });
+    if (accounts.length === 0)
+      missing.push({ reason: "MemberMissing", message: `there is no ServiceAccount ${what}` });
   }
 
   const problems: Problem[] = [];
   const own = [...found.values()].filter((member) => {
     const owner = teamOf(member, teams);
     const isTaken = owner !== team.metadata.name;
-    if (isTaken) problems.push({ reason: "MemberTaken", message: `${nameOf(member)} is a member of the Team ${owner}` });
+    if (isTaken)
+      problems.push({ reason: "MemberTaken", message: `${nameOf(member)} is a member of the Team ${owner}` });
     return !isTaken;
   });
   if (own.length > MAX_MEMBERS) {
@@ -44,5 +46,8 @@ export async function resolveMembers(
   // Newcomers must not push out those who are in.
   const isNew = ({ uid }: Member): number => Number(!accountOf(team)?.members.some((one) => one.uid === uid));
   const members = own.sort((a, b) => isNew(a) - isNew(b)).slice(0, MAX_MEMBERS);
-  return { members: members.sort((a, b) => (nameOf(a) < nameOf(b) ? -1 : 1)), problems: [...problems, ...missing] };
+  return {
+    members: members.sort((a, b) => (nameOf(a) < nameOf(b) ? -1 : 1)),
+    problems: [...problems, ...missing],
+  };
 }

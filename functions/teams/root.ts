@@ -65,7 +65,13 @@ function rootIn({ metadata, data }: KubeObject): Root {
 
 /** How the platform's own processes reach NATS. Over TLS, and with no CA of its own, NATS is the chart's. */
 export function natsWith({ ca }: Root, { url, caFile, certFile, keyFile }: NatsSettings): NatsSettings {
-  return { url, caFile, certFile, keyFile, ca: !caFile && url.startsWith("tls:") ? ca.certificate : undefined };
+  return {
+    url,
+    caFile,
+    certFile,
+    keyFile,
+    ca: !caFile && url.startsWith("tls:") ? ca.certificate : undefined,
+  };
 }
 
 /** The TLS files of one NATS node, by name. Nodes show the same certificate to clients and to each other. */

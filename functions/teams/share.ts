@@ -4,7 +4,9 @@ import { bytesOf } from "../authorizer/teams/format.js";
 import { accountOf, type Member, oldestFirst, type Team } from "./kind.js";
 
 export function names({ spec }: Team, { namespace, name }: Member): boolean {
-  return spec.members.some((one) => one.namespace === namespace || one.serviceAccount === `${namespace}/${name}`);
+  return spec.members.some(
+    (one) => one.namespace === namespace || one.serviceAccount === `${namespace}/${name}`,
+  );
 }
 
 /** The name of the Team that `member` belongs to. */

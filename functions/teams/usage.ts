@@ -27,7 +27,10 @@ export async function readUsage(bus: Bus): Promise<Usage> {
     const grants = inForce.lists.flat();
     return grants.flatMap((grant) => {
       const reason = REASONS[grant.state];
-      const message = oneLine(`${fn} is not fed ${describeGrant(grant)}: ${grant.reason}`).slice(0, MAX_MESSAGE);
+      const message = oneLine(`${fn} is not fed ${describeGrant(grant)}: ${grant.reason}`).slice(
+        0,
+        MAX_MESSAGE,
+      );
       return reason && !isOnlyTheRemainder(grant, grants) ? [{ reason, message }] : [];
     });
   });

@@ -4,7 +4,12 @@ import type { Context } from "../../shared/index.js";
 import { podsIn, viewerOf } from "../../shared/protocol/login.js";
 import { ServiceAccount } from "./members.js";
 
-export async function applyViewer(ctx: Context, team: string, namespace: string, natsUrl: string): Promise<void> {
+export async function applyViewer(
+  ctx: Context,
+  team: string,
+  namespace: string,
+  natsUrl: string,
+): Promise<void> {
   const metadata = { namespace, name: viewerOf(team) };
   const rule = (resource: string, resourceNames: string[], verbs: string[]) =>
     // To Kubernetes, no names means every name.

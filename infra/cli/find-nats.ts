@@ -10,10 +10,13 @@ export type FindNats = () => Promise<NatsSettings>;
 export function natsFinder(flags: KubeFlags & NatsFlags & TeamFlags, needs: "member" | "viewer"): FindNats {
   const { team, natsTokenFile: tokenFile, sluiceNamespace: namespace = "sluice" } = flags;
   const given = natsOf(flags);
-  if (!team && tokenFile) throw new UsageError("--nats-token-file (NATS_TOKEN_FILE) needs --team (SLUICE_TEAM)");
+  if (!team && tokenFile)
+    throw new UsageError("--nats-token-file (NATS_TOKEN_FILE) needs --team (SLUICE_TEAM)");
   if (!team) return () => Promise.resolve(given);
   if (!tokenFile && needs === "member")
-    throw new UsageError("--team (SLUICE_TEAM) needs --nats-token-file (NATS_TOKEN_FILE), with a member's token");
+    throw new UsageError(
+      "--team (SLUICE_TEAM) needs --nats-token-file (NATS_TOKEN_FILE), with a member's token",
+    );
   if (given.credsFile ?? given.nkeyFile)
     throw new UsageError("--team (SLUICE_TEAM) needs no key: unset NATS_CREDS and NATS_NKEY");
 

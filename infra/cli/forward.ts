@@ -22,7 +22,8 @@ import {
 } from "./settings.js";
 import { onTermination } from "./signals.js";
 
-export interface ForwardFlags extends KubeFlags, ScopeFlags, PlatformFlags, NatsFlags, MetricsFlags, LogFlags {
+export interface ForwardFlags
+  extends KubeFlags, ScopeFlags, PlatformFlags, NatsFlags, MetricsFlags, LogFlags {
   teams?: string;
   teamObjects: "on" | "off";
   watchTimeout: number;

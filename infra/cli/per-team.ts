@@ -36,7 +36,12 @@ export async function reportOnTeams<T extends object>(
           ...(await limit(() => withNatsOnce(nats, client, read)).catch(failure)),
         })),
       )
-    : [{ name: flags.team || null, ...(await withNatsOnce(await natsFinder(flags, "viewer")(), client, read)) }];
+    : [
+        {
+          name: flags.team || null,
+          ...(await withNatsOnce(await natsFinder(flags, "viewer")(), client, read)),
+        },
+      ];
   // A reader such as `head` may leave early.
   process.stdout.on("error", () => {});
   process.stdout.write(flags.json ? `${safeJson({ v: 1, teams }, 2)}\n` : render(teams));

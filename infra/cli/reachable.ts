@@ -11,7 +11,11 @@ export async function untilReachable(api: KubeApi, log: Logger, signal: AbortSig
 }
 
 /** Tries `task` until it succeeds, and says why meanwhile. Resolves to undefined if `signal` aborts first. */
-export async function untilDone<T>(task: () => Promise<T>, log: Logger, signal: AbortSignal): Promise<T | undefined> {
+export async function untilDone<T>(
+  task: () => Promise<T>,
+  log: Logger,
+  signal: AbortSignal,
+): Promise<T | undefined> {
   let result: T | undefined;
   await scoped([signal], (waiting) =>
     supervise({ clock: systemClock, log, signal: waiting.signal, maxDelayMs: 1000 }, async (healthy) => {

@@ -31,7 +31,8 @@ import {
 } from "./settings.js";
 import { onTermination } from "./signals.js";
 
-export interface RunFlags extends KubeFlags, ScopeFlags, NatsFlags, TeamFlags, WebhookSettings, MetricsFlags, LogFlags {
+export interface RunFlags
+  extends KubeFlags, ScopeFlags, NatsFlags, TeamFlags, WebhookSettings, MetricsFlags, LogFlags {
   concurrency: number;
   resync: number;
   drainTimeout: number;

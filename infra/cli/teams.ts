@@ -36,7 +36,8 @@ const PUBLISH_EVERY_MS = 30_000;
 export async function teams(flags: TeamsFlags): Promise<void> {
   const { sluiceNamespace: namespace, natsUrl: url } = flags;
   const signal = onTermination().first;
-  if (url.includes("@")) throw new UsageError("the NATS URL is shown to every user, so it must hold no login");
+  if (url.includes("@"))
+    throw new UsageError("the NATS URL is shown to every user, so it must hold no login");
   connectionOptions(natsOf(flags));
   const api = await connectKube(flags);
   const log = await createLogger(logOf(flags));

@@ -26,13 +26,16 @@ export async function teamFinder(
   { team: name, tokenFile, namespace, own }: Wanted,
 ): Promise<() => Promise<NatsSettings>> {
   const api = await connectKube(kubeSettings);
-  const isInCluster = process.env.KUBERNETES_SERVICE_HOST && !kubeSettings.kubeconfig && !kubeSettings.context;
+  const isInCluster =
+    process.env.KUBERNETES_SERVICE_HOST && !kubeSettings.kubeconfig && !kubeSettings.context;
   const tunnel = new Tunnel(api, namespace);
   let viewerToken: (() => string) | undefined;
 
   return async () => {
     const { url, lobby, "ca.crt": ca } = await readDirections(api, namespace);
-    const token = tokenFile ? { tokenFile } : { viewerToken: (viewerToken ??= await renewedToken(api, namespace, name)) };
+    const token = tokenFile
+      ? { tokenFile }
+      : { viewerToken: (viewerToken ??= await renewedToken(api, namespace, name)) };
     const pods = own.url || isInCluster ? [] : podsIn(url, namespace);
     return {
       ...own,
@@ -46,10 +49,12 @@ export async function teamFinder(
 async function readDirections(api: KubeClient, namespace: string): Promise<Directions> {
   const where = `the ConfigMap ${namespace}/${DIRECTIONS}`;
   const advice = "is the chart installed, and in that namespace? --sluice-namespace names another";
-  const found = await api.get({ apiVersion: "v1", kind: "ConfigMap", namespace, name: DIRECTIONS }).catch((error: unknown) => {
-    // The right to read it comes with the chart.
-    if (!hasCode(error, 403)) throw error;
-  });
+  const found = await api
+    .get({ apiVersion: "v1", kind: "ConfigMap", namespace, name: DIRECTIONS })
+    .catch((error: unknown) => {
+      // The right to read it comes with the chart.
+      if (!hasCode(error, 403)) throw error;
+    });
   if (!found) throw new Error(`cannot find NATS without ${where}: ${advice}`);
   const { data } = Directions.safeParse(found.data);
   if (!data) throw new Error(`${where} is not of version 1, which this Sluice reads`);
@@ -58,11 +63,17 @@ async function readDirections(api: KubeClient, namespace: string): Promise<Direc
 
 async function renewedToken(api: KubeClient, namespace: string, team: string): Promise<() => string> {
   const name = viewerOf(team);
-  const request = (): Promise<string> => api.requestToken({ namespace, name }, TOKEN_AUDIENCE, VIEWER_TOKEN_S);
+  const request = (): Promise<string> =>
+    api.requestToken({ namespace, name }, TOKEN_AUDIENCE, VIEWER_TOKEN_S);
   let token = await request().catch((cause: unknown) => {
     if (hasCode(cause, 403))
-      throw new Error(`you may not read the Team ${team}: that takes a RoleBinding to the Role ${name} in ${namespace}`, { cause });
-    throw hasCode(cause, 404) ? new Error(`there is no Team ${team}, or it has no account yet`, { cause }) : cause;
+      throw new Error(
+        `you may not read the Team ${team}: that takes a RoleBinding to the Role ${name} in ${namespace}`,
+        { cause },
+      );
+    throw hasCode(cause, 404)
+      ? new Error(`there is no Team ${team}, or it has no account yet`, { cause })
+      : cause;
   });
   void (async () => {
     for (;;) {

@@ -5,7 +5,17 @@ import { dirname, join } from "node:path";
 import { connect } from "nats";
 import { beforeAll, beforeEach, describe, expect, it } from "vitest";
 import { echoed, namespacesOf, widget } from "../support/echo-teams.js";
-import { admin, cluster, ECHO, eventually, namespace, serviceAccount, sluice, tempDir, uniqueName } from "../support/index.js";
+import {
+  admin,
+  cluster,
+  ECHO,
+  eventually,
+  namespace,
+  serviceAccount,
+  sluice,
+  tempDir,
+  uniqueName,
+} from "../support/index.js";
 import { nameOf, type Platform, run, startPlatform, Team, tokenOf } from "../support/platform.js";
 import { rule, RUN_ECHO } from "../support/rbac.js";
 
@@ -27,10 +37,21 @@ it("a team is fed what any member may watch and no more, and a removed member is
   const [{ name, home, member }, other, second] = await Promise.all([oneTeam(), oneTeam(), namespace()]);
   const colleague = await platform.member(second, RUN_ECHO);
   await platform.team(name, [member, second]);
-  const workers = [member.worker(name, ECHO, { WATCH_NAMESPACE: "" }), colleague.worker(name, ECHO.replace('"echo"', '"second"'))];
-  await Promise.all([widget(home, "a", "one"), widget(second, "a", "two"), widget(other.home, "a", "theirs")]);
+  const workers = [
+    member.worker(name, ECHO, { WATCH_NAMESPACE: "" }),
+    colleague.worker(name, ECHO.replace('"echo"', '"second"')),
+  ];
+  await Promise.all([
+    widget(home, "a", "one"),
+    widget(second, "a", "two"),
+    widget(other.home, "a", "theirs"),
+  ]);
   await Promise.all([echoed(home, "a", "one"), echoed(second, "a", "two")]);
-  const [own, leaving, theirs] = await Promise.all([member.client(name), colleague.client(name), other.member.client(other.name)]);
+  const [own, leaving, theirs] = await Promise.all([
+    member.client(name),
+    colleague.client(name),
+    other.member.client(other.name),
+  ]);
   expect(namespacesOf(await own.subjects("EVENTS"))).toEqual([home, second].sort());
   expect(await theirs.subjects("EVENTS")).toEqual([]);
 
@@ -42,7 +63,9 @@ it("a team is fed what any member may watch and no more, and a removed member is
   expect(message).toMatch(/second is not fed Widget.* lacks .*"widgets"/);
   expect(status).toMatchObject({ functions: ["echo", "second"], storageUsed: "1Mi" });
   // The change of members did not interrupt the others.
-  expect(platform.forwarder.logsMatching((line) => line.team === name && line.msg === "active")).toHaveLength(1);
+  expect(platform.forwarder.logsMatching((line) => line.team === name && line.msg === "active")).toHaveLength(
+    1,
+  );
 
   await admin.delete({ apiVersion: "v1", kind: "ServiceAccount", namespace: home, name: member.name });
   await own.connection.closed();
@@ -117,7 +140,8 @@ describe("a person with only a kubeconfig", () => {
     await echoed(home, "a", "one");
     const person = await serviceAccount(home, [rule("", "pods", "get")]);
     const env = { KUBECONFIG: person.kubeconfig, SLUICE_NAMESPACE: platform.ns };
-    const refused = (team: string) => `you may not read the Team ${team}: that takes a RoleBinding to the Role ${team}-viewer`;
+    const refused = (team: string) =>
+      `you may not read the Team ${team}: that takes a RoleBinding to the Role ${team}-viewer`;
     expect((await run(["status", "--team", name], env)).stderr).toContain(refused(name));
 
     await admin.create({
@@ -125,8 +149,12 @@ describe("a person with only a kubeconfig", () => {
       metadata: { name, namespace: platform.ns },
       roleRef: { ...person.binding.roleRef, name: `${name}-viewer` },
     });
-    const status = await eventually(async () => JSON.parse((await run(["status", "--team", name, "--json"], env)).stdout));
-    expect(status.teams).toMatchObject([{ name, warnings: [], functions: [{ name: "echo", workersAlive: true }] }]);
+    const status = await eventually(async () =>
+      JSON.parse((await run(["status", "--team", name, "--json"], env)).stdout),
+    );
+    expect(status.teams).toMatchObject([
+      { name, warnings: [], functions: [{ name: "echo", workersAlive: true }] },
+    ]);
     expect((await run(["explain", "widget/a", "-n", home, "--team", name], env)).stdout).toMatch(/echo/);
     expect((await run(["status", "--team", other.name], env)).stderr).toContain(refused(other.name));
 
@@ -150,9 +178,20 @@ describe("a person with only a kubeconfig", () => {
     const [own, viewer] = [await member.client(name), await connect(platform.connection(name, token))];
     await own.connection.request("leases.kept.safe", "x");
 
-    const calls = ["STREAM.PURGE.LEASES", "STREAM.DELETE.LEASES", "STREAM.MSG.DELETE.LEASES", "CONSUMER.CREATE.LEASES"];
-    for (const subject of ["leases.kept.forged", ...calls.flatMap((call) => [`$JS.API.${call}`, `team.api.${call}`])]) {
-      const answer = await viewer.request(subject, "{}").then((reply) => reply.json<any>().error?.description, ({ code }) => code);
+    const calls = [
+      "STREAM.PURGE.LEASES",
+      "STREAM.DELETE.LEASES",
+      "STREAM.MSG.DELETE.LEASES",
+      "CONSUMER.CREATE.LEASES",
+    ];
+    for (const subject of [
+      "leases.kept.forged",
+      ...calls.flatMap((call) => [`$JS.API.${call}`, `team.api.${call}`]),
+    ]) {
+      const answer = await viewer.request(subject, "{}").then(
+        (reply) => reply.json<any>().error?.description,
+        ({ code }) => code,
+      );
       expect([subject, answer]).toEqual([subject, expect.stringMatching(/^503$|not enabled/)]);
     }
     const read = JSON.stringify({ last_by_subj: "leases.kept.safe" });
@@ -178,7 +217,9 @@ it.each(["by its finalizer", "after its finalizer was removed by hand"])(
     if (how.includes("hand")) await admin.patch({ ...Team, name }, { metadata: { finalizers: null } });
     await eventually(async () => !(await admin.find({ ...Team, name })));
     if (!how.includes("hand")) {
-      expect(existsSync(join(platform.servers[0]!.storeDir, "jetstream", account, "streams", "LEASES"))).toBe(false);
+      expect(existsSync(join(platform.servers[0]!.storeDir, "jetstream", account, "streams", "LEASES"))).toBe(
+        false,
+      );
       expect(existsSync(join(platform.dirs[0]!, "accounts", `${account}.jwt`))).toBe(false);
     }
 
@@ -190,16 +231,16 @@ it.each(["by its finalizer", "after its finalizer was removed by hand"])(
   },
 );
 
-  it("while the login service is down, a connected worker goes on, and a new one says what is wrong", async () => {
-    const { name, home, member } = await oneTeam();
-    member.worker(name);
-    await widget(home, "a", "one");
-    await echoed(home, "a", "one");
-    await platform.service.stop("SIGKILL");
-      const late = member.worker(name);
-      await late.waitForLog("the login service, `sluice teams`, does not answer");
-      await widget(home, "a", "two");
-      await echoed(home, "a", "two");
-      platform.startService();
-      await late.waitForLog(/^serving$/);
-  });
+it("while the login service is down, a connected worker goes on, and a new one says what is wrong", async () => {
+  const { name, home, member } = await oneTeam();
+  member.worker(name);
+  await widget(home, "a", "one");
+  await echoed(home, "a", "one");
+  await platform.service.stop("SIGKILL");
+  const late = member.worker(name);
+  await late.waitForLog("the login service, `sluice teams`, does not answer");
+  await widget(home, "a", "two");
+  await echoed(home, "a", "two");
+  platform.startService();
+  await late.waitForLog(/^serving$/);
+});

@@ -114,7 +114,9 @@ export class Process {
         teamSources: [
           async (report) => {
             for (const { signal } = this.#drain; !signal.aborted; await this.clock.sleep(500, signal))
-              report([{ ...TEAM, members: [...this.world.members].map((name) => ({ namespace: "home", name })) }]);
+              report([
+                { ...TEAM, members: [...this.world.members].map((name) => ({ namespace: "home", name })) },
+              ]);
           },
         ],
         scope: {},

@@ -67,7 +67,8 @@ export class World {
     this.clock = new VirtualClock(this.time, this.random.next);
     this.violated = new Promise((resolve) => (this.violate = resolve));
     this.cluster = new MemoryCluster(this.clock, {
-      authorize: (user, { namespace }) => this.#allowed.has(namespace) && user.endsWith(`:${memberFor(namespace)}`),
+      authorize: (user, { namespace }) =>
+        this.#allowed.has(namespace) && user.endsWith(`:${memberFor(namespace)}`),
       history: 500,
     });
     this.cluster.onWrite = (write) => this.#stored(write);

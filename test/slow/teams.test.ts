@@ -42,11 +42,14 @@ it("a node that was down while Teams were deleted keeps nothing of them, and har
 
   await platform.service.waitForLog((line) => line.team === gone.name && /^destroyed/.test(line.msg), 60_000);
   expect(streamsOf(gone)).toEqual([]);
-  for (const dir of platform.dirs) expect(existsSync(join(dir, "accounts", `${gone.account}.jwt`))).toBe(false);
+  for (const dir of platform.dirs)
+    expect(existsSync(join(dir, "accounts", `${gone.account}.jwt`))).toBe(false);
   expect(await fresh.subjects("LEASES", "leases.left.*")).toEqual(["leases.left.since"]);
   // On a cluster, a refused client must not go from node to node for ever.
   const NATS_URL = platform.servers[2]!.url.replace("nats:", "tls:");
-  expect((await run(["status"], { ...gone.member.env(gone.name), NATS_URL })).stderr).toContain("there is no Team");
+  expect((await run(["status"], { ...gone.member.env(gone.name), NATS_URL })).stderr).toContain(
+    "there is no Team",
+  );
   const NATS_CA = join(platform.dirs[0]!, "ca.crt");
   expect((await run(["status"], { NATS_URL, NATS_CA })).stderr).toContain("does not accept the credentials");
 }, 180_000);
@@ -68,5 +71,7 @@ it("after the root key is replaced, the data is there, and a running worker goes
 
   await echoed(home, "a", "two", 90_000);
   expect((await admin.get(root)).data.seed).not.toBe(before.data.seed);
-  expect(await (await member.client(name)).subjects("LEASES", "leases.left.*")).toEqual(["leases.left.behind"]);
+  expect(await (await member.client(name)).subjects("LEASES", "leases.left.*")).toEqual([
+    "leases.left.behind",
+  ]);
 }, 180_000);

@@ -33,7 +33,11 @@ export async function run(args: string[], env: Record<string, string | undefined
 export async function startPlatform({ nodes = 1 } = {}) {
   const ns = await namespace();
   await admin.installCrd(crdOf(Team) as any);
-  await admin.create({ apiVersion: "v1", kind: "ServiceAccount", metadata: { name: "teams", namespace: ns } });
+  await admin.create({
+    apiVersion: "v1",
+    kind: "ServiceAccount",
+    metadata: { name: "teams", namespace: ns },
+  });
   await bind({ user: `system:serviceaccount:${ns}:teams` }, "", [
     rule("kube-sluice.dev", "teams teams/status", "get list watch patch"),
     rule("", "serviceaccounts", "get list watch"),
@@ -43,7 +47,9 @@ export async function startPlatform({ nodes = 1 } = {}) {
     rule("", "secrets configmaps serviceaccounts serviceaccounts/token", "get create patch"),
     rule("rbac.authorization.k8s.io", "roles", "get create patch"),
   ]);
-  const everyone = await bind({ user: `::${ns}:nobody` }, ns, [{ ...rule("", "configmaps", "get"), resourceNames: ["sluice-nats"] }]);
+  const everyone = await bind({ user: `::${ns}:nobody` }, ns, [
+    { ...rule("", "configmaps", "get"), resourceNames: ["sluice-nats"] },
+  ]);
   await admin.patch(everyone.binding, { subjects: [{ kind: "Group", name: "system:authenticated" }] });
 
   const asAdmin = { KUBECONFIG: cluster.kubeconfig, SLUICE_NAMESPACE: ns };
@@ -90,7 +96,9 @@ export async function startPlatform({ nodes = 1 } = {}) {
         ...Team,
         metadata: { name },
         spec: {
-          members: members.map((one) => (typeof one === "string" ? { namespace: one } : { serviceAccount: nameOf(one) })),
+          members: members.map((one) =>
+            typeof one === "string" ? { namespace: one } : { serviceAccount: nameOf(one) },
+          ),
           storage,
         },
       }),
@@ -98,7 +106,11 @@ export async function startPlatform({ nodes = 1 } = {}) {
     /** Resolves to the Team once the condition, for its current spec, has that reason. `poke` spares the wait for its timer. */
     reports: (name: string, type: string, reason = type, { poke = false } = {}) =>
       eventually(async () => {
-        if (poke) await admin.patch({ ...Team, name }, { metadata: { labels: { second: `${Date.now() >> 10}`.slice(-5) } } });
+        if (poke)
+          await admin.patch(
+            { ...Team, name },
+            { metadata: { labels: { second: `${Date.now() >> 10}`.slice(-5) } } },
+          );
         const team = await admin.get({ ...Team, name });
         const condition = team.status?.conditions?.find((one) => one.type === type);
         if (condition?.reason !== reason || condition.observedGeneration !== team.metadata.generation)
@@ -111,7 +123,12 @@ export async function startPlatform({ nodes = 1 } = {}) {
       const account = await serviceAccount(home, rules);
       const NATS_TOKEN_FILE = join(tempDir(), "token");
       writeFileSync(NATS_TOKEN_FILE, await tokenOf(nameOf(account)));
-      const env = (team: string) => ({ KUBECONFIG: account.kubeconfig, SLUICE_NAMESPACE: ns, SLUICE_TEAM: team, NATS_TOKEN_FILE });
+      const env = (team: string) => ({
+        KUBECONFIG: account.kubeconfig,
+        SLUICE_NAMESPACE: ns,
+        SLUICE_TEAM: team,
+        NATS_TOKEN_FILE,
+      });
       return {
         ...account,
         env,

@@ -14,7 +14,8 @@ it(
     sys.worker(ECHO, { team: "shop" });
     for (const namespace of [HOME, "lent", "other"])
       await sys.apply({ ...Widget, metadata: { name: namespace, namespace }, spec: { text: "one" } });
-    const fed = () => [...new Set(sys.subjects("events.>", "shop").map((subject) => subject.split(".")[1]))].sort();
+    const fed = () =>
+      [...new Set(sys.subjects("events.>", "shop").map((subject) => subject.split(".")[1]))].sort();
     await sys.pass(5 * SECOND);
     expect(fed()).toEqual([HOME, "lent"].sort());
 

@@ -66,7 +66,8 @@ export function reviewedPolicy(
         if (refusals.length < asked.length && !wasForbidden.has(id))
           return { kind, namespace, state: "unknown", reason: verdicts.trouble };
         isForbidden.add(id);
-        const reason = refusals.find(({ reason }) => reason)?.reason ?? missingRule(members, what, namespace === "");
+        const reason =
+          refusals.find(({ reason }) => reason)?.reason ?? missingRule(members, what, namespace === "");
         return { kind, namespace, state: "forbidden", reason };
       };
       const reason = rbac.trouble ?? verdicts.trouble ?? index.trouble;
@@ -101,7 +102,9 @@ export function reviewedPolicy(
           },
         ];
       return [
-        ...candidates.map((namespace) => review(namespace, bound?.get(namespace))).filter(({ state }) => state !== "forbidden"),
+        ...candidates
+          .map((namespace) => review(namespace, bound?.get(namespace)))
+          .filter(({ state }) => state !== "forbidden"),
         { ...everywhere, namespace: "*" },
       ];
     },

@@ -38,11 +38,7 @@ export class Reviewer {
   }
 
   /** Throws NotAuthorizedError if the forwarder itself may not ask. */
-  async allows(
-    verb: string,
-    question: Question,
-    signal: AbortSignal,
-  ): Promise<boolean> {
+  async allows(verb: string, question: Question, signal: AbortSignal): Promise<boolean> {
     const { account, group, resource, namespace } = question;
     const spec = { ...identityOf(account), resourceAttributes: { group, resource, namespace, verb } };
     const review = async (kind: string, metadata: { namespace?: string }): Promise<boolean> => {

@@ -158,8 +158,7 @@ export class Verdicts {
       // A first "yes" is in no doubt, nor is a first "no" that no RoleBinding gives reason to doubt.
       const { account, namespace } = item.question;
       const isSure =
-        !before &&
-        (verdict.allowed || (namespace !== "" && !this.rbac.boundIn(account)?.has(namespace)));
+        !before && (verdict.allowed || (namespace !== "" && !this.rbac.boundIn(account)?.has(namespace)));
       // A review that was refused or undecided is tried again soon, for as long as that lasts.
       const holdsMs =
         item.refusedAt !== undefined && (!before || before.allowed === verdict.allowed)

@@ -41,8 +41,8 @@ export class TeamSet {
       const serving = { config, stop };
       this.#serving.set(config.name, serving);
       const team = { ...config, members: () => serving.config.members };
-      const task = scoped([this.signal, stop.signal], ({ signal }) => this.serve(team, signal)).finally(
-        () => this.#tasks.delete(task),
+      const task = scoped([this.signal, stop.signal], ({ signal }) => this.serve(team, signal)).finally(() =>
+        this.#tasks.delete(task),
       );
       this.#tasks.add(task);
     }

@@ -66,7 +66,11 @@ export class Accounts {
 
   /** The teams, other than `known`, of which any node has an account. */
   others(known: string[]): Promise<string[]> {
-    const expected = new Set([...Object.values(BUILT_IN), ...known.map(teamAccountId), ...known.map(viewerAccountId)]);
+    const expected = new Set([
+      ...Object.values(BUILT_IN),
+      ...known.map(teamAccountId),
+      ...known.map(viewerAccountId),
+    ]);
     return this.#asSystem(async (system) => {
       const ids = (await system.list()).filter((id) => !expected.has(id));
       const jwts = (await Promise.all(ids.map((id) => system.lookUp(id)))).flat();

@@ -20,7 +20,10 @@ export type Admission =
 /** Its message is for the client, and holds no part of the token. */
 export class Refusal extends Error {}
 
-const Token = z.object({ aud: z.union([z.string(), z.array(z.string())]).default([]), exp: z.number().optional() });
+const Token = z.object({
+  aud: z.union([z.string(), z.array(z.string())]).default([]),
+  exp: z.number().optional(),
+});
 
 interface Review {
   authenticated?: boolean;
@@ -30,7 +33,12 @@ interface Review {
 }
 
 /** Throws a `Refusal`, or the error of an API server that gave no answer. `platform` is the platform's namespace. */
-export async function judge(api: KubeApi, platform: string, login: Login, signal: AbortSignal): Promise<Admission> {
+export async function judge(
+  api: KubeApi,
+  platform: string,
+  login: Login,
+  signal: AbortSignal,
+): Promise<Admission> {
   if (!isDnsLabel(login.team)) throw new Refusal("the login names no team");
   // What the token says of itself can only refuse it. That spares the API server, and gives plainer words.
   const { data: claims } = Token.safeParse(payloadOf(login.token));
@@ -43,7 +51,8 @@ export async function judge(api: KubeApi, platform: string, login: Login, signal
   const team = (await api.get({ ...Team, namespace: "", name: login.team }, signal)) as Team | undefined;
   if (!team) throw new Refusal(`there is no Team ${login.team}, so ${who} is no member of it`);
   const account = openAccountOf(team);
-  if (account?.members.some(({ uid }) => uid === member.uid)) return { as: "member", who, uid: member.uid, account };
+  if (account?.members.some(({ uid }) => uid === member.uid))
+    return { as: "member", who, uid: member.uid, account };
   const isViewer = who === `${platform}/${viewerOf(login.team)}`;
   if (account && isViewer) return { as: "viewer", who, expires: claims.exp };
   throw new Refusal(
@@ -55,11 +64,18 @@ export async function judge(api: KubeApi, platform: string, login: Login, signal
 
 async function review(api: KubeApi, token: string, signal: AbortSignal): Promise<Account["members"][number]> {
   const spec = { token, audiences: [TOKEN_AUDIENCE] };
-  const request = { apiVersion: "authentication.k8s.io/v1", kind: "TokenReview", metadata: { name: "" }, spec };
+  const request = {
+    apiVersion: "authentication.k8s.io/v1",
+    kind: "TokenReview",
+    metadata: { name: "" },
+    spec,
+  };
   const { status } = await api.create(request, { manager: "sluice", signal });
   const { authenticated, audiences = [], error = "", user } = (status ?? {}) as Review;
   if (!authenticated)
-    throw new Refusal(/expired/i.test(error) ? "the token has expired" : `the API server refuses the token: ${error}`);
+    throw new Refusal(
+      /expired/i.test(error) ? "the token has expired" : `the API server refuses the token: ${error}`,
+    );
   const [, namespace, name] = /^system:serviceaccount:([^:]+):([^:]+)$/.exec(user?.username ?? "") ?? [];
   // An authenticator that knows nothing of audiences vouches for the token, and names none.
   if (!namespace || !name || !user?.uid || !audiences.includes(TOKEN_AUDIENCE))

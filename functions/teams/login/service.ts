@@ -55,7 +55,9 @@ export async function serveLogins(
       if (++atOnce > MAX_AT_ONCE) return `the login service is busy with ${MAX_AT_ONCE} other logins`;
       return await judge(api, namespace, login, AbortSignal.timeout(DEADLINE_MS));
     } catch (error) {
-      return oneLine(`${error instanceof Refusal ? "" : "the token could not be checked: "}${messageOf(error)}`);
+      return oneLine(
+        `${error instanceof Refusal ? "" : "the token could not be checked: "}${messageOf(error)}`,
+      );
     } finally {
       atOnce--;
     }
@@ -67,7 +69,8 @@ export async function serveLogins(
     const decision = await decide({ team, token: connect_opts.pass });
     if (typeof decision === "string") refusals.raise(`refused a login: ${decision}`);
     else context.log.info({ team, who: decision.who, as: decision.as }, "logged in");
-    const verdict = typeof decision === "string" ? { error: decision } : { jwt: userJwt(keys, sub, team, decision) };
+    const verdict =
+      typeof decision === "string" ? { error: decision } : { jwt: userJwt(keys, sub, team, decision) };
     const response = { type: "authorization_response", issuer_account: BUILT_IN.login, ...verdict };
     return keys.platform.sign({ sub, aud: server_id.id, nats: response });
   }
@@ -77,7 +80,11 @@ export async function serveLogins(
     return typeof decision === "string" ? decision : "the token is good, but NATS does not take it yet";
   }
 
-  const serve = (account: string, subject: string, answer: (request: string) => Promise<string>): Promise<void> =>
+  const serve = (
+    account: string,
+    subject: string,
+    answer: (request: string) => Promise<string>,
+  ): Promise<void> =>
     withBus(
       () => connectNats({ ...nats, jwt: bearer(keys.platform, account, LOGIN_SERVICE) }, "sluice logins"),
       context,
@@ -86,7 +93,10 @@ export async function serveLogins(
         return aborted(signal).then(() => {});
       },
     );
-  await Promise.all([serve(BUILT_IN.login, CALLOUT, answerCallout), serve(BUILT_IN.lobby, WHY_REFUSED, answerWhy)]);
+  await Promise.all([
+    serve(BUILT_IN.login, CALLOUT, answerCallout),
+    serve(BUILT_IN.lobby, WHY_REFUSED, answerWhy),
+  ]);
 }
 
 /** A member's login has no end, since its key leaves the account with it. A viewer's ends with its token. */

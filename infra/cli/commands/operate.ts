@@ -7,12 +7,11 @@ import { kubeSettings, natsSettings, scopeSettings, setting, teamSettings, text 
 import type { AddCommand } from "./group.js";
 
 export function operateCommands(command: AddCommand): void {
-  command(
-    "status",
-    "show each function's grants, backlog and failing keys",
-    "sluice status --team shop",
-    [teamSettings, kubeSettings, natsSettings],
-  )
+  command("status", "show each function's grants, backlog and failing keys", "sluice status --team shop", [
+    teamSettings,
+    kubeSettings,
+    natsSettings,
+  ])
     .addOption(setting("--teams <file>", "SLUICE_TEAMS", "show every team in a teams file", text))
     .option("--json", "print JSON, with every namespace")
     .action(async (flags: StatusFlags) => (await import("../status/index.js")).status(flags));

@@ -252,7 +252,11 @@ export class KubeClient implements Kube {
   }
 
   /** A token of a ServiceAccount, for one audience. */
-  async requestToken({ namespace, name }: ServiceAccount, audience: string, expirationSeconds: number): Promise<string> {
+  async requestToken(
+    { namespace, name }: ServiceAccount,
+    audience: string,
+    expirationSeconds: number,
+  ): Promise<string> {
     const ref = { apiVersion: "v1", kind: "ServiceAccount", namespace, name };
     const action = `request a token of ${objectId(ref)}`;
     const path = `${objectPath(action, ref, await this.resource(ref))}/token`;
@@ -262,7 +266,10 @@ export class KubeClient implements Kube {
   }
 
   /** A connection to a port of a Pod, through the API server. */
-  async portForward({ namespace, name }: Pick<ObjectRef, "namespace" | "name">, port: number): Promise<Duplex> {
+  async portForward(
+    { namespace, name }: Pick<ObjectRef, "namespace" | "name">,
+    port: number,
+  ): Promise<Duplex> {
     const ref = { apiVersion: "v1", kind: "Pod", namespace, name };
     const action = `forward a port of ${objectId(ref)}`;
     const path = `${objectPath(action, ref, await this.resource(ref))}/portforward${query({ ports: port })}`;

@@ -187,7 +187,11 @@ async function connectToAny(options: ConnectionOptions): Promise<NatsConnection>
 
 /** NATS gives a refused client no reason, so the login service is asked for it. */
 async function whyRefused(options: ConnectionOptions, team: TeamLogin): Promise<string> {
-  const lobby = await connectToAny({ ...options, authenticator: jwtAuthenticator(team.lobby), reconnect: false });
+  const lobby = await connectToAny({
+    ...options,
+    authenticator: jwtAuthenticator(team.lobby),
+    reconnect: false,
+  });
   const question = JSON.stringify({ team: team.name, token: tokenOf(team) });
   return lobby
     .request(WHY_REFUSED, question, { timeout: 4000 })

@@ -28,7 +28,7 @@ export class ViewerBus extends NatsBus {
 
   override async *scan(stream: StreamName, filter: string, options: ScanOptions): AsyncGenerator<Message[]> {
     const { signal, follow = false, ticks = false, from = 1 } = options;
-    for (let next = from, end = Infinity, stalls = 0; ; ) {
+    for (let next = from, end = Infinity, stalls = 0; ;) {
       const batch = await this.#acrossReconnect(() => this.#readBatch(stream, filter, next));
       signal.throwIfAborted();
       const last = batch.at(-1);
