@@ -1,7 +1,7 @@
 // The function that reconciles each Team into a NATS account. `sluice teams` runs it, and also:
 //
 //   login/     answers NATS when a client shows a ServiceAccount token
-//   sweep.ts   destroys the accounts that no Team has
+//   sweep.ts   makes up for what this function could not do
 //
 // The forwarder serves the Teams whose status has an account (follow.ts).
 import { messageOf } from "../../shared/api/errors.js";
@@ -10,7 +10,6 @@ import { type Context, defineFunction, type SluiceFunction } from "../../shared/
 import { bytesOf } from "../authorizer/teams/format.js";
 import type { Accounts } from "./accounts/accounts.js";
 import { teamAccountId } from "./accounts/ids.js";
-import type { Keys } from "./accounts/keys.js";
 import { accountOf, Team } from "./kind.js";
 import { type Problem, resolveMembers, ServiceAccount } from "./members.js";
 import { shareStorage } from "./share.js";
@@ -20,7 +19,6 @@ import { applyViewer } from "./viewer.js";
 const PROBLEMS_SHOWN = 5;
 
 export interface Platform {
-  keys: Keys;
   accounts: Accounts;
   namespace: string;
   natsUrl: string;
@@ -28,7 +26,7 @@ export interface Platform {
 
 const mebibytes = (bytes: number): string => `${Math.ceil(bytes / 2 ** 20)}Mi`;
 
-export function teamFunction({ keys, accounts, namespace, natsUrl }: Platform): SluiceFunction {
+export function teamFunction({ accounts, namespace, natsUrl }: Platform): SluiceFunction {
   return defineFunction({
     name: "teams",
     for: Team,
@@ -46,20 +44,20 @@ export function teamFunction({ keys, accounts, namespace, natsUrl }: Platform): 
       const team = teams.find(({ metadata }) => metadata.uid === uid);
       if (!team) return;
 
-      const { members, problems } = await resolveMembers(ctx, team, teams);
+      const { members, problems } = await resolveMembers(ctx, team, teams, namespace);
       report(ctx, "MembersAccepted", problems);
       const capacity = await inNats(ctx, "read capacity", () => accounts.capacity());
-      const shares = shareStorage(teams, capacity.bytes);
+      const shares = shareStorage(teams, capacity);
       const storageBytes = shares.get(name)!;
-      const lack = storageProblems(team, shares, capacity.bytes);
+      const lack = storageProblems(team, shares, capacity);
       report(ctx, "StorageGranted", lack);
       if (storageBytes === 0) return report(ctx, "Ready", lack);
 
       // Nobody logs in before the status has the account. So whatever is in it now is an earlier Team's.
-      if (!accountOf(team)) await inNats(ctx, "empty account", () => accounts.empty(name));
-      const signers = ["forwarder", ...members.map(({ uid }) => uid)].map((who) => keys.of(uid, who).id);
-      await inNats(ctx, "admit", () => accounts.admit(name, storageBytes * capacity.copies, signers));
+      const isNew = !accountOf(team);
+      if (isNew) await inNats(ctx, "empty account", () => accounts.empty(name));
       const account = { id: teamAccountId(name), teamUid: uid, storageBytes, members };
+      await inNats(ctx, "admit", () => accounts.admit(name, account));
 
       // From here on nothing may fail the run, or the forwarder would go on feeding a removed member's kinds.
       const failed = (reason: string) => (error: unknown) =>
@@ -69,17 +67,19 @@ export function teamFunction({ keys, accounts, namespace, natsUrl }: Platform): 
         .effect("read usage", () => accounts.read(name, readUsage))
         .catch(failed("AccountUnreadable"));
       if (usage) report(ctx, "FunctionsFed", usage.refusals);
+      problems.push(...(usage?.storageWarnings ?? []).map((message) => ({ reason: "StorageFull", message })));
       const isWaiting = usage?.isServed === false;
-      if (isWaiting) problems.push({ reason: "NotServed", message: "no forwarder serves the account yet" });
+      if (isWaiting) problems.push({ reason: "NotServed", message: "no forwarder serves the account" });
       report(ctx, "Ready", [...lack, ...problems, ...(usage?.refusals ?? [])]);
       return {
         status: { account, functions: usage?.functions, storageUsed: usage && mebibytes(usage.bytes) },
-        requeueAfter: isWaiting ? "500ms" : undefined,
+        requeueAfter: isNew ? "700ms" : isWaiting ? "2s" : undefined,
       };
     },
 
     async finalize({ metadata: { name } }, ctx) {
-      await inNats(ctx, "destroy account", () => accounts.destroy(name));
+      await inNats(ctx, "empty account", () => accounts.empty(name));
+      await inNats(ctx, "delete account", () => accounts.delete(name));
     },
   });
 }

@@ -2,7 +2,7 @@
 import type { Context, KubeObject } from "../../shared/index.js";
 import { nameOf } from "../../shared/protocol/identity.js";
 import { MAX_MEMBERS, accountOf, type Member, type Team } from "./kind.js";
-import { teamOf } from "./share.js";
+import { claimantsOf } from "./share.js";
 
 export const ServiceAccount = { apiVersion: "v1", kind: "ServiceAccount" } as const;
 
@@ -15,6 +15,7 @@ export async function resolveMembers(
   ctx: Context,
   team: Team,
   teams: Team[],
+  platform: string,
 ): Promise<{ members: Member[]; problems: Problem[] }> {
   const found = new Map<string, Member>();
   const add = ({ metadata: { namespace = "", name, uid = "" } }: Pick<KubeObject, "metadata">): unknown =>
@@ -33,11 +34,14 @@ export async function resolveMembers(
 
   const problems: Problem[] = [];
   const own = [...found.values()].filter((member) => {
-    const owner = teamOf(member, teams);
-    const isTaken = owner !== team.metadata.name;
-    if (isTaken)
-      problems.push({ reason: "MemberTaken", message: `${nameOf(member)} is a member of the Team ${owner}` });
-    return !isTaken;
+    const rivals = claimantsOf(member, teams).filter((name) => name !== team.metadata.name);
+    const who = nameOf(member);
+    // The forwarder and every team's viewers are there.
+    if (member.namespace === platform)
+      problems.push({ reason: "MemberReserved", message: `${who} is in the platform's own namespace` });
+    else if (rivals.length > 0)
+      problems.push({ reason: "MemberTaken", message: `${who} is claimed by the Team ${rivals.join(", ")}` });
+    else return true;
   });
   if (own.length > MAX_MEMBERS) {
     const message = `${own.length} ServiceAccounts are named, and a Team has at most ${MAX_MEMBERS}`;

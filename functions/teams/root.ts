@@ -25,7 +25,10 @@ const refIn = (namespace: string) => ({ apiVersion: "v1", kind: "Secret", namesp
 /** Throws if there is none yet. */
 export async function readRoot(api: KubeApi, namespace: string): Promise<Root> {
   const secret = await api.get(refIn(namespace));
-  if (!secret) throw new Error(`there is no Secret ${namespace}/${NAME} yet; \`sluice teams\` makes it`);
+  if (!secret)
+    throw new Error(
+      `there is no Secret ${namespace}/${NAME}; a new Pod of NATS or of \`sluice teams\` makes one`,
+    );
   return rootIn(secret);
 }
 

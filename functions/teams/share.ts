@@ -1,22 +1,24 @@
-// Who gets what two Teams both ask for. A Team keeps what it has, and the rest goes to the oldest that asks.
+// Who gets what two Teams both ask for. A Team keeps what it has. Free storage goes to the oldest that asks, and a
+// free member to neither, since that would show its objects to the wrong team.
 // Each Team's run works this out from the same list, so two runs at once agree.
+import { nameOf, type ServiceAccount } from "../../shared/protocol/identity.js";
 import { bytesOf } from "../authorizer/teams/format.js";
-import { accountOf, type Member, oldestFirst, type Team } from "./kind.js";
+import { accountOf, oldestFirst, type Team } from "./kind.js";
 
-export function names({ spec }: Team, { namespace, name }: Member): boolean {
+export function names({ spec }: Team, { namespace, name }: ServiceAccount): boolean {
   return spec.members.some(
     (one) => one.namespace === namespace || one.serviceAccount === `${namespace}/${name}`,
   );
 }
 
-/** The name of the Team that `member` belongs to. */
-export function teamOf(member: Member, teams: Team[]): string | undefined {
-  const ordered = oldestFirst(teams);
-  const holder = ordered.find(
-    (team) => names(team, member) && accountOf(team)?.members.some(({ uid }) => uid === member.uid),
+/** The Teams that have the best claim to `member`, by name. It belongs to one only if there is no other. */
+export function claimantsOf(member: ServiceAccount, teams: Team[]): string[] {
+  const askers = oldestFirst(teams).filter((team) => names(team, member));
+  // By its name, so that a ServiceAccount that is made again stays where it was.
+  const holder = askers.find((team) =>
+    accountOf(team)?.members.some((one) => nameOf(one) === nameOf(member)),
   );
-  const asker = ordered.find((team) => names(team, member) && !team.metadata.deletionTimestamp);
-  return (holder ?? asker)?.metadata.name;
+  return (holder ? [holder] : askers).map(({ metadata }) => metadata.name);
 }
 
 /** By name, each Team's bytes: what it asks for if that fits, or else what it has, which may be 0. */

@@ -5,6 +5,8 @@ import { describeGrant, isOnlyTheRemainder } from "../../shared/protocol/grants.
 import { oneLine } from "../../shared/util/terminal.js";
 import type { Problem } from "./members.js";
 
+/** Of one function. A real one has a few for each kind. */
+const MAX_GRANTS = 200;
 const MAX_PROBLEMS = 20;
 const MAX_MESSAGE = 400;
 const REASONS: Record<string, string> = {
@@ -17,14 +19,15 @@ export interface Usage {
   isServed: boolean;
   functions: string[];
   bytes: number;
+  storageWarnings: string[];
   /** What keeps a function from a kind. */
   refusals: Problem[];
 }
 
 export async function readUsage(bus: Bus): Promise<Usage> {
-  const { subscriptions, forwarderAlive } = await readAccount(bus);
+  const { subscriptions, forwarderAlive, storageWarnings } = await readAccount(bus);
   const refusals = subscriptions.flatMap(({ function: fn, inForce }) => {
-    const grants = inForce.lists.flat();
+    const grants = inForce.lists.flat().slice(0, MAX_GRANTS);
     return grants.flatMap((grant) => {
       const reason = REASONS[grant.state];
       const message = oneLine(`${fn} is not fed ${describeGrant(grant)}: ${grant.reason}`).slice(
@@ -38,6 +41,7 @@ export async function readUsage(bus: Bus): Promise<Usage> {
     isServed: forwarderAlive,
     functions: [...new Set(subscriptions.map((subscription) => subscription.function))].sort(),
     bytes: (await bus.quotas()).find(({ stream }) => !stream)?.bytes ?? 0,
+    storageWarnings,
     refusals: refusals.slice(0, MAX_PROBLEMS),
   };
 }

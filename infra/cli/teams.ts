@@ -5,7 +5,7 @@ import { BUILT_IN } from "../../functions/teams/accounts/ids.js";
 import { bearer } from "../../functions/teams/accounts/keys.js";
 import { teamFunction } from "../../functions/teams/function.js";
 import { lobbyLogin, serveLogins } from "../../functions/teams/login/service.js";
-import { natsWith, readOrMakeRoot } from "../../functions/teams/root.js";
+import { natsWith, readOrMakeRoot, readRoot } from "../../functions/teams/root.js";
 import { sweep } from "../../functions/teams/sweep.js";
 import { systemClock as clock } from "../../shared/adapters/clock.js";
 import { connectKube } from "../../shared/adapters/kube/client.js";
@@ -49,6 +49,9 @@ export async function teams(flags: TeamsFlags): Promise<void> {
   const context = { clock, log, signal };
 
   const publishDirections = supervise(context, async (healthy) => {
+    // The next Pod to start would make, or has made, a root that the running ones do not know.
+    if ((await readRoot(api, namespace)).keys.operator.id !== keys.operator.id)
+      throw new Error("the root key has been replaced: delete all of the platform's Pods");
     const ca = nats.caFile ? await readFile(nats.caFile, "utf8") : nats.ca;
     const data: Directions = { version: "1", url, "ca.crt": ca, lobby: lobbyLogin(keys) };
     const metadata = { namespace, name: DIRECTIONS };
@@ -57,7 +60,7 @@ export async function teams(flags: TeamsFlags): Promise<void> {
     await clock.sleep(PUBLISH_EVERY_MS, signal);
   });
   // Every key runs four times a minute, so a new release needs no new revision.
-  const functions = [{ fn: teamFunction({ keys, accounts, namespace, natsUrl: url }), revision: "1" }];
+  const functions = [{ fn: teamFunction({ accounts, namespace, natsUrl: url }), revision: "1" }];
   const own = { ...nats, jwt: bearer(keys.platform, BUILT_IN.platform, "sluice teams") };
   await Promise.all([
     publishDirections,

@@ -4,11 +4,16 @@ import { connectKube, type KubeClient } from "../../shared/adapters/kube/client.
 import type { KubeSettings } from "../../shared/adapters/kube/kubeconfig.js";
 import { hasCode } from "../../shared/api/errors.js";
 import type { NatsSettings } from "../../shared/ports/bus.js";
-import { DIRECTIONS, Directions, podsIn, TOKEN_AUDIENCE, viewerOf } from "../../shared/protocol/login.js";
+import {
+  DIRECTIONS,
+  Directions,
+  podsIn,
+  TOKEN_AUDIENCE,
+  VIEWER_TOKEN_S,
+  viewerOf,
+} from "../../shared/protocol/login.js";
 import { Tunnel } from "./tunnel.js";
 
-/** The shortest that the API server gives. A person who loses the Role is out this much later at most. */
-const VIEWER_TOKEN_S = 600;
 const RENEW_EVERY_MS = 120_000;
 
 interface Wanted {

@@ -4,7 +4,10 @@ import { once } from "node:events";
 import { type AddressInfo, createServer, type Server } from "node:net";
 import { type Duplex, pipeline } from "node:stream";
 import type { KubeClient } from "../../shared/adapters/kube/client.js";
+import { abortable } from "../../shared/adapters/kube/exchange.js";
 import type { podsIn } from "../../shared/protocol/login.js";
+
+const POD_DEADLINE_MS = 5000;
 
 type Pods = ReturnType<typeof podsIn>;
 
@@ -38,14 +41,18 @@ export class Tunnel {
   async #open(): Promise<Duplex> {
     for (let left = this.#pods.length; ; this.#current++) {
       const { pod, port } = this.#pods[this.#current % this.#pods.length]!;
+      const deadline = AbortSignal.timeout(POD_DEADLINE_MS);
+      const opening = this.api.portForward({ namespace: this.namespace, name: pod }, port);
       try {
-        const far = await this.api.portForward({ namespace: this.namespace, name: pod }, port);
+        const far = await abortable(opening, deadline);
         // NATS speaks first. A Pod that is still starting does not.
-        await once(far, "readable");
+        await once(far, "readable", { signal: deadline });
         if (far.readableLength === 0) throw new Error(`NATS does not listen in the Pod ${pod}`);
         return far;
       } catch (error) {
-        if (--left === 0) throw error;
+        opening.then((far) => far.destroy()).catch(() => {});
+        if (--left === 0)
+          throw deadline.aborted ? new Error(`NATS in the Pod ${pod} did not answer in time`) : error;
       }
     }
   }

@@ -17,11 +17,14 @@ export const Directions = z.object({
 });
 export type Directions = z.infer<typeof Directions>;
 
-/** NATS tells a refused client no reason. So the client sends its team and token here, from the lobby. */
+/** NATS tells a refused client no reason. So the client sends its team and token here, from the lobby. "" means none. */
 export const WHY_REFUSED = "login.why";
 
 /** Takes the place of "$JS.API" in a viewer's account. */
 export const VIEWER_API = "team.api";
+
+/** The shortest lifetime that the API server gives a token. A person who loses the Role is out this much later. */
+export const VIEWER_TOKEN_S = 600;
 
 /** The ServiceAccount whose token reads a team, and the Role that may request that token. */
 export const viewerOf = (team: string): string => `${team}-viewer`;

@@ -13,6 +13,7 @@ import {
   namespace,
   serviceAccount,
   sluice,
+  tcpProxy,
   tempDir,
   uniqueName,
 } from "../support/index.js";
@@ -77,9 +78,9 @@ it("a Team keeps its members and its storage, and another that asks for them is 
   expect((await platform.reports(rival, "Ready", "StorageExceeded")).message).toMatch(
     /^2Gi does not fit: NATS has 640Mi for teams, and other Teams have 32Mi$/,
   );
-  await platform.team(rival, [member, { user: `::${home}:absent` }]);
+  await platform.team(rival, [member, { user: `::${home}:absent` }, { user: `::${platform.ns}:teams` }]);
   expect((await platform.reports(rival, "Ready", "MemberTaken")).message).toContain(
-    `${nameOf(member)} is a member of the Team ${name}; there is no ServiceAccount ${home}/absent`,
+    `${nameOf(member)} is claimed by the Team ${name}; ${platform.ns}/teams is in the platform's own namespace; there is no ServiceAccount ${home}/absent`,
   );
   expect((await run(["status"], member.env(rival))).stderr).toContain(`the Team ${rival} has not accepted`);
 
@@ -117,6 +118,11 @@ describe("logins", () => {
       [expired(good), name, "the token has expired"],
       [member.token, name, "the token is for another audience"],
       [await tokenOf(nameOf(stranger)), name, `${nameOf(stranger)} is no member of the Team ${name}`],
+      [
+        await tokenOf(`${platform.ns}/${name}-viewer`, 86_400),
+        name,
+        "a viewer's token may last 600 s at most",
+      ],
       [good, "nobody", "there is no Team nobody"],
       [`${good.slice(0, -8)}AAAAAAAA`, name, "the API server refuses the token"],
       ["x".repeat(8000), name, "the token is not a ServiceAccount token"],
@@ -159,9 +165,12 @@ describe("a person with only a kubeconfig", () => {
     expect((await run(["status", "--team", other.name], env)).stderr).toContain(refused(other.name));
 
     const out = join(tempDir(), "capture.jsonl");
-    const recorder = sluice(["record", "--team", name, "--out", out], env);
+    const link = await tcpProxy(platform.servers[0]!.url);
+    const recorder = sluice(["record", "--team", name, "--out", out], { ...env, NATS_URL: link.url });
     await recorder.waitForOutput(/recording to/);
     for (const text of ["two", "three"]) {
+      // As NATS does when a viewer's token expires.
+      if (text === "three") link.cut();
       await widget(home, "a", text);
       await echoed(home, "a", text);
     }
@@ -211,6 +220,7 @@ it.each(["by its finalizer", "after its finalizer was removed by hand"])(
   async (how) => {
     const { name, member, account } = await oneTeam();
     const before = await member.client(name);
+    const viewer = await connect(platform.connection(name, await tokenOf(`${platform.ns}/${name}-viewer`)));
     await before.connection.request("leases.left.behind", "x");
     if (how.includes("hand")) await platform.service.stop();
     await admin.delete({ ...Team, name });
@@ -225,7 +235,7 @@ it.each(["by its finalizer", "after its finalizer was removed by hand"])(
 
     await platform.team(name, [member]);
     if (how.includes("hand")) platform.startService();
-    await before.connection.closed();
+    await Promise.all([before.connection.closed(), viewer.closed()]);
     await platform.reports(name, "Ready");
     expect(await (await member.client(name)).subjects("LEASES", "leases.left.*")).toEqual([]);
   },

@@ -1,5 +1,5 @@
 // Teams on three NATS nodes. test/cluster/teams.test.ts has the rest.
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, expect, it } from "vitest";
 import { echoed, widget } from "../support/echo-teams.js";
@@ -22,7 +22,7 @@ async function servedTeam() {
 
 it("a node that was down while Teams were deleted keeps nothing of them, and harms no new Team of that name", async () => {
   const [gone, again] = await Promise.all([servedTeam(), servedTeam()]);
-  expect((await gone.client.manager.getAccountInfo()).limits.max_storage).toBe(3 * (32 << 20));
+  expect((await gone.client.manager.getAccountInfo()).tiers?.R3?.limits.max_storage).toBe(32 << 20);
   const node = platform.servers[2]!;
   const streamsOf = ({ account }: { account: string }) => {
     const folder = join(node.storeDir, "jetstream", account, "streams");
@@ -34,8 +34,9 @@ it("a node that was down while Teams were deleted keeps nothing of them, and har
   await eventually(async () => (await admin.list(Team)).length === 0, 60_000);
   await gone.client.connection.closed();
 
-  await platform.cluster!.start([node]);
   await platform.team(again.name, [again.member]);
+  await eventually(async () => (await admin.get({ ...Team, name: again.name })).status.account);
+  await platform.cluster!.start([node]);
   await platform.reports(again.name, "Ready");
   const fresh = await again.member.client(again.name);
   await fresh.connection.request("leases.left.since", "y");
@@ -53,6 +54,31 @@ it("a node that was down while Teams were deleted keeps nothing of them, and har
   const NATS_CA = join(platform.dirs[0]!, "ca.crt");
   expect((await run(["status"], { NATS_URL, NATS_CA })).stderr).toContain("does not accept the credentials");
 }, 180_000);
+
+it("with two replicas of `sluice teams`, a wiped NATS gets its accounts back, and nothing is restarted", async () => {
+  const first = platform.service;
+  platform.startService();
+  platform.service = first;
+  const { name, home, member } = await servedTeam();
+  member.worker(name);
+  await widget(home, "a", "one");
+  await echoed(home, "a", "one");
+  await platform.cluster!.stop();
+  platform.cluster!.wipe();
+  for (const dir of platform.dirs) rmSync(join(dir, "accounts"), { recursive: true });
+  await widget(home, "a", "two");
+  await platform.cluster!.start();
+  await echoed(home, "a", "two", 90_000);
+}, 180_000);
+
+it("a removed member is out even while no forwarder runs", async () => {
+  const { name, member, client } = await servedTeam();
+  platform.forwarder.signal("SIGSTOP");
+  await platform.team(name, []);
+  await expect(member.client(name)).rejects.toThrow("Authorization Violation");
+  await client.connection.closed();
+  platform.forwarder.signal("SIGCONT");
+});
 
 it("after the root key is replaced, the data is there, and a running worker goes on by itself", async () => {
   const { name, home, member } = await servedTeam();

@@ -20,9 +20,10 @@ export { Team };
 /** "namespace/name", of what `serviceAccount()` gave. */
 export const nameOf = ({ user }: { user: string }) => user.split(":").slice(2).join("/");
 
-export async function tokenOf(account: string, audience = TOKEN_AUDIENCE): Promise<string> {
+export async function tokenOf(account: string, expirationSeconds = 600): Promise<string> {
   const path = `/api/v1/namespaces/${account.replace("/", "/serviceaccounts/")}/token`;
-  return (await admin.request("POST", path, { spec: { audiences: [audience] } })).status.token;
+  return (await admin.request("POST", path, { spec: { audiences: [TOKEN_AUDIENCE], expirationSeconds } }))
+    .status.token;
 }
 
 export async function run(args: string[], env: Record<string, string | undefined>) {

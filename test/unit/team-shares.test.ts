@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, it } from "vitest";
-import { shareStorage, teamOf } from "../../functions/teams/share.js";
+import { claimantsOf, shareStorage } from "../../functions/teams/share.js";
 import { podsIn } from "../../shared/protocol/login.js";
 
 const MI = 2 ** 20;
@@ -17,14 +17,15 @@ function team(
   };
 }
 
-it("a member stays with the Team that has it, and else goes to the oldest that names it", () => {
+it("a member stays with the Team that has it, even if it is made again, and else goes to no Team while two name it", () => {
   const [byName, byNamespace] = [[{ serviceAccount: "shop/fn" }], [{ namespace: "shop" }]];
-  const older = team(0, { members: byNamespace });
-  expect(teamOf(member, [team(1, { members: byName }), older])).toBe("t0");
-  expect(teamOf(member, [team(1, { members: byName, has: [member] }), older])).toBe("t1");
-  expect(teamOf(member, [team(1, { has: [member] }), older])).toBe("t0");
-  // A status from a backup claims nothing.
-  expect(teamOf(member, [team(1, { members: byName, has: [member], of: "earlier" }), older])).toBe("t0");
+  const claimants = (younger: object) =>
+    claimantsOf(member, [team(1, younger), team(0, { members: byNamespace })]);
+  expect(claimants({ members: byName })).toEqual(["t0", "t1"]);
+  expect(claimants({ members: byName, has: [{ ...member, uid: "earlier" }] })).toEqual(["t1"]);
+  expect(claimants({ has: [member] })).toEqual(["t0"]);
+  // A status from a backup holds nothing.
+  expect(claimants({ members: byName, has: [member], of: "earlier" })).toEqual(["t0", "t1"]);
 });
 
 it("storage is never promised twice, nor taken from a Team that still asks for it", () => {

@@ -39,6 +39,7 @@ export function reviewedPolicy(
   rbac: Rbac,
   index: NamespaceIndex,
 ): AccessPolicy {
+  let lastMembers: string[] = [];
   /** What was forbidden in the last round stays so while a new member is reviewed, and other grants go on. */
   let [wasForbidden, isForbidden] = [new Set<string>(), new Set<string>()];
   return {
@@ -54,10 +55,15 @@ export function reviewedPolicy(
       const { kind, namespaces, named } = request;
       const what = { group: groupOf(kind), resource: request.resource.plural };
       const members = membersNow();
+      const names = members.map(nameOf);
+      // A member may have been replaced by one with wider rights, so nothing is revoked before that one is reviewed.
+      if (lastMembers.some((name) => !names.includes(name)))
+        for (const known of [wasForbidden, isForbidden]) known.clear();
+      lastMembers = names;
       const review = (namespace: string, asked = members): Decision => {
-        this.consulted++;
         const refusals = [];
         for (const account of asked) {
+          this.consulted++;
           const verdict = verdicts.get({ account, ...what, namespace });
           if (verdict?.allowed) return { kind, namespace, state: "allowed" };
           if (verdict) refusals.push(verdict);

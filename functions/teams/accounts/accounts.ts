@@ -5,19 +5,14 @@ import { withNatsOnce } from "../../../shared/adapters/nats/connect.js";
 import { SystemAccount } from "../../../shared/adapters/nats/system.js";
 import type { Bus, NatsSettings } from "../../../shared/ports/bus.js";
 import type { Clock } from "../../../shared/ports/clock.js";
-import { parseTeamAccount, PLATFORM_STORAGE, teamAccount, viewerAccount } from "./claims.js";
+import type { Account } from "../kind.js";
+import { parseTeamAccount, PLATFORM_STORAGE, storageLimits, teamAccount, viewerAccount } from "./claims.js";
 import { BUILT_IN, teamAccountId, viewerAccountId } from "./ids.js";
 import type { Claims } from "./jwt.js";
 import { bearer, type Keys } from "./keys.js";
 
 const CLIENT = "sluice teams";
 const PURGE = { polls: 100, everyMs: 50 };
-
-export interface Capacity {
-  /** What all teams together may store, counting one copy. */
-  bytes: number;
-  copies: number;
-}
 
 export class Accounts {
   constructor(
@@ -26,26 +21,24 @@ export class Accounts {
     private readonly clock: Clock,
   ) {}
 
-  /** Any node may be asked to hold a copy of every stream, so the smallest one counts. */
-  capacity(): Promise<Capacity> {
-    return this.#asSystem(async (system) => ({
-      bytes: Math.max(0, Math.min(...(await system.storageOfEach())) - PLATFORM_STORAGE),
-      copies: system.isCluster ? 3 : 1,
-    }));
+  /** The bytes that all teams together may store. Any node may hold a copy of every stream, so the smallest counts. */
+  capacity(): Promise<number> {
+    return this.#asSystem(async (system) =>
+      Math.max(0, Math.min(...(await system.storageOfEach())) - PLATFORM_STORAGE),
+    );
   }
 
-  /** Lets in those whose logins `signers` sign, and shuts out all others. `bytes` is for all copies together. */
-  admit(team: string, bytes: number, signers: string[]): Promise<void> {
-    return this.#asSystem(async (system) => {
-      await this.#put(system, teamAccount(this.keys, team, bytes, signers));
-      await this.#put(system, viewerAccount(this.keys, team));
-    });
+  /** Lets in the members, the forwarder and the viewers, and shuts out all others. */
+  admit(team: string, { teamUid, members, storageBytes }: Account): Promise<void> {
+    const keyOf = (who: string): string => this.keys.of(teamUid, who).id;
+    const signers = ["forwarder", ...members.map(({ uid }) => uid)].map(keyOf);
+    return this.#asSystem((system) => this.#putBoth(system, team, storageBytes, signers, [keyOf("viewers")]));
   }
 
   /** Shuts everyone out of the account, and resolves once its streams are gone. */
   empty(team: string): Promise<void> {
     return this.#asSystem(async (system) => {
-      await this.#put(system, teamAccount(this.keys, team, 1, []));
+      await this.#putBoth(system, team, 1, [], []);
       await system.purge(teamAccountId(team));
       await this.read(team, async (bus) => {
         for (let poll = 0; (await bus.streamNames()).length > 0; poll++) {
@@ -56,9 +49,8 @@ export class Accounts {
     });
   }
 
-  /** It is emptied first, since NATS keeps the files of an account that it deletes. */
-  async destroy(team: string): Promise<void> {
-    await this.empty(team);
+  /** Empty it first: NATS keeps the files of an account that it deletes. */
+  async delete(team: string): Promise<void> {
     const { operator } = this.keys;
     const accounts = [teamAccountId(team), viewerAccountId(team)];
     await this.#asSystem((system) => system.delete(operator.sign({ sub: operator.id, nats: { accounts } })));
@@ -80,6 +72,17 @@ export class Accounts {
 
   read<T>(team: string, task: (bus: Bus) => Promise<T>): Promise<T> {
     return withNatsOnce(this.#login(teamAccountId(team)), CLIENT, task);
+  }
+
+  async #putBoth(
+    system: SystemAccount,
+    team: string,
+    bytes: number,
+    writers: string[],
+    readers: string[],
+  ): Promise<void> {
+    await this.#put(system, teamAccount(this.keys, team, storageLimits(bytes, system.isCluster), writers));
+    await this.#put(system, viewerAccount(this.keys, team, readers));
   }
 
   /** Sends `wanted` unless every node has it. A node that was down can have an older one. */

@@ -30,12 +30,12 @@ function account(keys: Keys, sub: string, name: string, own: { limits?: object; 
   return { sub, name, nats: { type: "account", signing_keys: [keys.platform.id], ...own, limits } };
 }
 
-const jetStream = (bytes: number): object => ({
-  disk_storage: bytes,
-  streams: ACCOUNT_LIMITS.streams,
-  consumer: ACCOUNT_LIMITS.consumers,
-  conn: ACCOUNT_LIMITS.connections,
-});
+/** On a cluster only streams of three copies are allowed. With streams of one, a team could fill a single node. */
+export function storageLimits(bytes: number, isCluster: boolean): object {
+  const limits = { disk_storage: bytes, streams: ACCOUNT_LIMITS.streams, consumer: ACCOUNT_LIMITS.consumers };
+  // A scan's consumer has one copy.
+  return isCluster ? { tiered_limits: { R3: limits, R1: { ...limits, disk_storage: 1 } } } : limits;
+}
 
 export function builtInAccounts(keys: Keys): Claims[] {
   const authorization = { auth_users: [userId(LOGIN_SERVICE)], allowed_accounts: ["*"] };
@@ -43,22 +43,23 @@ export function builtInAccounts(keys: Keys): Claims[] {
     account(keys, BUILT_IN.system, "_system", {}),
     account(keys, BUILT_IN.login, "_login", { authorization }),
     account(keys, BUILT_IN.lobby, "_lobby", {}),
-    account(keys, BUILT_IN.platform, "_platform", { limits: jetStream(PLATFORM_STORAGE) }),
+    account(keys, BUILT_IN.platform, "_platform", { limits: storageLimits(PLATFORM_STORAGE, false) }),
   ];
 }
 
-/** `bytes` is for all copies together. `signers` are the public keys of those who may log in. */
-export function teamAccount(keys: Keys, team: string, bytes: number, signers: string[]): Claims {
+/** `signers` are the public keys of those who may log in. */
+export function teamAccount(keys: Keys, team: string, storage: object, signers: string[]): Claims {
   return account(keys, teamAccountId(team), team, {
     signing_keys: [keys.platform.id, ...signers],
-    limits: jetStream(bytes),
+    limits: { ...storage, conn: ACCOUNT_LIMITS.connections },
     // Only an account that the operator has signed can import these.
     exports: READS.map((call) => ({ subject: `$JS.API.${call}`, type: "service", response_type: "Stream" })),
   });
 }
 
-export function viewerAccount(keys: Keys, team: string): Claims {
+export function viewerAccount(keys: Keys, team: string, signers: string[]): Claims {
   return account(keys, viewerAccountId(team), team, {
+    signing_keys: signers,
     limits: { conn: MAX_VIEWERS },
     imports: READS.map((call) => ({
       account: teamAccountId(team),
@@ -74,7 +75,7 @@ const Stored = z.object({
   name: z.string(),
   iss: z.string(),
   iat: z.number().default(0),
-  nats: z.looseObject({ limits: z.looseObject({ disk_storage: z.number().optional() }) }),
+  nats: z.looseObject({ limits: z.looseObject({}) }),
 });
 
 /** An account's JWT, as NATS holds it. Undefined if it is of no team. */

@@ -9,7 +9,7 @@ export const UNLIMITED = { subs: -1, data: -1, payload: -1 };
 export class Keys {
   /** Signs accounts. */
   readonly operator: Signer;
-  /** Signs the users of `sluice teams`, and all viewers. Every account trusts it. */
+  /** Signs the users of `sluice teams`. */
   readonly platform: Signer;
 
   constructor(private readonly seed: Uint8Array) {
@@ -18,8 +18,8 @@ export class Keys {
   }
 
   /**
-   * Signs the logins of one member of a team, by the uid of its ServiceAccount, or those of the "forwarder". When an
-   * account stops listing a key, NATS closes the connections that the key signed for.
+   * Signs the logins of one member of a team, by the uid of its ServiceAccount, or those of its "forwarder" or its
+   * "viewers". When an account stops listing a key, NATS closes the connections that the key signed for.
    */
   of(teamUid: string, who: string): Signer {
     return this.#derive("Account", `${teamUid} ${who}`);

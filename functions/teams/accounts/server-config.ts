@@ -41,7 +41,7 @@ export async function signAccountsAnew(keys: Keys, dir: string): Promise<void> {
     const held = parseTeamAccount(await readFile(path, "utf8"));
     if (held?.iss === keys.operator.id) continue;
     if (held?.sub === teamAccountId(held?.name ?? "")) {
-      const claims = teamAccount(keys, held.name, held.nats.limits.disk_storage ?? 1, []);
+      const claims = teamAccount(keys, held.name, held.nats.limits, []);
       // The oldest possible, so that it replaces nothing that another node has been sent since.
       await writeFile(path, keys.operator.sign({ ...claims, iat: 1 }));
     } else await rm(path);

@@ -2,7 +2,7 @@
 import { z } from "zod";
 import { isDnsLabel } from "../../../shared/api/names.js";
 import type { KubeApi } from "../../../shared/ports/kube.js";
-import { TOKEN_AUDIENCE, viewerOf } from "../../../shared/protocol/login.js";
+import { TOKEN_AUDIENCE, VIEWER_TOKEN_S, viewerOf } from "../../../shared/protocol/login.js";
 import { payloadOf } from "../accounts/jwt.js";
 import { type Account, openAccountOf, Team } from "../kind.js";
 import { names } from "../share.js";
@@ -15,14 +15,15 @@ export interface Login {
 /** `who` is the ServiceAccount, as namespace/name. */
 export type Admission =
   | { as: "member"; who: string; uid: string; account: Account }
-  | { as: "viewer"; who: string; expires: number | undefined };
+  | { as: "viewer"; who: string; expires: number; account: Account };
 
 /** Its message is for the client, and holds no part of the token. */
 export class Refusal extends Error {}
 
 const Token = z.object({
   aud: z.union([z.string(), z.array(z.string())]).default([]),
-  exp: z.number().optional(),
+  iat: z.number().default(0),
+  exp: z.number().default(Infinity),
 });
 
 interface Review {
@@ -51,10 +52,15 @@ export async function judge(
   const team = (await api.get({ ...Team, namespace: "", name: login.team }, signal)) as Team | undefined;
   if (!team) throw new Refusal(`there is no Team ${login.team}, so ${who} is no member of it`);
   const account = openAccountOf(team);
-  if (account?.members.some(({ uid }) => uid === member.uid))
+  // The spec counts too, since the status may not have caught up with a removal.
+  if (names(team, member) && account?.members.some(({ uid }) => uid === member.uid))
     return { as: "member", who, uid: member.uid, account };
   const isViewer = who === `${platform}/${viewerOf(login.team)}`;
-  if (account && isViewer) return { as: "viewer", who, expires: claims.exp };
+  if (account && isViewer) {
+    // Whoever requests a token picks its lifetime, and it would outlast their right to request one.
+    if (claims.exp - claims.iat <= VIEWER_TOKEN_S) return { as: "viewer", who, expires: claims.exp, account };
+    throw new Refusal(`a viewer's token may last ${VIEWER_TOKEN_S} s at most`);
+  }
   throw new Refusal(
     isViewer || names(team, member)
       ? `the Team ${login.team} has not accepted ${who}: see kubectl describe team ${login.team}`

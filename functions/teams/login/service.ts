@@ -21,7 +21,7 @@ import { type Admission, judge, type Login, Refusal } from "./judge.js";
 const CALLOUT = "$SYS.REQ.USER.AUTH";
 /** NATS gives up on a login after about this long. */
 const DEADLINE_MS = 3000;
-const MAX_AT_ONCE = 256;
+const MAX_AT_ONCE = { logins: 256, questions: 16 };
 
 /** Only a server can send one, so its signature needs no check. The user is the team, and the password the token. */
 const Callout = z.object({
@@ -47,26 +47,26 @@ export async function serveLogins(
   context: LoopContext,
 ): Promise<void> {
   const refusals = new FailureLog(context, "");
-  let atOnce = 0;
+  const atOnce = { logins: 0, questions: 0 };
 
   /** Resolves to the reason for a refusal, as text. */
-  async function decide(login: Login): Promise<Admission | string> {
+  async function decide(login: Login, kind: keyof typeof atOnce): Promise<Admission | string> {
     try {
-      if (++atOnce > MAX_AT_ONCE) return `the login service is busy with ${MAX_AT_ONCE} other logins`;
+      if (++atOnce[kind] > MAX_AT_ONCE[kind]) return `the login service is busy with other ${kind}`;
       return await judge(api, namespace, login, AbortSignal.timeout(DEADLINE_MS));
     } catch (error) {
       return oneLine(
         `${error instanceof Refusal ? "" : "the token could not be checked: "}${messageOf(error)}`,
       );
     } finally {
-      atOnce--;
+      atOnce[kind]--;
     }
   }
 
   async function answerCallout(request: string): Promise<string> {
     const { user_nkey: sub, server_id, connect_opts } = Callout.parse(payloadOf(request)).nats;
     const team = connect_opts.user;
-    const decision = await decide({ team, token: connect_opts.pass });
+    const decision = await decide({ team, token: connect_opts.pass }, "logins");
     if (typeof decision === "string") refusals.raise(`refused a login: ${decision}`);
     else context.log.info({ team, who: decision.who, as: decision.as }, "logged in");
     const verdict =
@@ -76,8 +76,8 @@ export async function serveLogins(
   }
 
   async function answerWhy(request: string): Promise<string> {
-    const decision = await decide(parseAs(Question, request) ?? { team: "", token: "" });
-    return typeof decision === "string" ? decision : "the token is good, but NATS does not take it yet";
+    const decision = await decide(parseAs(Question, request) ?? { team: "", token: "" }, "questions");
+    return typeof decision === "string" ? decision : "";
   }
 
   const serve = (
@@ -105,5 +105,7 @@ function userJwt(keys: Keys, sub: string, team: string, admitted: Admission): st
   const name = admitted.who;
   return admitted.as === "member"
     ? keys.of(admitted.account.teamUid, admitted.uid).sign({ sub, name, nats: user(admitted.account.id) })
-    : keys.platform.sign({ sub, name, exp: admitted.expires, nats: user(viewerAccountId(team)) });
+    : keys
+        .of(admitted.account.teamUid, "viewers")
+        .sign({ sub, name, exp: admitted.expires, nats: user(viewerAccountId(team)) });
 }

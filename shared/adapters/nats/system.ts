@@ -13,7 +13,13 @@ interface Answer<T> {
 
 /** A connection to the system account. */
 export class SystemAccount {
-  constructor(private readonly js: JetStream) {}
+  constructor(private readonly js: JetStream) {
+    // Earlier servers have no `default_sentinel`, or show a client's bearer JWT on their monitoring port.
+    const version = js.connection.info?.version ?? "";
+    const [major = 0, minor = 0] = version.split(".").map(Number);
+    if (major === 2 && minor < 15)
+      throw new Error(`NATS at ${js.address} is version ${version}, and Teams need 2.15 or later`);
+  }
 
   get isCluster(): boolean {
     return Boolean(this.js.connection.info?.cluster);
