@@ -1,14 +1,19 @@
 #!/usr/bin/env node
 // The `sluice` command: runs the program, and turns an error into one line and an exit code.
 import { setFlagsFromString } from "node:v8";
-import { CommanderError } from "commander";
 import { messageOf, UsageError } from "../../shared/api/errors.js";
-import { complain, program } from "./program.js";
+import { actAsProcessOne } from "./process-one.js";
+
+if (process.pid === 1) actAsProcessOne();
 
 // Node 20 optimizes any function that is at all warm, which took a quarter of the CPU of a busy new worker.
 // Later versions have a cheap tier in between, and no such flag.
 if (process.versions.node.startsWith("20.")) setFlagsFromString("--interrupt-budget=1500000");
 
+const [{ CommanderError }, { complain, program }] = await Promise.all([
+  import("commander"),
+  import("./program.js"),
+]);
 try {
   await program.parseAsync();
 } catch (error) {

@@ -2,6 +2,7 @@
 import { Console } from "node:console";
 import { mkdir, readdir, readFile, realpath, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { teamAccountId } from "../../functions/teams/accounts/ids.js";
 import { messageOf, UsageError } from "../../shared/api/errors.js";
 import { isDnsLabel, isDnsSubdomain, isLetterLabel } from "../../shared/api/names.js";
 import { loadFunctions } from "../../shared/loader/load.js";
@@ -9,6 +10,7 @@ import { manifestsOf } from "../manifests/index.js";
 import { bundleFiles, bundleManifests } from "../manifests/olm.js";
 import { PLATFORM, planOf, type Settings, softWarnings } from "../manifests/plan.js";
 import { callWarnings } from "../manifests/rights.js";
+import { METRICS_PORT } from "../manifests/workload.js";
 import { toYaml } from "../manifests/yaml.js";
 import { type ScopeFlags, scopeOf } from "./settings.js";
 
@@ -19,10 +21,12 @@ export interface ManifestsFlags extends ScopeFlags {
   replicas?: string;
   crds?: Settings["crds"];
   forwarder?: string;
+  team?: string;
   natsUrl?: string;
   natsSecret?: string | false;
   natsAccount?: string;
   natsMonitor?: string;
+  webhookPort?: string;
   keda?: boolean;
   olm?: boolean;
   bundleVersion?: string;
@@ -39,17 +43,35 @@ function check(flag: string, value: string | undefined, rule: string, test: (tex
     throw new UsageError(`bad ${flag}: ${JSON.stringify(value)} is not ${rule}`);
 }
 
+/** `platform` is the forwarder's namespace. */
+function natsSettingsOf(flags: ManifestsFlags, platform: string): Settings["nats"] {
+  const { team, natsSecret } = flags;
+  check("--team", team, `a team's name: use ${LABEL}`, isDnsLabel);
+  if (team && natsSecret !== undefined)
+    throw new UsageError(
+      "--team logs in with the Pod's own token, so leave out --nats-secret and --no-nats-secret",
+    );
+  const url = flags.natsUrl ?? (team ? undefined : PLATFORM.natsUrl);
+  if (url?.includes("@"))
+    throw new UsageError(
+      "bad --nats-url: a login does not belong in a manifest; give --team, or name a Secret with --nats-secret",
+    );
+  const host = url?.trim().replace(/^(?:\w+:\/\/)?(\[.*?\]|[^:,\s]*).*/s, "$1") ?? `nats.${platform}.svc`;
+  const monitor = flags.natsMonitor ?? `${host}:8222`;
+  const secret = team || natsSecret === false ? undefined : (natsSecret ?? PLATFORM.natsSecret);
+  const account = flags.natsAccount ?? (team ? teamAccountId(team) : secret ? PLATFORM.natsAccount : "$G");
+  check("--nats-url", url, "a comma list such as nats://nats:4222", (text) =>
+    text.split(",").every((each) => NATS_URL.test(each.trim())),
+  );
+  check("--nats-secret", secret, "a Secret's name", isDnsSubdomain);
+  check("--nats-account", account, "an account's name", (text) => /^[$\w-]{1,255}$/.test(text));
+  check("--nats-monitor", monitor, "host:port", (text) => new RegExp(`^${ADDRESS}:\\d{1,5}$`).test(text));
+  return { url, secret, team, account, monitor };
+}
+
 export function settingsOf(files: string[], flags: ManifestsFlags): Settings {
   const { name, namespace, image, crds = "own", forwarder = PLATFORM.forwarder } = flags;
-  const { natsUrl: url = PLATFORM.natsUrl } = flags;
-  const monitor = flags.natsMonitor ?? url.trim().replace(/^(?:\w+:\/\/)?(\[.*?\]|[^:,\s]*).*/s, "$1:8222");
-  const secret = flags.natsSecret === false ? undefined : (flags.natsSecret ?? PLATFORM.natsSecret);
-  const account = flags.natsAccount ?? (secret ? PLATFORM.natsAccount : "$G");
   const [home = "", forwarderName = "", ...rest] = forwarder.split("/");
-  if (url.includes("@"))
-    throw new UsageError(
-      "bad --nats-url: a login does not belong in a manifest; name a Secret with --nats-secret",
-    );
   check("--namespace", namespace, `a namespace name: use ${LABEL}`, isDnsLabel);
   check("--name", name, `a name: use ${LABEL}, starting with a letter`, isLetterLabel);
   check("--image", image, "an image, such as example.com/website:1.0", (text) =>
@@ -61,12 +83,15 @@ export function settingsOf(files: string[], flags: ManifestsFlags): Settings {
     "a ServiceAccount's namespace/name",
     () => isDnsLabel(home) && isDnsSubdomain(forwarderName) && rest.length === 0,
   );
-  check("--nats-url", url, "a comma list such as nats://nats:4222", (text) =>
-    text.split(",").every((each) => NATS_URL.test(each.trim())),
+  const nats = natsSettingsOf(flags, home);
+  // A Pod that is not root cannot listen below 1024.
+  check(
+    "--webhook-port",
+    flags.webhookPort,
+    `a port from 1024 to 65535, other than ${METRICS_PORT}`,
+    (text) =>
+      /^\d+$/.test(text) && Number(text) >= 1024 && Number(text) <= 65535 && Number(text) !== METRICS_PORT,
   );
-  check("--nats-secret", secret, "a Secret's name", isDnsSubdomain);
-  check("--nats-account", account, "an account's name", (text) => /^[$\w-]{1,255}$/.test(text));
-  check("--nats-monitor", monitor, "host:port", (text) => new RegExp(`^${ADDRESS}:\\d{1,5}$`).test(text));
   check(
     "--bundle-version",
     flags.bundleVersion,
@@ -89,7 +114,8 @@ export function settingsOf(files: string[], flags: ManifestsFlags): Settings {
     replicas: flags.replicas === undefined ? undefined : Number(flags.replicas),
     crds,
     forwarder: { namespace: home, name: forwarderName },
-    nats: { url, secret, account, monitor },
+    nats,
+    webhookPort: flags.webhookPort === undefined ? undefined : Number(flags.webhookPort),
   };
 }
 

@@ -2,6 +2,7 @@
 import { systemClock } from "../../shared/adapters/clock.js";
 import { connectKube } from "../../shared/adapters/kube/client.js";
 import { connectionOptions, connectNats } from "../../shared/adapters/nats/connect.js";
+import { keepRemovingLeftovers } from "../../shared/admission/leftovers.js";
 import type { WebhookSettings } from "../../shared/admission/place.js";
 import { hasAdmission } from "../../shared/api/admission.js";
 import { convertedKinds } from "../../shared/api/conversion.js";
@@ -31,7 +32,8 @@ import {
 } from "./settings.js";
 import { onTermination } from "./signals.js";
 
-export interface RunFlags extends KubeFlags, ScopeFlags, NatsFlags, TeamFlags, WebhookSettings, MetricsFlags, LogFlags {
+export interface RunFlags
+  extends KubeFlags, ScopeFlags, NatsFlags, TeamFlags, WebhookSettings, MetricsFlags, LogFlags {
   concurrency: number;
   resync: number;
   drainTimeout: number;
@@ -103,6 +105,8 @@ export async function work(
   });
   monitor?.follow(api, drain);
   await untilReachable(api, log, drain);
+  const names = hooked.map(({ name }) => name);
+  void keepRemovingLeftovers({ api, log, hooked: names, scope: scopeOf(flags), signal: drain }, flags);
   let stopAdmission: (() => Promise<void>) | undefined;
   if (serving) {
     const { serveAdmission } = await import("../../shared/admission/admission.js");

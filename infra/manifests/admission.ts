@@ -4,6 +4,8 @@ import {
   configurationName,
   pathOf,
   POD_PORT,
+  probeName,
+  roleName,
   RUNS_THE_WORKER,
   secretName,
   SERVICE_PORT,
@@ -11,19 +13,25 @@ import {
   subjectOf,
   targetOf,
 } from "../../shared/admission/webhooks.js";
-import { hasAdmission, hookedKinds, HOOKS } from "../../shared/api/admission.js";
+import { hasAdmission, type Hook, hookedKinds, HOOKS } from "../../shared/api/admission.js";
 import { CONVERSION_PATH, convertedKinds } from "../../shared/api/conversion.js";
 import { crdName, withClientConfig } from "../../shared/api/crd.js";
 import { UsageError } from "../../shared/api/errors.js";
-import { type AnyFunction, isStandalone } from "../../shared/api/function.js";
+import type { AnyFunction } from "../../shared/api/function.js";
 import { kindId, type Manifest } from "../../shared/api/objects.js";
-import { matchExpressions } from "../../shared/api/selector.js";
+import { compileSelector, matchExpressions } from "../../shared/api/selector.js";
 import { labelsOf, type Plan } from "./plan.js";
+import { rolesOf } from "./rbac.js";
 import { type Access, resolverFor } from "./rights.js";
 import { variable, workerLabels } from "./workload.js";
 
 const OLM_CERT_DIR = "/tmp/k8s-webhook-server/serving-certs";
 const ADJECTIVES = { mutate: "Mutating", validate: "Validating" };
+
+/** An apply is authorized by name even when it creates. */
+const APPLY = ["get", "create", "patch"];
+/** A new hook is registered a moment after its Pod is ready, and the rollout should not be over before that. */
+const REGISTER_SECONDS = 5;
 
 const hooked = (plan: Plan): AnyFunction[] => plan.allFunctions.filter(hasAdmission);
 
@@ -37,13 +45,15 @@ function serving(plan: Plan, env: Record<string, string>, access: Access[]): Pla
   // What a worker would refuse at its start is refused now.
   for (const selector of hooked(plan).flatMap((fn) => [plan.scope.selector ?? "", fn.selector]))
     matchExpressions(selector);
+  const { webhookPort = POD_PORT } = plan;
+  if (webhookPort !== POD_PORT) env = { ...env, WEBHOOK_ADDRESS: `:${webhookPort}` };
   return {
     ...plan,
     minReplicas: Math.max(1, plan.minReplicas),
     access: { ...plan.access, worker: [...plan.access.worker, ...access] },
     container: {
       env: [...plan.container.env, ...Object.entries(env).map(([name, value]) => variable(name, value))],
-      ports: [...plan.container.ports, { name: "webhook", containerPort: POD_PORT }],
+      ports: [...plan.container.ports, { name: "webhook", containerPort: webhookPort }],
     },
   };
 }
@@ -52,22 +62,10 @@ function serving(plan: Plan, env: Record<string, string>, access: Access[]): Pla
 export function withAdmission(plan: Plan): Plan {
   const { namespace } = plan;
   const service = { namespace, name: serviceName(plan.name) };
-  // An apply is authorized by name even when it creates.
-  const apply = ["get", "create", "patch"];
-  const configurations = hooked(plan).flatMap((fn) =>
-    HOOKS.map((hook) => ({
-      group: "admissionregistration.k8s.io",
-      resource: `${ADJECTIVES[hook].toLowerCase()}webhookconfigurations`,
-      // For a hook that it lacks, a worker only clears up after an earlier version.
-      verbs: fn[hook] ? apply : ["get", "delete"],
-      names: [configurationName(fn.name, plan.scope, { service })],
-      namespace: "*",
-    })),
-  );
   const secret = {
     group: "",
     resource: "secrets",
-    verbs: apply,
+    verbs: APPLY,
     names: [secretName(service.name)],
     namespace,
   };
@@ -84,10 +82,46 @@ export function withAdmission(plan: Plan): Plan {
       ? withClientConfig(crd, targetOf({ service }, CONVERSION_PATH))
       : crd,
   );
-  return serving({ ...plan, definitions }, { WEBHOOK_SERVICE: service.name }, [
-    ...configurations,
+  const minReadySeconds = hooked(plan).length > 0 ? REGISTER_SECONDS : undefined;
+  return serving({ ...plan, definitions, minReadySeconds }, { WEBHOOK_SERVICE: service.name }, [
     ...crds,
     secret,
+  ]);
+}
+
+/**
+ * The rights to register hooks. They have roles of their own, which the manifests of a release with no hooks do not
+ * overwrite, so that its workers can remove the webhooks.
+ */
+export function hookRoles(plan: Plan): Manifest[] {
+  if (hooked(plan).length === 0) return [];
+  const { namespace } = plan;
+  const service = { namespace, name: serviceName(plan.name) };
+  const configuration = (hook: Hook, name: string, verbs: string[]): Access => ({
+    group: "admissionregistration.k8s.io",
+    resource: `${ADJECTIVES[hook].toLowerCase()}webhookconfigurations`,
+    verbs: [...verbs, "delete"],
+    names: [name],
+    namespace: "*",
+  });
+  const [role, probe] = [roleName(service), probeName(service)];
+  return rolesOf(plan, role, { namespace, name: plan.name }, [
+    ...hooked(plan).flatMap((fn) =>
+      // For a hook that it lacks, a worker only clears up after another release.
+      HOOKS.map((hook) =>
+        configuration(hook, configurationName(fn.name, plan.scope, { service }), fn[hook] ? APPLY : ["get"]),
+      ),
+    ),
+    configuration("validate", probe, ["create", "patch"]),
+    { group: "", resource: "configmaps", verbs: ["create", "patch"], names: [probe], namespace },
+    { group: "discovery.k8s.io", resource: "endpointslices", verbs: ["list"], namespace },
+    {
+      group: "rbac.authorization.k8s.io",
+      resource: "clusterroles",
+      verbs: ["get"],
+      names: [role],
+      namespace: "*",
+    },
   ]);
 }
 
@@ -104,12 +138,16 @@ export function withOlmAdmission(plan: Plan): Plan {
     throw new UsageError(
       "--olm cannot narrow admission by WATCH_NAMESPACE_SELECTOR; give the OperatorGroup that selector",
     );
-  for (const fn of hooked(plan).filter(isStandalone)) {
-    const needed = fn.for.map(kindId).find((id) => RUNS_THE_WORKER.includes(id));
-    if (needed && fn.failurePolicy !== "Ignore" && !fn.selector)
+  // Those of the Pods, of the Deployment, and of the endpoints of OLM's Service.
+  const ownLabels = [workerLabels(plan), labelsOf(plan), {}];
+  for (const fn of hooked(plan)) {
+    const needed = hookedKinds(fn)
+      .map(kindId)
+      .find((id) => RUNS_THE_WORKER.includes(id));
+    if (needed && fn.failurePolicy !== "Ignore" && ownLabels.some(compileSelector(fn.selector)))
       throw new UsageError(
         `with --olm, the hooks of ${fn.name} would keep out their own worker's ${needed} while it is down; ` +
-          'give it a selector, or failurePolicy: "Ignore"',
+          'give it a selector that asks for a label of your own, or failurePolicy: "Ignore"',
       );
   }
   // OLM mounts a certificate only for a webhook that the bundle declares.
@@ -128,7 +166,11 @@ export function bundledConversions(plan: Plan): string[] {
 /** A part of a ClusterServiceVersion's spec. */
 export function webhookDefinitions(plan: Plan): object {
   const resolve = resolverFor(plan.allFunctions);
-  const worker = { deploymentName: plan.name, containerPort: SERVICE_PORT, targetPort: POD_PORT };
+  const worker = {
+    deploymentName: plan.name,
+    containerPort: SERVICE_PORT,
+    targetPort: plan.webhookPort ?? POD_PORT,
+  };
   const webhookdefinitions: object[] = hooked(plan).flatMap((fn) =>
     HOOKS.filter((hook) => fn[hook]).map((hook) => ({
       type: `${ADJECTIVES[hook]}AdmissionWebhook`,

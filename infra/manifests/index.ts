@@ -1,7 +1,7 @@
 // The objects of a deployment, each after those that it needs.
 import { UsageError } from "../../shared/api/errors.js";
 import type { Manifest } from "../../shared/api/objects.js";
-import { webhookServices, withAdmission } from "./admission.js";
+import { hookRoles, webhookServices, withAdmission } from "./admission.js";
 import { registrationOf, scaledObjectOf } from "./keda.js";
 import type { Plan } from "./plan.js";
 import { rbacOf } from "./rbac.js";
@@ -14,6 +14,7 @@ export function manifestsOf(given: Plan, { keda = false } = {}): Manifest[] {
   return [
     ...plan.definitions,
     ...rbacOf(plan),
+    ...hookRoles(plan),
     ...webhookServices(plan),
     deploymentOf(plan, { autoscaled: keda }),
     // A worker that is always there subscribes by itself.

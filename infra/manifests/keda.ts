@@ -6,6 +6,9 @@ import { subscriptionOf } from "../../shared/protocol/subscription.js";
 import { labelsOf, type Plan } from "./plan.js";
 import { podOf } from "./workload.js";
 
+/** KEDA names its HorizontalPodAutoscaler "keda-hpa-NAME", and refuses more than 63 characters. */
+const LONGEST_PREFIXED_NAME = 54;
+
 export function scaledObjectOf(plan: Plan): Manifest {
   const { name, namespace, nats } = plan;
   const consumers = plan.functions.flatMap(({ fn, revision }) =>
@@ -19,12 +22,18 @@ export function scaledObjectOf(plan: Plan): Manifest {
       scaleTargetRef: { name },
       minReplicaCount: plan.minReplicas,
       maxReplicaCount: Math.max(plan.replicas ?? 5, plan.minReplicas),
-      pollingInterval: 5,
+      ...(name.length > LONGEST_PREFIXED_NAME && { advanced: { horizontalPodAutoscalerConfig: { name } } }),
+      // Each trigger reads the whole account from NATS's monitor. This keeps a function to one read a second.
+      pollingInterval: Math.max(5, consumers.length),
       cooldownPeriod: 120,
       // A missing consumer is an error to KEDA, and any worker makes it again.
       fallback: { failureThreshold: 3, replicas: Math.max(1, plan.minReplicas) },
       triggers: consumers.map(({ stream, name: consumer }) => ({
         type: "nats-jetstream",
+        // The default, but KEDA 2.17.0 refuses a fallback unless it is written out.
+        metricType: "AverageValue",
+        // Or the autoscaler's own questions would cause further reads.
+        useCachedMetrics: true,
         metadata: {
           natsServerMonitoringEndpoint: nats.monitor,
           account: nats.account,

@@ -1,7 +1,7 @@
 // An Operator Lifecycle Manager bundle. Whoever installs it chooses the namespaces, so nothing here may name them.
 import { UsageError } from "../../shared/api/errors.js";
 import { isStandalone } from "../../shared/api/function.js";
-import { groupOf, type Manifest } from "../../shared/api/objects.js";
+import { groupOf, type KindRef, type Manifest } from "../../shared/api/objects.js";
 import { declaredKinds, distinctKinds } from "../../shared/protocol/subscription.js";
 import { bundledConversions, webhookDefinitions, withOlmAdmission } from "./admission.js";
 import { labelsOf, type Plan } from "./plan.js";
@@ -89,7 +89,7 @@ function serviceVersionOf(plan: Plan, version: string): Manifest {
         type,
         supported: type === "AllNamespaces" || bundledConversions(plan).length === 0,
       })),
-      customresourcedefinitions: describeKinds(plan),
+      ...describeKinds(plan),
       ...webhookDefinitions(plan),
       relatedImages: [{ name: "worker", image }],
       install: {
@@ -105,23 +105,32 @@ function serviceVersionOf(plan: Plan, version: string): Manifest {
   };
 }
 
-/** The custom kinds that the bundle brings, and those that OLM must find before it installs. */
-function describeKinds(plan: Plan): { owned: object[]; required: object[] } {
+/**
+ * The custom kinds that the bundle brings, and those that the cluster must serve already. The others are
+ * not listed as `required`: OLM would look for an operator that provides them, and a Route, for one, has none.
+ */
+function describeKinds(plan: Plan): object {
   const fns = plan.allFunctions;
   const resolve = resolverFor(fns);
-  const kinds = distinctKinds(fns.flatMap((fn) => (isStandalone(fn) ? fn.for : declaredKinds(fn))))
-    .filter((kind) => resolve(kind).custom)
-    .map((kind) => ({
-      name: `${resolve(kind).plural}.${groupOf(kind)}`,
-      version: kind.apiVersion.split("/")[1],
+  const kinds = distinctKinds(fns.flatMap((fn) => (isStandalone(fn) ? fn.for : declaredKinds(fn)))).filter(
+    (kind) => resolve(kind).custom,
+  );
+  const crdNameOf = (kind: KindRef): string => `${resolve(kind).plural}.${groupOf(kind)}`;
+  const versionsOf = (kind: KindRef): { name: string }[] =>
+    (
+      plan.definitions.find(({ metadata }) => metadata.name === crdNameOf(kind))?.spec as
+        { versions: [] } | undefined
+    )?.versions ?? [];
+  const owned = kinds.flatMap((kind) =>
+    versionsOf(kind).map(({ name: version }) => ({
+      name: crdNameOf(kind),
+      version,
       kind: kind.kind,
       displayName: kind.kind,
-    }));
-  const versionsOf = ({ name }: { name: string }): { name: string }[] =>
-    (plan.definitions.find(({ metadata }) => metadata.name === name)?.spec as { versions: [] } | undefined)
-      ?.versions ?? [];
-  return {
-    owned: kinds.flatMap((kind) => versionsOf(kind).map(({ name: version }) => ({ ...kind, version }))),
-    required: kinds.filter((kind) => versionsOf(kind).length === 0),
-  };
+    })),
+  );
+  const nativeAPIs = kinds
+    .filter((kind) => versionsOf(kind).length === 0)
+    .map((kind) => ({ group: groupOf(kind), version: kind.apiVersion.split("/")[1], kind: kind.kind }));
+  return { customresourcedefinitions: { owned }, ...(nativeAPIs.length > 0 && { nativeAPIs }) };
 }

@@ -19,6 +19,7 @@ import {
 } from "./rights.js";
 
 export const PLATFORM = {
+  namespace: "sluice",
   forwarder: "sluice/forwarder",
   natsUrl: "nats://nats.sluice.svc:4222",
   natsSecret: "sluice-nats",
@@ -38,7 +39,17 @@ export interface Settings {
   /** "own" are the kinds that a function is for or owns. */
   crds: "own" | "all" | "none";
   forwarder: ServiceAccount;
-  nats: { url: string; secret?: string | undefined; account: string; monitor: string };
+  nats: {
+    /** A team's workers need none, as they ask the platform. */
+    url?: string | undefined;
+    /** The login is a key in this Secret, or the Pod's own token as a member of this team, or neither. */
+    secret?: string | undefined;
+    team?: string | undefined;
+    account: string;
+    monitor: string;
+  };
+  /** Where the Pods serve their webhooks. */
+  webhookPort?: number | undefined;
 }
 
 export interface Plan extends Settings {
@@ -53,6 +64,7 @@ export interface Plan extends Settings {
   container: { env: object[]; ports: object[] };
   /** The fewest replicas that KEDA may leave. */
   minReplicas: number;
+  minReadySeconds?: number | undefined;
   /** What the user must check, a line each. */
   warnings: string[];
 }

@@ -1,8 +1,9 @@
 // The worker's Pod, under the restricted Pod Security profile, and its Deployment.
 import type { Manifest } from "../../shared/api/objects.js";
-import { labelsOf, type Plan } from "./plan.js";
+import { TOKEN_AUDIENCE } from "../../shared/protocol/login.js";
+import { labelsOf, type Plan, PLATFORM } from "./plan.js";
 
-const PORT = 8080;
+export const METRICS_PORT = 8080;
 const DRAIN_SECONDS = 25;
 const CACHE_DIR = "/tmp";
 const LOGIN_DIR = "/var/run/secrets/nats";
@@ -35,9 +36,32 @@ const podLabels = (plan: Plan, component: string): Record<string, string> => ({
 /** Selects the Deployment's Pods, and no others. */
 export const workerLabels = (plan: Plan): Record<string, string> => podLabels(plan, "worker");
 
+/** How a worker logs in to NATS: its variables, and the volume that holds the key or the token. */
+function loginOf({ functions, nats, forwarder }: Plan): { env: object[]; volume?: object } {
+  if (functions.length === 0) return { env: [] };
+  const url = nats.url ? [variable("NATS_URL", nats.url)] : [];
+  if (nats.team) {
+    const serviceAccountToken = { audience: TOKEN_AUDIENCE, expirationSeconds: 3600, path: "token" };
+    const env = [
+      ...url,
+      variable("SLUICE_TEAM", nats.team),
+      variable("NATS_TOKEN_FILE", `${LOGIN_DIR}/token`),
+      ...(forwarder.namespace === PLATFORM.namespace
+        ? []
+        : [variable("SLUICE_NAMESPACE", forwarder.namespace)]),
+    ];
+    return { env, volume: { projected: { sources: [{ serviceAccountToken }] } } };
+  }
+  if (!nats.secret) return { env: url };
+  return {
+    env: [...url, variable("NATS_NKEY", `${LOGIN_DIR}/nkey`)],
+    volume: { secret: { secretName: nats.secret } },
+  };
+}
+
 export function podOf(plan: Plan, options: PodOptions): object {
   const { scope } = plan;
-  const nats: Partial<Plan["nats"]> = plan.functions.length > 0 ? plan.nats : {};
+  const login = loginOf(plan);
   const files = plan.files.map((file) => literal(file.startsWith("-") ? `./${file}` : file));
   return {
     metadata: { labels: podLabels(plan, options.component) },
@@ -45,6 +69,8 @@ export function podOf(plan: Plan, options: PodOptions): object {
       serviceAccountName: plan.name,
       // A Service named "sluice" or "nats" would set variables that look like settings.
       enableServiceLinks: false,
+      // Otherwise the worker is process 1, which must collect orphans, and cannot kill itself when a run never yields.
+      shareProcessNamespace: true,
       terminationGracePeriodSeconds: DRAIN_SECONDS + 10,
       // The user is the image's, so that OpenShift can choose another.
       securityContext: { runAsNonRoot: true, seccompProfile: { type: "RuntimeDefault" } },
@@ -57,8 +83,7 @@ export function podOf(plan: Plan, options: PodOptions): object {
             options.watchNamespace ?? variable("WATCH_NAMESPACE", scope.namespaces?.join(",") ?? ""),
             ...(scope.selector ? [variable("WATCH_NAMESPACE_SELECTOR", scope.selector)] : []),
             fromField("POD_NAMESPACE", "metadata.namespace"),
-            ...(nats.url ? [variable("NATS_URL", nats.url)] : []),
-            ...(nats.secret ? [variable("NATS_NKEY", `${LOGIN_DIR}/nkey`)] : []),
+            ...login.env,
             variable("SLUICE_CACHE_DIR", CACHE_DIR),
             variable("SLUICE_DRAIN_TIMEOUT", `${DRAIN_SECONDS}s`),
             ...(options.env ?? []),
@@ -71,14 +96,14 @@ export function podOf(plan: Plan, options: PodOptions): object {
           },
           volumeMounts: [
             { name: "cache", mountPath: CACHE_DIR },
-            ...(nats.secret ? [{ name: "nats", mountPath: LOGIN_DIR, readOnly: true }] : []),
+            ...(login.volume ? [{ name: "nats", mountPath: LOGIN_DIR, readOnly: true }] : []),
           ],
           ...options.container,
         },
       ],
       volumes: [
         { name: "cache", emptyDir: {} },
-        ...(nats.secret ? [{ name: "nats", secret: { secretName: nats.secret } }] : []),
+        ...(login.volume ? [{ name: "nats", ...login.volume }] : []),
       ],
       ...options.spec,
     },
@@ -99,20 +124,19 @@ export function deploymentOf(
     metadata: { name, namespace, labels: labelsOf(plan) },
     spec: {
       ...(!autoscaled && { replicas: plan.replicas ?? 2 }),
+      ...(plan.minReadySeconds && { minReadySeconds: plan.minReadySeconds }),
       selector,
       template: podOf(plan, {
         component: "worker",
         watchNamespace,
-        env: [variable("SLUICE_METRICS_ADDRESS", `:${PORT}`), ...container.env],
+        env: [variable("SLUICE_METRICS_ADDRESS", `:${METRICS_PORT}`), ...container.env],
         container: {
-          ports: [{ name: "metrics", containerPort: PORT }, ...container.ports],
+          ports: [{ name: "metrics", containerPort: METRICS_PORT }, ...container.ports],
           startupProbe: { ...probe("/healthz"), periodSeconds: 2, failureThreshold: 60 },
           livenessProbe: probe("/healthz"),
           readinessProbe: probe("/readyz"),
         },
         spec: {
-          // Otherwise the worker is process 1, which cannot kill itself when a run never yields.
-          shareProcessNamespace: true,
           topologySpreadConstraints: [
             {
               maxSkew: 1,

@@ -17,13 +17,16 @@ import { aborted, scoped } from "../util/signals.js";
 import { type Certificate, expiryOf, inMemory, mounted, shared } from "./certificates.js";
 import { ConversionRegistry } from "./conversion-registry.js";
 import { hostOf, placeOf, type WebhookSettings } from "./place.js";
+import { Probe } from "./probe.js";
 import { Registry } from "./registry.js";
+import { isReplacedWithoutHooks, replicasOf } from "./replicas.js";
 import { admissionServer, closerOf } from "./server.js";
-import { secretName } from "./webhooks.js";
+import { secretName, type Service } from "./webhooks.js";
 
 const READ_FILES_EVERY_MS = 1000;
 const ASK_API_EVERY_MS = 10_000;
 const ASK_FOR_MISSING_EVERY_MS = 3000;
+const FOLLOW_ROLLOUT_EVERY_MS = 500;
 /** A Service goes on sending requests to a Pod for a moment after its SIGTERM. */
 const SERVICE_LAG_MS = 5000;
 /** An API server learns of a changed configuration by a watch, and tells nobody when it has. */
@@ -54,7 +57,13 @@ export async function serveAdmission(options: AdmissionOptions): Promise<() => P
   for (const selector of functions.flatMap((fn) => [scope.selector ?? "", fn.selector]))
     matchExpressions(selector);
   const place = placeOf(settings, options.name, api.server);
-  const server = admissionServer(functions, converted, { api, log });
+  const registers = settings.webhookRegistration !== "off";
+  const server = admissionServer(
+    functions,
+    converted,
+    { api, log },
+    { sharesService: registers && !place.alone },
+  );
   const close = closerOf(server);
   await once(server.listen(place.address), "listening").catch((error: unknown) => {
     throw new UsageError(`bad --webhook-address (WEBHOOK_ADDRESS): ${messageOf(error)}`, { cause: error });
@@ -64,9 +73,10 @@ export async function serveAdmission(options: AdmissionOptions): Promise<() => P
   const { port } = server.address() as AddressInfo;
   const route = place.routeTo(port);
   const host = hostOf(route);
-  const registers = settings.webhookRegistration !== "off";
   const conversions = new ConversionRegistry(api, converted, route, log);
   const hooks = new Registry(api, functions, scope, route);
+  const service = registers && "service" in route ? route.service : undefined;
+  const probe = service && new Probe(api, service, route);
   const { webhookCertDir: folder } = settings;
   const source = folder
     ? mounted(folder, registers ? host : undefined)
@@ -82,10 +92,12 @@ export async function serveAdmission(options: AdmissionOptions): Promise<() => P
   let served: Certificate | undefined;
   let [expiry, registeredAt] = [0, -Infinity];
   let registeredCa: string | undefined;
-  /** Why some kinds have no hooks. The others are served all the same. */
+  /** Why some hooks are not registered. The process is ready all the same, or its Service could never reach it. */
   let missing = "";
+  let [isProbing, hasAnnounced] = [false, false];
   const missingLog = new FailureLog({ clock: systemClock, log });
-  const askEveryMs = (): number => (missing ? ASK_FOR_MISSING_EVERY_MS : ASK_API_EVERY_MS);
+  const askEveryMs = (): number =>
+    isProbing ? FOLLOW_ROLLOUT_EVERY_MS : missing ? ASK_FOR_MISSING_EVERY_MS : ASK_API_EVERY_MS;
   const fault = new LastFault();
   vitals.admission = { fault, isUp: () => registeredCa !== undefined && systemClock.now() < expiry };
 
@@ -106,13 +118,18 @@ export async function serveAdmission(options: AdmissionOptions): Promise<() => P
     if (registers) {
       // Conversions come first, since a hook on the same kind may need them.
       await conversions.register(ca, drain);
-      missing = (await hooks.register(ca, drain)).join("; ");
+      let obstacle: string | undefined;
+      const isReachable = async (): Promise<boolean> => !(obstacle = await probe?.obstacle(ca, drain));
+      const absent = await hooks.register(ca, drain, isReachable);
+      missing = [...absent, ...(obstacle ? [obstacle] : [])].join("; ");
+      isProbing = Boolean(obstacle);
+      if (!isProbing) await probe?.end(drain);
     }
-    if (ca !== registeredCa) await systemClock.sleep(CONFIGURATION_LAG_MS, drain);
+    if (ca !== registeredCa || !hasAnnounced) await systemClock.sleep(CONFIGURATION_LAG_MS, drain);
     serve(certificate);
-    const isFirst = registeredCa === undefined;
     [registeredCa, registeredAt] = [ca, systemClock.elapsed()];
-    if (!isFirst) return;
+    if (hasAnnounced || isProbing) return;
+    hasAnnounced = true;
     log.info({ port, ...(registers && route) }, "admitting");
     options.onReady?.();
   }
@@ -125,16 +142,33 @@ export async function serveAdmission(options: AdmissionOptions): Promise<() => P
     await systemClock.sleep(folder ? READ_FILES_EVERY_MS : askEveryMs(), drain);
   });
   const unlisted = aborted(drain).then(() => systemClock.sleep(place.alone ? 0 : SERVICE_LAG_MS, halt));
+  const warnOfLeftovers = (error: unknown): void =>
+    log.warn(`${messageOf(error)}; \`sluice forget FUNCTION --webhooks\` removes what is left`);
+
+  /** If Pods with no hooks replace this one, the webhooks go while it still answers, so that no write is refused. */
+  async function leave(service: Service, signal: AbortSignal): Promise<void> {
+    await probe?.end(signal);
+    while (!signal.aborted && functions.length > 0) {
+      if (isReplacedWithoutHooks(await replicasOf(api, service, signal))) return hooks.withdraw(signal);
+      await systemClock.sleep(FOLLOW_ROLLOUT_EVERY_MS, signal);
+    }
+  }
+  const left = refreshing.then(async () => {
+    if (!service) return;
+    await scoped([], (leaving) => {
+      void unlisted.then(() => leaving.abort());
+      return leave(service, leaving.signal).catch(
+        (error: unknown) => leaving.signal.aborted || warnOfLeftovers(error),
+      );
+    });
+  });
 
   return async () => {
-    await Promise.all([refreshing, unlisted]);
+    await Promise.all([left, unlisted]);
     if (registers && place.alone && "url" in route) {
       const signal = AbortSignal.timeout(WITHDRAW_TIMEOUT_MS);
-      for (const registry of [hooks, conversions]) {
-        await registry.withdraw(route.url, signal).catch((error: unknown) => {
-          log.warn(`${messageOf(error)}; \`sluice forget FUNCTION --webhooks\` removes what is left`);
-        });
-      }
+      await hooks.withdraw(signal).catch(warnOfLeftovers);
+      await conversions.withdraw(route.url, signal).catch(warnOfLeftovers);
       await systemClock.sleep(CONFIGURATION_LAG_MS, halt);
     }
     await scoped([halt], ({ signal }) => Promise.race([close(), aborted(signal)]));

@@ -28,18 +28,28 @@ export interface Place {
   routeTo(port: number): Route;
 }
 
+export type PlaceSettings = WebhookSettings & KubeSettings;
+
+export const isInPod = ({ kubeconfig, context }: KubeSettings): boolean =>
+  Boolean(process.env.KUBERNETES_SERVICE_HOST) && !kubeconfig && !context;
+
+/** The namespace of the Service, if the process has one. */
+export function homeOf(settings: PlaceSettings): string | undefined {
+  return (
+    settings.webhookNamespace ||
+    settings.podNamespace ||
+    (isInPod(settings) && existsSync(ACCOUNT_NAMESPACE) && readFileSync(ACCOUNT_NAMESPACE, "utf8").trim()) ||
+    undefined
+  );
+}
+
 /** `fn` names the Service unless a setting does, and `server` is the API server's URL. */
-export function placeOf(settings: WebhookSettings & KubeSettings, fn: string, server: string): Place {
+export function placeOf(settings: PlaceSettings, fn: string, server: string): Place {
   const { webhookUrl: url, webhookCertDir: folder } = settings;
   const registers = settings.webhookRegistration !== "off";
   if (!registers && !folder)
     throw new UsageError("WEBHOOK_REGISTRATION=off needs WEBHOOK_CERT_DIR: nothing would trust another");
-  const inPod = Boolean(process.env.KUBERNETES_SERVICE_HOST) && !settings.kubeconfig && !settings.context;
-  const namespace =
-    settings.webhookNamespace ||
-    settings.podNamespace ||
-    (inPod && existsSync(ACCOUNT_NAMESPACE) && readFileSync(ACCOUNT_NAMESPACE, "utf8").trim()) ||
-    undefined;
+  const namespace = homeOf(settings);
   const service = settings.webhookService || serviceName(fn);
   const common = { namespace, service, alone: false };
   const everywhere = { host: undefined, port: POD_PORT };
@@ -50,7 +60,7 @@ export function placeOf(settings: WebhookSettings & KubeSettings, fn: string, se
     const address = settings.webhookAddress || { host, port: Number(port || POD_PORT) };
     return { ...common, address, alone: !folder && !namespace, routeTo: () => ({ url }) };
   }
-  if (inPod || settings.webhookService) {
+  if (isInPod(settings) || settings.webhookService) {
     if (!namespace)
       throw new UsageError("the webhook's Service needs a namespace: set WEBHOOK_NAMESPACE or POD_NAMESPACE");
     const address = settings.webhookAddress || everywhere;

@@ -1,17 +1,23 @@
 // Keeps the API server's webhook configurations as the running code would have them.
 import { hookedKinds, HOOKS } from "../api/admission.js";
-import type { ClientConfig } from "../api/crd.js";
-import { KindMissingError } from "../api/errors.js";
+import { hasCode, KindMissingError, messageOf } from "../api/errors.js";
 import type { AnyFunction } from "../api/function.js";
-import type { KindRef, KubeObject, ObjectRef, Resource } from "../api/objects.js";
+import type { KindRef, KubeObject, Manifest, ObjectRef, OwnerReference, Resource } from "../api/objects.js";
 import type { KubeApi } from "../ports/kube.js";
 import type { Scope } from "../protocol/scope.js";
 import { Authorities } from "./authorities.js";
-import { configurationName, configurationOf, CONFIGURATIONS, type Route } from "./webhooks.js";
+import { isServedByOthers, ownPod, replicasOf } from "./replicas.js";
+import {
+  clientConfigOf,
+  configurationName,
+  configurationOf,
+  CONFIGURATIONS,
+  pointsAt,
+  roleName,
+  type Route,
+} from "./webhooks.js";
 
-function clientConfigOf(stored: KubeObject | undefined): ClientConfig {
-  return (stored?.webhooks as { clientConfig: object }[] | undefined)?.[0]?.clientConfig ?? {};
-}
+const CLUSTER_ROLE = { apiVersion: "rbac.authorization.k8s.io/v1", kind: "ClusterRole" };
 
 export class Registry {
   readonly #authorities = new Authorities();
@@ -27,15 +33,23 @@ export class Registry {
 
   /**
    * Also deletes the configuration of a hook that a function no longer has. Leaves out the kinds that the API server
-   * does not serve, and resolves to a message for each.
+   * does not serve, and resolves to a message for each. A configuration that does not point here yet waits for
+   * `isReachable`.
    */
-  async register(ca: string, signal: AbortSignal): Promise<string[]> {
+  async register(
+    ca: string,
+    signal: AbortSignal,
+    isReachable = () => Promise.resolve(true),
+  ): Promise<string[]> {
     const { api, scope, route } = this;
     const missing = new Set<string>();
+    const ownerReferences = await this.#owners(signal);
+    let reachable: boolean | undefined;
     for (const { fn, hook, ref } of this.#all()) {
       const stored = await api.get(ref, signal);
       if (!fn[hook]) {
-        if (stored) await api.delete(ref, { uid: stored.metadata.uid, signal });
+        if (stored && !(await this.#isServedByOthers(signal)))
+          await api.delete(ref, { uid: stored.metadata.uid, signal });
         continue;
       }
       const resources = new Map<KindRef, Resource>();
@@ -49,25 +63,57 @@ export class Registry {
       }
       const kinds = [...resources.keys()];
       if (kinds.length === 0) continue;
+      if (!pointsAt(stored, route) && !(reachable ??= await isReachable())) continue;
       const resolve = (kind: KindRef): Resource => resources.get(kind)!;
       const key = `${ref.kind} ${ref.name}`;
       const bundle = this.#authorities.bundle(key, ca, clientConfigOf(stored).caBundle);
-      const wanted = configurationOf({ fn, hook, kinds, resolve, scope, route, ca: bundle });
+      const wanted = configurationOf({ fn, hook, kinds, resolve, scope, route, ca: bundle, stored });
+      Object.assign(wanted.metadata, ownerReferences && { ownerReferences });
       const stamp = JSON.stringify(wanted);
       if (this.#applied.get(key) === stamp + stored?.metadata.resourceVersion) continue;
-      const { metadata } = await api.apply(wanted, { manager: "sluice", signal });
+      const { metadata } = await this.#apply(wanted, signal);
       this.#applied.set(key, stamp + metadata.resourceVersion);
     }
     return [...missing];
   }
 
-  /** Deletes the configurations that still point at `url`. Another process may have taken them over. */
-  async withdraw(url: string, signal: AbortSignal): Promise<void> {
+  /** Deletes the configurations that still point here. Another process may have taken them over. */
+  async withdraw(signal: AbortSignal): Promise<void> {
     for (const { ref } of this.#all()) {
       const stored = await this.api.get(ref, signal);
-      if (stored && clientConfigOf(stored).url?.startsWith(`${url}/`))
+      if (stored && pointsAt(stored, this.route))
         await this.api.delete(ref, { resourceVersion: stored.metadata.resourceVersion, signal });
     }
+  }
+
+  async #apply(wanted: Manifest, signal: AbortSignal): Promise<KubeObject> {
+    const options = { manager: "sluice", signal };
+    return this.api.apply(wanted, options).catch((error: unknown) => {
+      // Kubernetes has the field from 1.27.
+      if (!messageOf(error).includes("matchConditions: field not declared")) throw error;
+      const webhooks = (wanted.webhooks as object[]).map((webhook) => ({
+        ...webhook,
+        matchConditions: undefined,
+      }));
+      return this.api.apply({ ...wanted, webhooks }, options);
+    });
+  }
+
+  /** So the garbage collector removes the configurations when the deployment's manifests are deleted or pruned. */
+  async #owners(signal: AbortSignal): Promise<OwnerReference[] | undefined> {
+    if ("url" in this.route || this.functions.length === 0) return undefined;
+    const name = roleName(this.route.service);
+    const role = await this.api
+      .get({ ...CLUSTER_ROLE, namespace: "", name }, signal)
+      .catch((error: unknown) => {
+        if (!hasCode(error, 403)) throw error;
+      });
+    return role ? [{ ...CLUSTER_ROLE, name, uid: role.metadata.uid }] : undefined;
+  }
+
+  async #isServedByOthers(signal: AbortSignal): Promise<boolean> {
+    const { api, route } = this;
+    return "service" in route && isServedByOthers(await replicasOf(api, route.service, signal), ownPod());
   }
 
   #all(): { fn: AnyFunction; hook: (typeof HOOKS)[number]; ref: ObjectRef }[] {

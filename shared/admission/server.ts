@@ -13,6 +13,7 @@ import { normalize } from "../adapters/kube/wire.js";
 import { stringifyExact } from "../util/exact-json.js";
 import { parseAs } from "../util/json.js";
 import { answerConversion } from "./conversion-review.js";
+import { PROBE_ANSWER, PROBE_PATH } from "./probe.js";
 import { review, type Surroundings, type Verdict } from "./review.js";
 import { pathOf, TIMEOUT_S } from "./webhooks.js";
 
@@ -38,11 +39,15 @@ const Review = z.object({
 
 type Answer = [status: number, body: string];
 
-/** It fails every handshake until it is given a certificate. */
+/**
+ * It fails every handshake until it is given a certificate. With `sharesService`, it admits for a function that it
+ * lacks, which another release behind the same Service may have registered.
+ */
 export function admissionServer(
   functions: AnyFunction[],
   converted: Kind[],
   surroundings: Surroundings,
+  { sharesService = false } = {},
 ): Server {
   // Also for a hook that a function lacks: in a rolling deploy, the other version may have registered it.
   const routes = new Map(
@@ -52,11 +57,13 @@ export function admissionServer(
   async function answer(message: IncomingMessage): Promise<Answer> {
     const path = message.url?.split("?")[0] ?? "";
     const route = routes.get(path);
-    if (!route && path !== CONVERSION_PATH) return [404, "this worker has no such function"];
+    const isAnothers = sharesService && HOOKS.some((hook) => path.startsWith(pathOf("", hook)));
+    if (!route && !isAnothers && path !== CONVERSION_PATH && path !== PROBE_PATH)
+      return [404, "this worker has no such function"];
     if (message.method !== "POST") return [405, "a review is sent by POST"];
     const body = await bodyOf(message);
     if (body === undefined) return [413, `a review may have up to ${MAX_BODY_MIB} MiB`];
-    if (!route) {
+    if (path === CONVERSION_PATH) {
       const answered = answerConversion(converted, body, surroundings.log);
       return answered
         ? [200, answered]
@@ -66,8 +73,11 @@ export function admissionServer(
     if (!request) return [400, `the body is not an AdmissionReview of ${REVIEW.apiVersion}`];
 
     const { uid, operation, userInfo: user, dryRun } = request;
-    const { fn, hook } = route;
+    if (path === PROBE_PATH)
+      return reply(uid, { denial: { code: 403, message: PROBE_ANSWER }, warnings: [], patch: [] });
     const consent = reply(uid, { warnings: [], patch: [] });
+    if (!route) return consent;
+    const { fn, hook } = route;
     if (!fn[hook] || operation === "CONNECT" || !operationsOf(fn, hook).includes(operation)) return consent;
     const sent = operation === "DELETE" ? request.oldObject : request.object;
     const kind = sent && hookedKinds(fn).find((one) => sameKind(one, sent));
@@ -99,7 +109,9 @@ export function admissionServer(
       void answer(message)
         .catch((): Answer => [400, "the review cannot be read"])
         .then(([status, body]) => {
-          if (status !== 200 || !server.listening) response.setHeader("connection", "close");
+          // A probe over a connection that was kept would prove nothing about the Service.
+          if (status !== 200 || !server.listening || message.url?.startsWith(PROBE_PATH))
+            response.setHeader("connection", "close");
           const type = status === 200 ? "application/json" : "text/plain";
           response.writeHead(status, { "content-type": type }).end(body);
         });

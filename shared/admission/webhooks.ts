@@ -4,7 +4,7 @@ import { type Hook, hookedKinds, operationsOf } from "../api/admission.js";
 import type { ClientConfig } from "../api/crd.js";
 import { type AnyFunction, isStandalone } from "../api/function.js";
 import { childName } from "../api/names.js";
-import { groupOf, kindId, type KindRef, type Manifest } from "../api/objects.js";
+import { groupOf, kindId, type KindRef, type KubeObject, type Manifest } from "../api/objects.js";
 import { isBuiltInGroup } from "../api/resources.js";
 import { matchExpressions } from "../api/selector.js";
 import type { Scope } from "../protocol/scope.js";
@@ -28,11 +28,20 @@ export const CONFIGURATIONS: Record<Hook, KindRef> = {
   validate: { apiVersion, kind: "ValidatingWebhookConfiguration" },
 };
 
+export interface Service {
+  namespace: string;
+  name: string;
+}
+
 /** How the API server reaches the hooks. */
-export type Route = { service: { namespace: string; name: string } } | { url: string };
+export type Route = { service: Service } | { url: string };
 
 export const serviceName = (base: string): string => childName(base, "webhook");
 export const secretName = (service: string): string => `${service}-tls`;
+/** Of the probe's configuration, and of the ConfigMap that it is called for. */
+export const probeName = ({ namespace, name }: Service): string => `${name}.probe.${namespace}.sluice`;
+/** Of the ClusterRole that lets the workers register. It owns their configurations. */
+export const roleName = ({ namespace, name }: Service): string => `sluice:${namespace}:${name}:hooks`;
 export const pathOf = (fn: string, hook: Hook): string => `/${hook}/${fn}`;
 
 export function targetOf(route: Route, path: string): ClientConfig {
@@ -41,12 +50,27 @@ export function targetOf(route: Route, path: string): ClientConfig {
     : { service: { ...route.service, port: SERVICE_PORT, path } };
 }
 
+export function clientConfigOf(stored: KubeObject | undefined): ClientConfig {
+  return (stored?.webhooks as { clientConfig: object }[] | undefined)?.[0]?.clientConfig ?? {};
+}
+
+export function pointsAt(stored: KubeObject | undefined, route: Route): boolean {
+  const { url, service } = clientConfigOf(stored);
+  if ("url" in route) return url?.startsWith(`${route.url}/`) ?? false;
+  return service?.namespace === route.service.namespace && service.name === route.service.name;
+}
+
 const scopeHash = ({ namespaces, selector }: Scope): string =>
   namespaces || selector ? hash("sha256", JSON.stringify([namespaces, selector])).slice(0, 10) : "all";
 
 /** Configurations are cluster-wide, so the name tells apart scopes, teams' namespaces, and a laptop from both. */
 export function configurationName(fn: string, scope: Scope, route: Route): string {
   return `${fn}.${scopeHash(scope)}.${"url" in route ? "by.url" : route.service.namespace}.sluice`;
+}
+
+/** Whether `configurationName` gives this name to some function whose Service is in `namespace`. */
+export function isConfigurationIn(name: string, namespace: string): boolean {
+  return /^[^.]+\.(?:all|[\da-f]{10})\.([^.]+)\.sluice$/.exec(name)?.[1] === namespace;
 }
 
 export function labelsOf(fn: string, scope: Scope): Record<string, string> {
@@ -87,6 +111,8 @@ export interface Registration {
   route: Route;
   /** PEM. */
   ca: string;
+  /** The configuration as it is now. */
+  stored?: KubeObject | undefined;
 }
 
 /** Each kind has a webhook of its own, since what must be left out differs between kinds. */
@@ -94,6 +120,8 @@ export function configurationOf(registration: Registration): Manifest {
   const { fn, hook, kinds = hookedKinds(fn), resolve, scope, route, ca } = registration;
   const target = targetOf(route, pathOf(fn.name, hook));
   const alone = isStandalone(fn);
+  const nameFor = (kind: KindRef): string =>
+    `${alone ? `${kindId(kind).toLowerCase()}.` : ""}${hook}.${fn.name}.sluice`;
   function namespacesFor(kind: KindRef): object[] {
     if (resolve(kind).namespaced)
       return [...byName(kind, scope, route), ...matchExpressions(scope.selector ?? "")];
@@ -107,10 +135,12 @@ export function configurationOf(registration: Registration): Manifest {
       labels: { ...labelsOf(fn.name, scope), ...(alone && STANDALONE_LABEL) },
     },
     webhooks: kinds.map((kind) => ({
-      name: `${alone ? `${kindId(kind).toLowerCase()}.` : ""}${hook}.${fn.name}.sluice`,
+      name: nameFor(kind),
       ...subjectOf(fn, hook, [kind], resolve),
       clientConfig: { ...target, caBundle: Buffer.from(ca).toString("base64") },
-      namespaceSelector: { matchExpressions: namespacesFor(kind) },
+      namespaceSelector: {
+        matchExpressions: [...namespacesFor(kind), ...addedByOthers(nameFor(kind), registration)],
+      },
       matchConditions: [
         { name: "not-exempt", expression: NOT_EXEMPT },
         ...(operationsOf(fn, hook).includes("DELETE") ? [{ name: "not-dying", expression: NOT_DYING }] : []),
@@ -120,8 +150,26 @@ export function configurationOf(registration: Registration): Manifest {
   };
 }
 
+type Expression = ReturnType<typeof matchExpressions>[number];
+
+/** A cluster may exempt namespaces of its own, as AKS does, and would add them again as often as they were removed. */
+function addedByOthers(webhook: string, { stored, scope, route }: Registration): Expression[] {
+  const webhooks = stored?.webhooks as
+    { name: string; namespaceSelector?: { matchExpressions?: Expression[] } }[] | undefined;
+  const found = webhooks?.find(({ name }) => name === webhook)?.namespaceSelector?.matchExpressions ?? [];
+  const textOf = ({ key, operator, values = [] }: Expression): string => [key, operator, ...values].join();
+  // All that any release writes under this configuration's name, whatever its kinds.
+  const builtIn = { apiVersion: "v1", kind: "Pod" };
+  const own = [
+    ...byName(builtIn, scope, route),
+    ...byName(builtIn, {}, route),
+    ...matchExpressions(scope.selector ?? ""),
+  ].map(textOf);
+  return found.filter((expression) => !own.includes(textOf(expression)));
+}
+
 /** A webhook that is down must not stop the cluster's own parts, so their namespaces count only when named. */
-function byName(kind: KindRef, { namespaces }: Scope, route: Route): object[] {
+function byName(kind: KindRef, { namespaces }: Scope, route: Route): Expression[] {
   const key = "kubernetes.io/metadata.name";
   if (namespaces) return [{ key, operator: "In", values: namespaces }];
   if (!isBuiltInGroup(groupOf(kind))) return [];

@@ -54,7 +54,11 @@ it("writes objects that pass strict validation, and Pods that pass the restricte
   const labels = { "pod-security.kubernetes.io/enforce": "restricted" };
   const ns = uniqueName();
   await admin.create({ apiVersion: "v1", kind: "Namespace", metadata: { name: ns, labels } });
-  const scopes = [{}, { watchNamespace: [ns, "default"] }, { watchNamespaceSelector: "team in (a,b)" }];
+  const scopes = [
+    {},
+    { watchNamespace: [ns, "default"], team: "shop" },
+    { watchNamespaceSelector: "team in (a,b)" },
+  ];
   for (const scope of scopes) {
     const objects = generate(BUNDLED, { namespace: ns, keda: "watchNamespace" in scope, ...scope });
     for (const object of objects.filter(({ kind }) => kind !== "ScaledObject")) {
@@ -87,7 +91,7 @@ it("writes a ScaledObject and a bundle that KEDA's and OLM's CRDs accept", async
   expect(readdirSync(dir)).toEqual(["bundle.Dockerfile", "manifests", "metadata"]);
   const bundle = readdirSync(join(dir, "manifests")).flatMap((file) => read(dir, "manifests", file));
   expect(bundle).toHaveLength(4);
-  const scaled = only(generate(BUNDLED, { namespace: ns, keda: true }), "ScaledObject");
+  const scaled = only(generate(BUNDLED, { namespace: ns, keda: true, name: "w".repeat(55) }), "ScaledObject");
   const wide = bundleManifests(planFor([association], { namespace: ns }), "1.0.0-rc.1");
   for (const object of [scaled, ...bundle, ...wide]) expect(await strictly(object)).toMatchObject(object);
   await expect(strictly({ ...scaled, spec: { ...scaled.spec, typo: 1 } })).rejects.toThrow(/typo/);

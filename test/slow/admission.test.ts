@@ -5,11 +5,14 @@ import { request } from "node:https";
 import { join } from "node:path";
 import { beforeAll, describe, expect, it } from "vitest";
 import { parse, parseAllDocuments } from "yaml";
+import { connectKube } from "../../shared/adapters/kube/client.js";
+import { Probe, PROBE_ANSWER } from "../../shared/admission/probe.js";
 import { configurationOf } from "../../shared/admission/webhooks.js";
 import { defineFunction } from "../../shared/index.js";
 import { issue } from "../../shared/admission/self-signed.js";
 import {
   admin,
+  apiProxy,
   cleanup,
   cluster,
   eventually,
@@ -220,11 +223,42 @@ describe("admission", () => {
     expect(await configurations(name)).toEqual([]);
   });
 
-  it("registers replicas in a Pod by their own namespace, with one certificate, under the generated RBAC", async () => {
-    // The Service is never made, so the API server has no address to call.
+  it("tells by a probe whether the API server reaches a worker, and leaves nothing of it", async () => {
+    const [name, ns] = [newFunction(), await namespace()];
+    const { port } = await admitting(worker(functionFile(source(name)), { WATCH_NAMESPACE: ns }));
+    const ca = caOf((await configurations(name))[0]);
+    const [api, { signal }] = [await connectKube({ kubeconfig: cluster.kubeconfig }), new AbortController()];
+    cleanup(() => api.close());
+    const probeOf = (port: number) =>
+      new Probe(api, { namespace: ns, name }, { url: `https://127.0.0.1:${port}` });
+
+    const blocked = probeOf(await freePort());
+    await eventually(async () => expect(await blocked.obstacle(ca, signal)).toContain("connection refused"));
+    await admin.create({ apiVersion: "v1", kind: "ConfigMap", metadata: { name: "other", namespace: ns } });
+    const open = probeOf(port);
+    const obstacles = [];
+    await eventually(async () => obstacles.push(await open.obstacle(ca, signal)) && !obstacles.at(-1));
+    expect(obstacles.join()).not.toMatch(/not called|denied/);
+    await open.end(signal);
+    expect(await admin.find({ ...Validating, name: `${name}.probe.${ns}.sluice` })).toBeUndefined();
+    expect((await admin.list({ apiVersion: "v1", kind: "ConfigMap" }, ns)).length).toBe(1);
+  });
+
+  it("registers Pods once their Service reaches them, and not for longer, under the generated RBAC and with no platform", async () => {
+    // No Service can lead to a process here. So the test writes the EndpointSlices, and a proxy passes the probe.
     const [name, home, kind] = [newFunction(), await namespace(), "Voucher"];
     const file = functionFile(source(name, "", kind));
-    const generated = sluice(["manifests", file, "-n", home, "--image", "example.com/gate:1", "--keda"]);
+    const generated = sluice([
+      "manifests",
+      file,
+      "-n",
+      home,
+      "--image",
+      "example.com/gate:1",
+      "--keda",
+      "--team",
+      "shop",
+    ]);
     await generated.exited;
     const objects = parseAllDocuments(generated.stdout).map((document) => document.toJS());
     const ofKind = (kind: string) => objects.find((object) => object.kind === kind);
@@ -244,18 +278,51 @@ describe("admission", () => {
     const dropped = await admin.create({ ...Mutating, metadata: { name: `${name}.all.${home}.sluice` } });
 
     const { env } = ofKind("Deployment").spec.template.spec.containers[0];
-    const { WATCH_NAMESPACE, WEBHOOK_SERVICE } = Object.fromEntries(
+    const { WATCH_NAMESPACE, WEBHOOK_SERVICE, SLUICE_TEAM } = Object.fromEntries(
       env.map(({ name, value }: any) => [name, value]),
     );
     expect(WATCH_NAMESPACE).toBe("");
-    const settings = {
-      ...inPod({ token, namespace: home }),
-      WATCH_NAMESPACE,
-      WEBHOOK_SERVICE,
-      WEBHOOK_ADDRESS: "127.0.0.1:0",
-      SLUICE_DRAIN_TIMEOUT: "0s",
-    };
-    const replicas = [worker(file, settings), worker(file, settings)];
+    const proxy = await apiProxy();
+    const pod = (file: string, HOSTNAME: string, env = {}) =>
+      worker(file, {
+        ...inPod({ token, namespace: home }),
+        ...MONITORED,
+        KUBERNETES_SERVICE_PORT: new URL(proxy.url).port,
+        HOSTNAME,
+        WATCH_NAMESPACE,
+        WEBHOOK_SERVICE,
+        WEBHOOK_ADDRESS: "127.0.0.1:0",
+        SLUICE_TEAM,
+        NATS_URL: undefined,
+        NATS_TOKEN_FILE: join(tempDir({ token }), "token"),
+        SLUICE_DRAIN_TIMEOUT: "0s",
+        ...env,
+      });
+    const slice = (name: string, ports: object[], ready: Record<string, boolean>) =>
+      admin.apply({
+        apiVersion: "discovery.k8s.io/v1",
+        kind: "EndpointSlice",
+        metadata: { name, namespace: home, labels: { "kubernetes.io/service-name": WEBHOOK_SERVICE } },
+        addressType: "IPv4",
+        ports,
+        endpoints: Object.entries(ready).map(([name, ready]) => ({
+          addresses: ["192.0.2.1"],
+          targetRef: { kind: "Pod", name },
+          conditions: { ready },
+        })),
+      });
+    const withHooks = (ready: Record<string, boolean>) =>
+      slice("hooks", [{ name: "https", port: 9443 }], ready);
+    const voucher = () => ticket(home, 1, {}, { apiVersion, kind });
+
+    const replicas = [pod(file, "new-aaaaa"), pod(file, "new-bbbbb", { SLUICE_DRAIN_TIMEOUT: "25s" })];
+    for (const replica of replicas)
+      await (await monitorOf(replica)).answers("/readyz", 200, /not registered until the API server reaches/);
+    expect(await configurations(name)).toEqual([]);
+    await voucher();
+    proxy.intercept((call) => {
+      if (call.query.has("dryRun")) call.respond(403, { message: PROBE_ANSWER });
+    });
     const ports = (await Promise.all(replicas.map(admitting))).map(({ port }) => port);
 
     const [configuration] = await configurations(name);
@@ -271,16 +338,41 @@ describe("admission", () => {
     );
     expect(answers[0].serial).toBe(answers[1].serial);
     expect(await admin.find(dropped)).toBeUndefined();
-    // Replicas of the version before may register the dropped hook again.
+    expect(await admin.find({ ...Validating, name: `${service.name}.probe.${home}.sluice` })).toBeUndefined();
+    const role = await admin.get(objects.findLast(({ kind }) => kind === "ClusterRole"));
+    expect(configuration.metadata.ownerReferences).toMatchObject([{ uid: role.metadata.uid }]);
+    // Replicas of the version before may register the dropped hook again, or a function that these lack.
     const review = JSON.stringify({
       apiVersion: "admission.k8s.io/v1",
       kind: "AdmissionReview",
       request: { uid: "1", operation: "CREATE", object: { apiVersion, kind } },
     });
     const host = `${service.name}.${home}.svc`;
-    expect((await post(ports[0], caOf(configuration), `/mutate/${name}`, review, host)).status).toBe(200);
+    for (const path of [`/mutate/${name}`, "/validate/other"])
+      expect((await post(ports[0], caOf(configuration), path, review, host)).status).toBe(200);
     await replicas[0].stop();
     expect(await configurations(name)).toHaveLength(1);
+
+    // The rollout is undone. The last Pod with hooks removes them as it leaves.
+    await slice("none", [], { "old-aaaaa": true });
+    await withHooks({ "new-bbbbb": false });
+    replicas[1].signal("SIGTERM");
+    await eventually(async () => expect(await configurations(name)).toEqual([]));
+    await replicas[1].stop();
+
+    // Had it been killed, a Pod with no hooks would remove them, once no ready Pod serves them.
+    await admin.create({
+      ...configuration,
+      metadata: { name: configuration.metadata.name, labels: configuration.metadata.labels },
+    });
+    await withHooks({ "new-bbbbb": true });
+    proxy.clear();
+    const plain = `export default defineFunction({ name: "earlier", for: Widget, reconcile() {} });`;
+    pod(functionFile(plain), "old-aaaaa", { WEBHOOK_SERVICE: undefined });
+    await eventually(() => proxy.requests("GET", "endpointslices").length >= 2);
+    await expect(voucher()).rejects.toThrow("failed calling webhook");
+    await withHooks({ "new-bbbbb": false });
+    await eventually(voucher);
   });
 
   it("spares its own certificate, and a built-in kind's finalizers, while it is down", async () => {

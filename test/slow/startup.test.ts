@@ -1,8 +1,22 @@
 // What `forward` and `run` say when something is wrong, and that they go on once it is put right.
+import { spawn, spawnSync } from "node:child_process";
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { nkeys } from "nats";
-import { expect, it } from "vitest";
-import { admin, cluster, consistently, ECHO, eventually, freePort, functionFile } from "../support/index.js";
+import { expect, it, type TestContext } from "vitest";
+import { INIT } from "../../infra/cli/process-one.js";
+import {
+  admin,
+  cleanup,
+  ROOT,
+  cluster,
+  consistently,
+  ECHO,
+  eventually,
+  freePort,
+  functionFile,
+} from "../support/index.js";
 import { kubeconfigFor, sluice, startNats, system, tcpProxy, tempDir, Widget } from "../support/index.js";
 
 const warnings = (process) => process.logsMatching(({ level }) => level >= 40).map(({ msg }) => msg);
@@ -26,6 +40,8 @@ it("exits 2 with one line that names a bad file, flag or variable", async () => 
     [["forward"], { SLUICE_WATCH_TIMEOUT: "soon" }, /SLUICE_WATCH_TIMEOUT.*"soon"/],
     [["forward"], { NATS_NKEY: "seed" }, /seed is not a NATS nkey file/],
     [["forward"], { KUBECONFIG: "absent" }, /absent/],
+    [["status"], { SLUICE_TEAMS: "absent.yaml" }, /absent\.yaml/],
+    [["explain", "widget/a"], { SLUICE_TEAMS: "absent.yaml" }, /absent\.yaml/],
   ];
   await Promise.all(
     cases.map(async ([args, env, message]) => {
@@ -36,6 +52,47 @@ it("exits 2 with one line that names a bad file, flag or variable", async () => 
       expect(process.output).not.toContain("hunter2");
     }),
   );
+});
+
+/** Runs `command` as process 1, as in a container. Skips the test where that is not allowed. */
+async function asProcessOne(skip: TestContext["skip"], command: string[]) {
+  const flags = ["--map-root-user", "--pid", "--fork", "--kill-child", "--mount-proc"];
+  skip(spawnSync("unshare", [...flags, "true"]).status !== 0, "needs a PID namespace");
+  const env = { PATH: process.env.PATH, SLUICE_CACHE_DIR: tempDir() };
+  const outer = spawn("unshare", [...flags, ...command], { env, stdio: ["ignore", "pipe", "inherit"] });
+  cleanup(() => outer.kill("SIGKILL"));
+  const exited = once(outer, "exit");
+  await once(outer.stdout, "data");
+  const pid = Number(readFileSync(`/proc/${outer.pid}/task/${outer.pid}/children`, "utf8"));
+  return { pid, exitCode: exited.then(([code]) => code) };
+}
+
+it("ends at a SIGTERM that comes while it loads, even as process 1", async ({ skip }) => {
+  const file = functionFile(
+    `console.log("loading"); await new Promise((end) => setTimeout(end, 600_000)); ${ECHO}`,
+  );
+  const main = join(ROOT, "dist/infra/cli/main.js");
+  const { pid, exitCode } = await asProcessOne(skip, [process.execPath, main, "run", file]);
+  process.kill(pid, "SIGTERM");
+  expect(await exitCode).toBe(143);
+});
+
+it("has an init that collects orphans, passes SIGTERM on, and exits as the worker does", async ({ skip }) => {
+  const worker = `
+    const orphan = "/proc/" + parseInt(require("child_process").execSync("sleep 0.1 >/dev/null 2>&1 & echo $!"));
+    process.on("SIGTERM", () => setTimeout(() => process.exit(7), 100));
+    setInterval(() => require("fs").existsSync(orphan) || console.log("collected"), 20);`;
+  const { pid, exitCode } = await asProcessOne(skip, [
+    "sh",
+    "-c",
+    INIT,
+    "init",
+    process.execPath,
+    "-e",
+    worker,
+  ]);
+  process.kill(pid, "SIGTERM");
+  expect(await exitCode).toBe(7);
 });
 
 it("says each fault of the API server and of NATS once, and works when they are put right", async () => {

@@ -182,8 +182,8 @@ describe("a configuration", () => {
     let writes = 0;
     const api: any = {
       resource: () => resource,
-      get: ({ kind }) => (kind === stored?.kind ? stored : undefined),
-      apply: (wanted) => (stored = { ...wanted, metadata: { resourceVersion: String(++writes) } }),
+      get: async ({ kind }) => (kind === stored?.kind ? stored : undefined),
+      apply: async (wanted) => (stored = { ...wanted, metadata: { resourceVersion: String(++writes) } }),
     };
     const [early, late] = [1, 2].map(() => new Registry(api, [refusing], {}, route));
     const trustedAfter = async (minute, replica, ca) => {

@@ -2,6 +2,7 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, relative } from "node:path";
 import { describe, expect, it, onTestFinished } from "vitest";
+import { teamAccountId } from "../../functions/teams/accounts/ids.js";
 import { manifests } from "../../infra/cli/manifests.js";
 import { bundleFiles, bundleManifests } from "../../infra/manifests/olm.js";
 import { softWarnings } from "../../infra/manifests/plan.js";
@@ -150,6 +151,12 @@ describe("workloads", () => {
     [{ forwarder: "forwarder" }, /bad --forwarder/],
     [{ natsUrl: "nats://user:hunter2@nats" }, /^(?!.*hunter2).*a login does not belong/],
     [{ natsMonitor: "http://nats:8222" }, /bad --nats-monitor/],
+    [{ team: "Shop" }, /bad --team/],
+    [{ team: "" }, /bad --team/],
+    [{ team: "shop", natsSecret: "key" }, /leave out --nats-secret/],
+    [{ team: "shop", natsSecret: false as const }, /leave out --nats-secret/],
+    [{ webhookPort: "443" }, /bad --webhook-port/],
+    [{ webhookPort: "8080" }, /bad --webhook-port/],
     [{ replicas: "0" }, /bad --replicas/],
     [{ natsMonitor: "nats:8222" }, /--nats-monitor needs --keda/],
     [{ natsAccount: "shop" }, /--nats-account needs --keda/],
@@ -159,6 +166,8 @@ describe("workloads", () => {
   it.each([
     [{}, "nats.sluice.svc:8222"],
     [{ natsUrl: "tls://bus.infra.svc:4443, tls://other:4443" }, "bus.infra.svc:8222"],
+    [{ team: "shop", forwarder: "platform/forwarder" }, "nats.platform.svc:8222"],
+    [{ team: "shop", natsUrl: "tls://bus:4222" }, "bus:8222"],
     [{ natsUrl: "[fd00::1]:4222" }, "[fd00::1]:8222"],
     [{ natsUrl: "bus", natsMonitor: "monitor:80" }, "monitor:80"],
   ])("points KEDA at the NATS that the workers use, given %j", (flags, monitor) => {
@@ -180,14 +189,104 @@ describe("workloads", () => {
   });
 });
 
-describe("an OLM bundle", () => {
-  it("owns its kinds, requires the others, and has labels that match its annotations", () => {
-    const files = bundleFiles(planFor([fn({ watches: [{ kind: Policy }] })]), "1.2.3");
-    const [{ spec }] = parseYaml(files["manifests/widget.clusterserviceversion.yaml"]!);
-    expect(spec.customresourcedefinitions).toMatchObject({
-      owned: [{ name: "widgets.example.com", version: "v1", kind: "Widget" }],
-      required: [{ name: "policies.example.com" }],
+describe("the worker's Pods", () => {
+  /** Of the Deployment, the Job and the bundle. */
+  function templates(flags) {
+    const objects = generate([fn()], { keda: true, ...flags });
+    const { install } = bundleManifests(planFor([fn()], flags), "1.0.0").at(-1)!.spec as any;
+    return [only(objects, "Deployment"), only(objects, "Job"), install.spec.deployments[0]].map(
+      ({ spec }) => spec.template,
+    );
+  }
+  const loginOf = (template) =>
+    Object.fromEntries(
+      Object.entries(launch(template, { namespace: "home", annotations: {} }).env).filter(([name]) =>
+        /^(NATS_|SLUICE_(TEAM|NAMESPACE))/.test(name),
+      ),
+    );
+  const asTeam = { SLUICE_TEAM: "shop", NATS_TOKEN_FILE: "/var/run/secrets/nats/token" };
+
+  it("never have the worker as process 1", () => {
+    expect(templates({}).map(({ spec }) => spec.shareProcessNamespace)).toEqual([true, true, true]);
+  });
+
+  it("log in to a team with their own token, and name no Secret", () => {
+    const serviceAccountToken = { audience: "nats.kube-sluice.dev", expirationSeconds: 3600, path: "token" };
+    for (const template of templates({ team: "shop" })) {
+      expect(loginOf(template)).toEqual(asTeam);
+      expect(template.spec.volumes[1]).toEqual({
+        name: "nats",
+        projected: { sources: [{ serviceAccountToken }] },
+      });
+      expect(template.spec.containers[0].volumeMounts[1].mountPath).toBe("/var/run/secrets/nats");
+    }
+    expect(toYaml(generate([fn()], { team: "shop", keda: true }))).not.toMatch(/secret(?!s\/nats)/i);
+  });
+
+  it("are told where the platform and NATS are only if that is not the usual", () => {
+    const [template] = templates({ team: "shop", forwarder: "platform/forwarder", natsUrl: "tls://bus" });
+    expect(loginOf(template)).toEqual({ ...asTeam, SLUICE_NAMESPACE: "platform", NATS_URL: "tls://bus" });
+  });
+
+  it("log in with the key in a Secret if no team is named", () => {
+    for (const template of templates({})) {
+      expect(loginOf(template)).toEqual({
+        NATS_URL: "nats://nats.sluice.svc:4222",
+        NATS_NKEY: "/var/run/secrets/nats/nkey",
+      });
+      expect(template.spec.volumes[1]).toEqual({ name: "nats", secret: { secretName: "sluice-nats" } });
+    }
+  });
+
+  it("serve hooks on the port that a firewall allows", () => {
+    const [fns, flags] = [[fn({ validate() {} })], { webhookPort: "10250" }];
+    const { template } = only(generate(fns, flags), "Deployment").spec;
+    expect(launch(template, { namespace: "home" }).env.WEBHOOK_ADDRESS).toBe(":10250");
+    expect(template.spec.containers[0].ports).toContainEqual({ name: "webhook", containerPort: 10250 });
+    expect(bundleManifests(planFor(fns, flags), "1.0.0").at(-1)!.spec).toMatchObject({
+      webhookdefinitions: [{ targetPort: 10250 }],
     });
+  });
+});
+
+describe("a ScaledObject", () => {
+  const scaled = (more = {}, flags = {}) =>
+    only(generate([fn(more)], { keda: true, ...flags }), "ScaledObject").spec;
+
+  it("names a team's account by its id, and spells out the metric's type", () => {
+    expect(scaled({}, { team: "shop" }).triggers).toMatchObject(
+      Array(4).fill({ metricType: "AverageValue", metadata: { account: teamAccountId("shop") } }),
+    );
+  });
+
+  it("names the autoscaler itself if KEDA's name for it would be too long", () => {
+    const name = "w".repeat(55);
+    expect(scaled({ name }).advanced).toEqual({ horizontalPodAutoscalerConfig: { name } });
+    expect(scaled({ name: name.slice(1) }).advanced).toBeUndefined();
+  });
+
+  it("has the monitor read once a second at most", () => {
+    const owns = ["ConfigMap", "Secret", "Service", "Pod"].map(core);
+    expect(scaled().pollingInterval).toBe(5);
+    expect(scaled({ owns })).toMatchObject({
+      pollingInterval: 8,
+      triggers: Array(8).fill({ useCachedMetrics: true }),
+    });
+  });
+});
+
+describe("an OLM bundle", () => {
+  it("owns its kinds, asks no operator for the others, and has labels that match its annotations", () => {
+    const Route = { apiVersion: "route.openshift.io/v1", kind: "Route" };
+    const files = bundleFiles(planFor([fn({ owns: [Route], watches: [{ kind: Policy }] })]), "1.2.3");
+    const [{ spec }] = parseYaml(files["manifests/widget.clusterserviceversion.yaml"]!);
+    expect(spec.customresourcedefinitions).toEqual({
+      owned: [{ name: "widgets.example.com", version: "v1", kind: "Widget", displayName: "Widget" }],
+    });
+    expect(spec.nativeAPIs.toSorted((a, b) => a.kind.localeCompare(b.kind))).toEqual([
+      { group: "example.com", version: "v1", kind: "Policy" },
+      { group: "route.openshift.io", version: "v1", kind: "Route" },
+    ]);
     expect(spec.install.spec.clusterPermissions[0].rules).toMatchObject([{ resources: ["policies"] }]);
     const [{ annotations }] = parseYaml(files["metadata/annotations.yaml"]!);
     const labels = [...files["bundle.Dockerfile"]!.matchAll(/^LABEL (.*)=(.*)$/gm)].map((match) =>

@@ -115,11 +115,7 @@ describe("the manifests of hooks with no reconcile", () => {
     const objects = generate([fn]);
     expect(JSON.stringify(objects)).not.toMatch(/nats|forwarder|tickets|pods/i);
     expect(only(objects, "Service").metadata.name).toBe("policy-webhook");
-    expect(only(objects, "ClusterRole").rules.map(({ resources }) => resources[0])).toEqual([
-      "namespaces",
-      "mutatingwebhookconfigurations",
-      "validatingwebhookconfigurations",
-    ]);
+    expect(only(objects, "ClusterRole").rules.map(({ resources }) => resources[0])).toEqual(["namespaces"]);
     expect(planFor([fn]).warnings).toEqual([expect.stringContaining("tickets.example.com is left out")]);
     expect(only(generate([fn], { crds: "all" }), "CustomResourceDefinition")).toBeDefined();
   });
@@ -132,8 +128,16 @@ describe("the manifests of hooks with no reconcile", () => {
   it("cannot lock out their worker under OLM", () => {
     const bundle = (fn): any => bundleManifests(planFor([fn]), "1.0.0").at(-1);
     expect(() => bundle(policy())).toThrow("would keep out their own worker's Pod");
+    for (const more of [
+      { for: Pod, reconcile() {} },
+      { selector: "!exempt" },
+      { selector: "app.kubernetes.io/name" },
+    ])
+      expect(() => bundle(policy(more))).toThrow("would keep out their own worker's Pod");
+    expect(bundle(policy({ selector: "judged" })).spec.webhookdefinitions).toHaveLength(1);
     expect(bundle(policy({ failurePolicy: "Ignore", operations: ["DELETE"] })).spec).toMatchObject({
-      customresourcedefinitions: { owned: [], required: [{ name: "tickets.example.com" }] },
+      customresourcedefinitions: { owned: [] },
+      nativeAPIs: [{ kind: "Ticket" }],
       webhookdefinitions: [
         {
           failurePolicy: "Ignore",

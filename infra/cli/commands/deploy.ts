@@ -28,11 +28,12 @@ export function deployCommands(command: AddCommand): void {
   command(
     "manifests <files...>",
     "write the CRDs, RBAC and workloads that run functions; needs no cluster",
-    "sluice manifests website.ts --namespace web --image example.com/website:1.0 | kubectl apply -f -",
+    "sluice manifests website.ts --team shop --namespace web --image example.com/website:1.0 | kubectl apply -f -",
     [scopeSettings],
   )
     .requiredOption("-n, --namespace <name>", "where the worker runs")
     .requiredOption("--image <image>", "holds the files, and has sluice as its entry point")
+    .option("--team <name>", "log in to NATS as a member of this Team, with no key")
     .option("--name <name>", "of the Deployment and its ServiceAccount (default: the first function's)")
     .option("--replicas <n>", "how many workers (default: 2); with --keda, the most (default: 5)")
     .addOption(
@@ -41,20 +42,24 @@ export function deployCommands(command: AddCommand): void {
         .default("own"),
     )
     .option("--forwarder <namespace/name>", "the forwarder's ServiceAccount (default: sluice/forwarder)")
-    .option("--nats-url <urls>", "NATS as a Pod reaches it (default: nats://nats.sluice.svc:4222)")
+    .option(
+      "--nats-url <urls>",
+      "NATS as a Pod reaches it (default: found by a team's workers, else nats://nats.sluice.svc:4222)",
+    )
     .option(
       "--nats-secret <name>",
-      "a Secret whose key nkey holds the team's NATS key (default: sluice-nats)",
+      "without --team, a Secret whose key nkey holds the team's NATS key (default: sluice-nats)",
     )
     .option("--no-nats-secret", "for a NATS that asks for no login")
+    .option("--webhook-port <port>", "where the Pods serve hooks (default: 9443); 10250 suits private GKE")
     .option("--keda", "scale with the backlog, down to zero")
     .option(
       "--nats-account <name>",
-      "for --keda, the team's NATS account (default: default, or $G with no login)",
+      "for --keda, the NATS account (default: --team's, else default, or $G with no login)",
     )
     .option(
       "--nats-monitor <host:port>",
-      "for --keda, NATS's monitor (default: --nats-url's host, port 8222)",
+      "for --keda, NATS's monitor (default: port 8222 of --nats-url's host, or of the platform's NATS)",
     )
     .addOption(new Option("--olm", "write an Operator Lifecycle Manager bundle").conflicts("keda"))
     .option("--bundle-version <version>", "for --olm (default: 0.1.0)")
