@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { nkeys } from "nats";
 import { expect, it, type TestContext } from "vitest";
 import { INIT } from "../../infra/cli/process-one.js";
+import { cacheDir } from "../../shared/util/cache-dir.js";
 import {
   admin,
   cleanup,
@@ -58,7 +59,7 @@ it("exits 2 with one line that names a bad file, flag or variable", async () => 
 async function asProcessOne(skip: TestContext["skip"], command: string[]) {
   const flags = ["--map-root-user", "--pid", "--fork", "--kill-child", "--mount-proc"];
   skip(spawnSync("unshare", [...flags, "true"]).status !== 0, "needs a PID namespace");
-  const env = { PATH: process.env.PATH, SLUICE_CACHE_DIR: tempDir() };
+  const env = { PATH: process.env.PATH, SLUICE_CACHE_DIR: cacheDir(process.env) };
   const outer = spawn("unshare", [...flags, ...command], { env, stdio: ["ignore", "pipe", "inherit"] });
   cleanup(() => outer.kill("SIGKILL"));
   const exited = once(outer, "exit");
