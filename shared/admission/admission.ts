@@ -19,14 +19,14 @@ import { ConversionRegistry } from "./conversion-registry.js";
 import { hostOf, placeOf, type WebhookSettings } from "./place.js";
 import { Probe } from "./probe.js";
 import { Registry } from "./registry.js";
-import { isReplacedWithoutHooks, replicasOf } from "./replicas.js";
+import { untilReplacedWithoutHooks } from "./replicas.js";
 import { admissionServer, closerOf } from "./server.js";
-import { secretName, type Service } from "./webhooks.js";
+import { secretName } from "./webhooks.js";
 
 const READ_FILES_EVERY_MS = 1000;
 const ASK_API_EVERY_MS = 10_000;
 const ASK_FOR_MISSING_EVERY_MS = 3000;
-const FOLLOW_ROLLOUT_EVERY_MS = 500;
+const PROBE_EVERY_MS = 500;
 /** A Service goes on sending requests to a Pod for a moment after its SIGTERM. */
 const SERVICE_LAG_MS = 5000;
 /** An API server learns of a changed configuration by a watch, and tells nobody when it has. */
@@ -97,7 +97,7 @@ export async function serveAdmission(options: AdmissionOptions): Promise<() => P
   let [isProbing, hasAnnounced] = [false, false];
   const missingLog = new FailureLog({ clock: systemClock, log });
   const askEveryMs = (): number =>
-    isProbing ? FOLLOW_ROLLOUT_EVERY_MS : missing ? ASK_FOR_MISSING_EVERY_MS : ASK_API_EVERY_MS;
+    isProbing ? PROBE_EVERY_MS : missing ? ASK_FOR_MISSING_EVERY_MS : ASK_API_EVERY_MS;
   const fault = new LastFault();
   vitals.admission = { fault, isUp: () => registeredCa !== undefined && systemClock.now() < expiry };
 
@@ -145,23 +145,20 @@ export async function serveAdmission(options: AdmissionOptions): Promise<() => P
   const warnOfLeftovers = (error: unknown): void =>
     log.warn(`${messageOf(error)}; \`sluice forget FUNCTION --webhooks\` removes what is left`);
 
-  /** If Pods with no hooks replace this one, the webhooks go while it still answers, so that no write is refused. */
-  async function leave(service: Service, signal: AbortSignal): Promise<void> {
-    await probe?.end(signal);
-    while (!signal.aborted && functions.length > 0) {
-      if (isReplacedWithoutHooks(await replicasOf(api, service, signal))) return hooks.withdraw(signal);
-      await systemClock.sleep(FOLLOW_ROLLOUT_EVERY_MS, signal);
-    }
-  }
-  const left = refreshing.then(async () => {
-    if (!service) return;
-    await scoped([], (leaving) => {
+  // If Pods with no hooks replace this one, the webhooks go while it still answers, so that no write is refused.
+  const left = refreshing.then(() =>
+    scoped([], async (leaving) => {
+      const { signal } = leaving;
       void unlisted.then(() => leaving.abort());
-      return leave(service, leaving.signal).catch(
-        (error: unknown) => leaving.signal.aborted || warnOfLeftovers(error),
-      );
-    });
-  });
+      try {
+        await probe?.end(signal);
+        if (service && functions.length > 0 && (await untilReplacedWithoutHooks(api, service, signal)))
+          await hooks.withdraw(signal);
+      } catch (error) {
+        if (!signal.aborted) warnOfLeftovers(error);
+      }
+    }),
+  );
 
   return async () => {
     await Promise.all([left, unlisted]);

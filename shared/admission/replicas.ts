@@ -1,9 +1,12 @@
 // Which Pods stand behind the hooks' Service. In a rollout they run different code, and a webhook may be removed only
 // once no ready Pod serves it.
 import { hostname } from "node:os";
+import { systemClock } from "../adapters/clock.js";
 import { NotAuthorizedError } from "../api/errors.js";
 import type { KubeApi } from "../ports/kube.js";
 import type { Service } from "./webhooks.js";
+
+const LOOK_EVERY_MS = 500;
 
 export interface Replica {
   pod: string;
@@ -51,4 +54,17 @@ export function isServedByOthers(replicas: Replica[], pod: string): boolean {
 export function isReplacedWithoutHooks(replicas: Replica[]): boolean {
   const ready = replicas.filter(({ isReady }) => isReady);
   return ready.length > 0 && !ready.some(({ hasPort }) => hasPort);
+}
+
+/** False if `signal` aborts first. */
+export async function untilReplacedWithoutHooks(
+  api: KubeApi,
+  service: Service,
+  signal: AbortSignal,
+): Promise<boolean> {
+  while (!signal.aborted) {
+    if (isReplacedWithoutHooks(await replicasOf(api, service, signal))) return true;
+    await systemClock.sleep(LOOK_EVERY_MS, signal);
+  }
+  return false;
 }

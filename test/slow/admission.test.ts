@@ -358,7 +358,7 @@ describe("admission", () => {
     await withHooks({ "new-bbbbb": false });
     replicas[1].signal("SIGTERM");
     await eventually(async () => expect(await configurations(name)).toEqual([]));
-    await replicas[1].stop();
+    await replicas[1].stop("SIGKILL");
 
     // Had it been killed, a Pod with no hooks would remove them, once no ready Pod serves them.
     await admin.create({
