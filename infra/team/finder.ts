@@ -2,6 +2,7 @@
 import { systemClock } from "../../shared/adapters/clock.js";
 import { connectKube, type KubeClient } from "../../shared/adapters/kube/client.js";
 import type { KubeSettings } from "../../shared/adapters/kube/kubeconfig.js";
+import { isInPod } from "../../shared/admission/place.js";
 import { hasCode } from "../../shared/api/errors.js";
 import type { NatsSettings } from "../../shared/ports/bus.js";
 import {
@@ -31,8 +32,6 @@ export async function teamFinder(
   { team: name, tokenFile, namespace, own }: Wanted,
 ): Promise<() => Promise<NatsSettings>> {
   const api = await connectKube(kubeSettings);
-  const isInCluster =
-    process.env.KUBERNETES_SERVICE_HOST && !kubeSettings.kubeconfig && !kubeSettings.context;
   const tunnel = new Tunnel(api, namespace);
   let viewerToken: (() => string) | undefined;
 
@@ -41,7 +40,7 @@ export async function teamFinder(
     const token = tokenFile
       ? { tokenFile }
       : { viewerToken: (viewerToken ??= await renewedToken(api, namespace, name)) };
-    const pods = own.url || isInCluster ? [] : podsIn(url, namespace);
+    const pods = own.url || isInPod(kubeSettings) ? [] : podsIn(url, namespace);
     return {
       ...own,
       ...(pods.length > 0 ? await tunnel.toAnyOf(pods) : { url: own.url ?? url }),
