@@ -38,12 +38,16 @@ async function machine(os = "linux", arch = "amd64") {
     "controller-tools/envtest/kubectl": "1.34.1",
   });
   const managerUrl = `/release/v1.34.1/bin/linux/${arch}/kube-controller-manager`;
+  const helmUrl = `/helm-v3.19.0-${os}-${arch}.tar.gz`;
+  const helm = archive({ [`${os}-${arch}/helm`]: "3.19.0" });
   const natsUrl = `${natsRelease}/${natsName}.tar.gz`;
   const files: Record<string, any> = {
     [natsUrl]: nats,
     [`${natsRelease}/SHA256SUMS`]: `${sum("sha256", "")}  ${natsName}.zip\n${sum("sha256", nats)}  ${natsName}.tar.gz\n`,
     [envtestUrl]: envtest,
     [`${envtestUrl}.sha512`]: `${sum("sha512", envtest)}  /${basename(envtestUrl)}\n`,
+    [helmUrl]: helm,
+    [`${helmUrl}.sha256sum`]: `${sum("sha256", helm)}  ${basename(helmUrl)}\n`,
     [managerUrl]: script("1.34.1"),
     [`${managerUrl}.sha256`]: sum("sha256", script("1.34.1")),
   };
@@ -69,7 +73,7 @@ async function machine(os = "linux", arch = "amd64") {
   }
   const env: Record<string, string> = { PATH, SLUICE_CACHE_DIR: join(tempDir(), "a cache") };
   const said: string[] = [];
-  const routes = [conda, debian, ...releases({ github: site, kubernetes: site, os, arch })];
+  const routes = [conda, debian, ...releases({ github: site, kubernetes: site, helm: site, os, arch })];
   const options = { env, routes, progress: (line) => void said.push(line) };
   const cached = () => readdirSync(join(cacheDir(env), `${process.platform}-${process.arch}`)).sort();
   return { options, env, files, natsUrl, requests, said, cached };
@@ -127,6 +131,11 @@ it("prefers conda-forge to a download, and asks no other channel", async () => {
     "--override-channels --channel conda-forge",
   );
   expect(requests).toEqual([]);
+});
+
+it("gets Helm from its makers", async () => {
+  const { helm } = await findPrograms(["helm"], (await machine()).options);
+  expect(readFileSync(helm, "utf8")).toBe(script("3.19.0"));
 });
 
 it("gets all but the garbage collector on macOS, and says so", async () => {

@@ -1,9 +1,11 @@
 // Kubernetes' programs from conda-forge, whose builds are static and so run outside their environment.
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { chosenVersion, type Job, onPath, PROGRAMS, type Route, run } from "./programs.js";
+import { chosenVersion, type Job, onPath, type Program, PROGRAMS, type Route, run } from "./programs.js";
 
 const CLIENTS = ["micromamba", "mamba", "conda"];
+/** What follows "kubernetes-" in the name of a program's package. */
+const PACKAGES: Partial<Record<Program, string>> = { kubectl: "client", helm: "helm" };
 
 /** Installs `packages` inside `dir`, and resolves to the folder that holds their programs. */
 export async function condaCreate(
@@ -24,12 +26,12 @@ export async function condaCreate(
 
 export const conda: Route = {
   name: "conda-forge",
-  offers: ["kube-apiserver", "kube-controller-manager", "kubectl"],
+  offers: ["kube-apiserver", "kube-controller-manager", "kubectl", "helm"],
   fetch(programs, job) {
     const packages = programs.map((name) => {
       const chosen = chosenVersion(name, job.env);
       const versions = chosen ? `=${chosen}` : `>=${PROGRAMS[name]}`;
-      return `kubernetes-${name === "kubectl" ? "client" : "server"}${versions}`;
+      return `kubernetes-${PACKAGES[name] ?? "server"}${versions}`;
     });
     return condaCreate([...new Set(packages)], job);
   },

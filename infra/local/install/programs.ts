@@ -12,6 +12,7 @@ export const PROGRAMS = {
   "kube-apiserver": "1.32",
   "kube-controller-manager": "1.32",
   kubectl: "1.27",
+  helm: "3.14",
 };
 
 export type Program = keyof typeof PROGRAMS;
@@ -75,7 +76,8 @@ export async function isUsable(program: Program, path: string, env: NodeJS.Proce
       () => true,
       () => false,
     );
-  const output = await run(path, ["--version"], { env, signal: AbortSignal.timeout(30_000) }).catch(() => "");
+  const args = program === "helm" ? ["version", "--short"] : ["--version"];
+  const output = await run(path, args, { env, signal: AbortSignal.timeout(30_000) }).catch(() => "");
   const version = /\d+\.\d+/.exec(output)?.[0];
   const chosen = chosenVersion(program, env);
   if (chosen) return version === chosen;

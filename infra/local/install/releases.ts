@@ -8,13 +8,15 @@ import { type Job, natsVersion, type Route, run } from "./programs.js";
 
 const NATS: Record<string, string> = { "2.10": "v2.10.27", "2.15": "v2.15.1" };
 const KUBERNETES = "v1.34.1";
+const HELM = "v3.19.0";
 
 export function releases({
   github = "https://github.com",
   kubernetes = "https://dl.k8s.io",
+  helm = "https://get.helm.sh",
   os = process.platform,
   arch = process.arch === "x64" ? "amd64" : process.arch,
-}: { github?: string; kubernetes?: string; os?: string; arch?: string } = {}): Route[] {
+}: { github?: string; kubernetes?: string; helm?: string; os?: string; arch?: string } = {}): Route[] {
   return [
     {
       name: "the NATS release",
@@ -49,6 +51,15 @@ export function releases({
         const url = `${kubernetes}/release/${KUBERNETES}/bin/${os}/${arch}/kube-controller-manager`;
         await download(url, `${url}.sha256`, "sha256", job);
         return job.dir;
+      },
+    },
+    {
+      name: "the Helm release",
+      offers: ["helm"],
+      async fetch(_, job) {
+        const url = `${helm}/helm-${HELM}-${os}-${arch}.tar.gz`;
+        await unpack(await download(url, `${url}.sha256sum`, "sha256", job), job);
+        return join(job.dir, `${os}-${arch}`);
       },
     },
   ];
