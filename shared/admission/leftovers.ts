@@ -9,7 +9,7 @@ import { supervise } from "../loops/supervise.js";
 import type { KubeApi } from "../ports/kube.js";
 import type { Scope } from "../protocol/scope.js";
 import { homeOf, isInPod, type PlaceSettings } from "./place.js";
-import { isServedByOthers, ownPod, replicasOf } from "./replicas.js";
+import { isWantedByOthers, ownPod, replicasOf } from "./replicas.js";
 import { clientConfigOf, configurationName, CONFIGURATIONS, isConfigurationIn } from "./webhooks.js";
 
 const LOOK_EVERY_MS = 10_000;
@@ -49,7 +49,7 @@ export async function removeLeftovers(sweep: Sweep, namespace: string, pod: stri
     const replicas = await replicasOf(api, service, signal);
     // Another Deployment may share this ServiceAccount, and its hooks must hold while it is down.
     if (!replicas.some((replica) => replica.pod === pod)) continue;
-    if (isServedByOthers(replicas, pod)) {
+    if (isWantedByOthers(replicas, pod)) {
       isWaiting = true;
       continue;
     }

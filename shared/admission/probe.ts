@@ -14,11 +14,14 @@ export const PROBE_ANSWER = "a Sluice worker was reached";
 const WEBHOOK = "probe.kube-sluice.dev";
 /** A cluster may keep webhooks from this namespace, or refuse the ConfigMap itself. Then the probe can never tell. */
 const MAX_UNCALLED = 20;
+/** A policy must not stay unenforced for ever. Refused writes then show that the Service cannot be reached. */
+const MAX_WAIT_MS = 60_000;
 /** One API server has answered. The others may sit on nodes whose rules are a moment behind. */
 const OTHER_SERVERS_LAG_MS = 1000;
 
 export class Probe {
   #uncalled = 0;
+  #since: number | undefined;
   #isRegistered = false;
 
   constructor(
@@ -29,6 +32,7 @@ export class Probe {
 
   /** Makes one attempt. Resolves to why the hooks must wait, if they must. */
   async obstacle(ca: string, signal: AbortSignal): Promise<string | undefined> {
+    if (systemClock.elapsed() - (this.#since ??= systemClock.elapsed()) > MAX_WAIT_MS) return undefined;
     const reason = await this.#attempt(ca, signal).catch((error: unknown) => {
       // Rights that were written by hand, or by an earlier release, allow no probe.
       if (!(error instanceof NotAuthorizedError)) throw error;
@@ -44,6 +48,7 @@ export class Probe {
     if (this.#isRegistered) await this.api.delete(refOf(this.#configuration("")), { signal });
     this.#isRegistered = false;
     this.#uncalled = 0;
+    this.#since = undefined;
   }
 
   async #attempt(ca: string, signal: AbortSignal): Promise<string | undefined> {

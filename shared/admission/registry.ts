@@ -6,7 +6,7 @@ import type { KindRef, KubeObject, Manifest, ObjectRef, OwnerReference, Resource
 import type { KubeApi } from "../ports/kube.js";
 import type { Scope } from "../protocol/scope.js";
 import { Authorities } from "./authorities.js";
-import { isServedByOthers, ownPod, replicasOf } from "./replicas.js";
+import { isWantedByOthers, ownPod, replicasOf } from "./replicas.js";
 import {
   clientConfigOf,
   configurationName,
@@ -48,7 +48,7 @@ export class Registry {
     for (const { fn, hook, ref } of this.#all()) {
       const stored = await api.get(ref, signal);
       if (!fn[hook]) {
-        if (stored && !(await this.#isServedByOthers(signal)))
+        if (stored && !(await this.#isWantedByOthers(signal)))
           await api.delete(ref, { uid: stored.metadata.uid, signal });
         continue;
       }
@@ -111,9 +111,9 @@ export class Registry {
     return role ? [{ ...CLUSTER_ROLE, name, uid: role.metadata.uid }] : undefined;
   }
 
-  async #isServedByOthers(signal: AbortSignal): Promise<boolean> {
+  async #isWantedByOthers(signal: AbortSignal): Promise<boolean> {
     const { api, route } = this;
-    return "service" in route && isServedByOthers(await replicasOf(api, route.service, signal), ownPod());
+    return "service" in route && isWantedByOthers(await replicasOf(api, route.service, signal), ownPod());
   }
 
   #all(): { fn: AnyFunction; hook: (typeof HOOKS)[number]; ref: ObjectRef }[] {

@@ -44,8 +44,9 @@ export async function replicasOf(api: KubeApi, service: Service, signal: AbortSi
 /** The Pods of one ReplicaSet differ only in their last five characters. */
 const releaseOf = ({ pod, hasPort }: Replica): string => `${pod.slice(0, -5)} ${hasPort}`;
 
-/** Whether a Pod that may run other code than `pod` is taking calls. */
-export function isServedByOthers(replicas: Replica[], pod: string): boolean {
+/** Whether a Pod that may run other code than `pod` is taking calls, or may return since `pod` has not taken over. */
+export function isWantedByOthers(replicas: Replica[], pod: string): boolean {
+  if (replicas.some((replica) => replica.pod === pod && !replica.isReady)) return true;
   const own = replicas.filter((replica) => replica.pod === pod).map(releaseOf);
   return replicas.some((replica) => replica.isReady && replica.hasPort && !own.includes(releaseOf(replica)));
 }

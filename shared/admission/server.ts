@@ -22,6 +22,8 @@ const MAX_BODY_MIB = 7;
 const REVIEW = { apiVersion: "admission.k8s.io/v1", kind: "AdmissionReview" } as const;
 
 const AnyObject = z.looseObject({ apiVersion: z.string(), kind: z.string() }).nullish();
+const NOT_JUDGED = "a Sluice worker admitted this unjudged, since its release lacks the webhook's function";
+
 const Review = z.object({
   apiVersion: z.literal(REVIEW.apiVersion),
   kind: z.literal(REVIEW.kind),
@@ -75,8 +77,8 @@ export function admissionServer(
     const { uid, operation, userInfo: user, dryRun } = request;
     if (path === PROBE_PATH)
       return reply(uid, { denial: { code: 403, message: PROBE_ANSWER }, warnings: [], patch: [] });
+    if (!route) return reply(uid, { warnings: [NOT_JUDGED], patch: [] });
     const consent = reply(uid, { warnings: [], patch: [] });
-    if (!route) return consent;
     const { fn, hook } = route;
     if (!fn[hook] || operation === "CONNECT" || !operationsOf(fn, hook).includes(operation)) return consent;
     const sent = operation === "DELETE" ? request.oldObject : request.object;

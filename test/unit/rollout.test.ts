@@ -1,6 +1,7 @@
 // Who may remove a webhook while two releases stand behind one Service, and what a registration must leave alone.
 import { pino } from "pino";
 import { afterEach, describe, expect, it, vi } from "vitest";
+import { systemClock } from "../../shared/adapters/clock.js";
 import { removeLeftovers } from "../../shared/admission/leftovers.js";
 import { Probe } from "../../shared/admission/probe.js";
 import { Registry } from "../../shared/admission/registry.js";
@@ -57,7 +58,8 @@ afterEach(() => vi.unstubAllEnvs());
 describe("a release with no hooks", () => {
   it.each([
     ["removes them if their Pods are gone", ["old-aaaaa"], 0],
-    ["removes them if their Pods are not ready", ["!old-aaaaa", "!new-aaaaa:port"], 0],
+    ["removes them if their Pods are not ready", ["old-aaaaa", "!new-aaaaa:port"], 0],
+    ["leaves them while it is not ready itself", ["!old-aaaaa", "!new-aaaaa:port"], 2],
     ["leaves them while a Pod serves them", ["old-aaaaa", "!new-aaaaa:port", "new-bbbbb:port"], 2],
     ["leaves them even if that Pod's name is like its own", ["old-aaaaa", "old-bbbbb:port"], 2],
     ["leaves those of another Deployment that is down", ["!other-aaaaa:port"], 2],
@@ -145,5 +147,7 @@ describe("registering", () => {
     const obstacles = [];
     for (let attempt = 0; attempt < 30; attempt++) obstacles.push(await probe.obstacle("", signal));
     expect(obstacles.filter(Boolean)).toHaveLength(waits);
+    const later = vi.spyOn(systemClock, "elapsed").mockReturnValue(systemClock.elapsed() + 61_000);
+    expect(await probe.obstacle("", signal).finally(() => later.mockRestore())).toBeUndefined();
   });
 });
