@@ -2,8 +2,11 @@ import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 import { SlowFirst } from "./test/support/sequencer.js";
 
-/** These run other programs or read large files, so `npm run test:fast` leaves them out. */
-const HEAVY = "test/unit/{capture,dev-input,external,install,released,replay-command,seal,types}.test.ts";
+/** These run other programs, read large files or pass much virtual time, so `npm run test:fast` leaves them out. */
+const HEAVY = [
+  "test/unit/{capture,dev-input,external,install,load,released,replay-command,seal,types}.test.ts",
+  "test/timing/{bulkheads,crashes,grants,rate-limit,room}.test.ts",
+];
 
 // The servers are Go programs, and trade memory for CPU.
 process.env.GOGC ??= "400";
@@ -26,9 +29,9 @@ export default defineConfig({
     testTimeout: 120_000,
     hookTimeout: 120_000,
     projects: [
-      { extends: true, test: { name: "unit", include: ["test/unit/**/*.test.ts"], exclude: [HEAVY] } },
-      { extends: true, test: { name: "heavy", include: [HEAVY] } },
-      { extends: true, test: { name: "timing", include: ["test/timing/**/*.test.ts"] } },
+      { extends: true, test: { name: "unit", include: ["test/unit/**/*.test.ts"], exclude: HEAVY } },
+      { extends: true, test: { name: "heavy", include: HEAVY } },
+      { extends: true, test: { name: "timing", include: ["test/timing/**/*.test.ts"], exclude: HEAVY } },
       {
         extends: true,
         test: {

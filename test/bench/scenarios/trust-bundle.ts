@@ -28,7 +28,8 @@ export const trustBundle: Scenario = {
     for (const crd of crdsOf(functions.map(({ fn }) => fn))) await client.installCrd(crd);
     const add = (index: number) =>
       client.create({ ...Namespace, metadata: { name: `${name}-${index}`, labels: { [name]: "" } } });
-    await pLimit(32).map(Array(trial.options.objects).keys(), add);
+    const limit = pLimit(32);
+    await Promise.all(Array.from({ length: trial.options.objects }, (_, index) => limit(add, index)));
     const data = { "ca.crt": readFileSync(plane.caFile, "utf8") };
     await client.create({ ...ConfigMap, metadata: { name, namespace: "default" }, data });
 
