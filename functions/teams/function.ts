@@ -17,6 +17,8 @@ import { readUsage } from "./usage.js";
 import { applyViewer } from "./viewer.js";
 
 const PROBLEMS_SHOWN = 5;
+/** For this long, someone is probably waiting for a new Team to be Ready. */
+const YOUNG_MS = 30_000;
 
 export interface Platform {
   accounts: Accounts;
@@ -63,17 +65,23 @@ export function teamFunction({ accounts, namespace, natsUrl }: Platform): Sluice
       const failed = (reason: string) => (error: unknown) =>
         void problems.push({ reason, message: messageOf(error) });
       await applyViewer(ctx, name, namespace, natsUrl).catch(failed("ViewerRefused"));
+      // Or the forwarders would race to create them, which on a cluster costs the loser a time-out. If it fails, they do.
+      if (isNew)
+        await ctx
+          .effect("create streams", () => accounts.use(name, (bus) => bus.ensureStreams()))
+          .catch(() => {});
       const usage = await ctx
-        .effect("read usage", () => accounts.read(name, readUsage))
+        .effect("read usage", () => accounts.use(name, readUsage))
         .catch(failed("AccountUnreadable"));
       if (usage) report(ctx, "FunctionsFed", usage.refusals);
       problems.push(...(usage?.storageWarnings ?? []).map((message) => ({ reason: "StorageFull", message })));
       const isWaiting = usage?.isServed === false;
       if (isWaiting) problems.push({ reason: "NotServed", message: "no forwarder serves the account" });
       report(ctx, "Ready", [...lack, ...problems, ...(usage?.refusals ?? [])]);
+      const isYoung = ctx.now().getTime() - Date.parse(team.metadata.creationTimestamp ?? "") < YOUNG_MS;
       return {
         status: { account, functions: usage?.functions, storageUsed: usage && mebibytes(usage.bytes) },
-        requeueAfter: isNew ? "700ms" : isWaiting ? "2s" : undefined,
+        requeueAfter: isWaiting ? (isYoung ? "300ms" : "5s") : undefined,
       };
     },
 

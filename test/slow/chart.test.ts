@@ -56,7 +56,12 @@ it("gives the same bytes each time, with no key in them", async () => {
 
 it("has the CRD of the Team kind, and keeps it at an uninstall", async () => {
   const crd = crdOf(Team);
-  const kept = { ...crd, metadata: { ...crd.metadata, annotations: { "helm.sh/resource-policy": "keep" } } };
+  const annotations = {
+    "helm.sh/resource-policy": "keep",
+    "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+    "kustomize.toolkit.fluxcd.io/prune": "disabled",
+  };
+  const kept = { ...crd, metadata: { ...crd.metadata, annotations } };
   await expect(
     "{{- /* Written from functions/teams/kind.ts by `npm run test:slow -- chart.test --update`. */}}\n" +
       `{{- if .Values.teams.enabled }}\n${toYaml([kept])}{{- end }}\n`,
@@ -75,6 +80,7 @@ it.each<[string, object]>([
   ["namespaces", { forwarder: { namespaces: ["shop,blog"] } }],
   ["url", { outsideNats: { url: "tls://user:password@nats:4222" } }],
   ["needs outsideNats.url", { outsideNats: { ca: CA } }],
+  ["needs outsideNats.ca", { outsideNats: { url: "tls://nats" } }],
   ["no private key", { outsideNats: { url: "tls://nats", ca: `${CA}-----BEGIN PRIVATE KEY-----` } }],
   ["forwarder.teamsSecret", { teams: { enabled: false } }],
 ])("refuses bad values, and names %s", async (word, values) => {
@@ -100,7 +106,9 @@ it.each<[string, object, (chart: Rendered) => void]>([
     "a single node, and its storage",
     { nats: { replicas: 1, storage: { size: "5Gi", className: "007" } } },
     ({ one }) => {
-      const config = one("ConfigMap", "nats").data["nats.conf"];
+      const config = one("StatefulSet", "nats").spec.template.metadata.annotations[
+        "kube-sluice.dev/nats-conf"
+      ];
       expect(config).toContain(`max_file_store: ${4 * 2 ** 30}\n`);
       expect(config).not.toContain("routes");
       expect(one("StatefulSet", "nats").spec.volumeClaimTemplates[0].spec.storageClassName).toBe("007");

@@ -40,7 +40,7 @@ export class Accounts {
     return this.#asSystem(async (system) => {
       await this.#putBoth(system, team, 1, [], []);
       await system.purge(teamAccountId(team));
-      await this.read(team, async (bus) => {
+      await this.use(team, async (bus) => {
         for (let poll = 0; (await bus.streamNames()).length > 0; poll++) {
           if (poll === PURGE.polls) throw new Error(`NATS has not yet purged the account of ${team}`);
           await this.clock.sleep(PURGE.everyMs);
@@ -70,7 +70,7 @@ export class Accounts {
     });
   }
 
-  read<T>(team: string, task: (bus: Bus) => Promise<T>): Promise<T> {
+  use<T>(team: string, task: (bus: Bus) => Promise<T>): Promise<T> {
     return withNatsOnce(this.#login(teamAccountId(team)), CLIENT, task);
   }
 

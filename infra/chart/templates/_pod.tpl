@@ -28,7 +28,8 @@ securityContext:
 topologySpreadConstraints:
   - topologyKey: kubernetes.io/hostname
     maxSkew: 1
-    whenUnsatisfiable: DoNotSchedule
+    # A volume can tie a Pod to its host.
+    whenUnsatisfiable: ScheduleAnyway
     nodeTaintsPolicy: Honor
     {{- if ne $name "nats" }}
     # Or the old Pods of a rollout would count, and both new ones could land together.

@@ -1,13 +1,6 @@
 {{- if include "sluice.runsNats" . }}
 {{- $nats := .Values.nats -}}
 apiVersion: v1
-kind: ConfigMap
-metadata: {{ include "sluice.metadata" (list . "nats") }}
-data:
-  nats.conf: |
-    {{- include "sluice.natsConf" . | nindent 4 }}
----
-apiVersion: v1
 kind: Service
 metadata: {{ include "sluice.metadata" (list . "nats") }}
 spec:
@@ -35,8 +28,9 @@ spec:
     metadata:
       labels: {{ include "sluice.labels" "nats" }}
       annotations:
-        # So that a change to the configuration restarts the nodes.
-        checksum/config: {{ include "sluice.natsConf" . | sha256sum | quote }}
+        # Not a ConfigMap, which would change even if the StatefulSet's change were refused.
+        kube-sluice.dev/nats-conf: |
+          {{- include "sluice.natsConf" . | nindent 10 }}
     spec:
       {{- include "sluice.pod" (list . "nats") | nindent 6 }}
       # Only the init container gets a token, since it can read the root key.
@@ -101,7 +95,11 @@ spec:
             - { name: keys, mountPath: /etc/nats-keys, readOnly: true }
             - { name: store, mountPath: /var/lib/nats }
       volumes:
-        - { name: config, configMap: { name: nats } }
+        - name: config
+          downwardAPI:
+            items:
+              - path: nats.conf
+                fieldRef: { fieldPath: "metadata.annotations['kube-sluice.dev/nats-conf']" }
         - { name: keys, emptyDir: { medium: Memory, sizeLimit: 1Mi } }
         - name: token
           projected:
@@ -111,7 +109,10 @@ spec:
   volumeClaimTemplates:
     - apiVersion: v1
       kind: PersistentVolumeClaim
-      metadata: { name: store }
+      metadata:
+        name: store
+        # A single node cannot open a cluster's store. With this, the API server refuses the change.
+        annotations: { kube-sluice.dev/nats-nodes: {{ quote $nats.replicas }} }
       spec:
         accessModes: [ReadWriteOnce]
         {{- with $nats.storage.className }}

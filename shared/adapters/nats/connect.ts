@@ -151,6 +151,14 @@ function explain(error: unknown): string {
   return HINTS.find(([pattern]) => pattern.test(messageOf(error)))?.[1] ?? messageOf(error);
 }
 
+/** Closes the others. */
+async function firstOf(attempts: Promise<NatsConnection>[]): Promise<NatsConnection> {
+  const first = await Promise.any(attempts);
+  for (const attempt of attempts)
+    attempt.then((other) => (other === first ? undefined : other.close())).catch(() => {});
+  return first;
+}
+
 /**
  * Each server of a list is first asked by itself. The client would report only the one that it tried last, so a dead
  * one would hide a refused password; and it drops for good any that fails before its first connection. Nor may the
@@ -165,6 +173,7 @@ async function connectToAny(options: ConnectionOptions): Promise<NatsConnection>
     return server;
   };
   try {
+    if (options.reconnect === false && servers.length > 1) return await firstOf(servers.map(alone));
     let [first = ""] = servers;
     if (servers.length === 1) {
       const connection = await alone(first);
@@ -223,7 +232,7 @@ export async function withNatsOnce<T>(
   name: string,
   task: (bus: NatsBus) => Promise<T>,
 ): Promise<T> {
-  const bus = await connectNats({ ...settings, replicas: 1 }, name, { reconnect: false, timeout: 3000 });
+  const bus = await connectNats(settings, name, { reconnect: false, timeout: 3000 });
   return scoped([], ({ signal }) => {
     const late = systemClock.sleep(COMMAND_DEADLINE_S * 1000, signal).then(() => {
       throw new Error(`reading from NATS at ${bus.address} took over ${COMMAND_DEADLINE_S} s`);

@@ -71,8 +71,10 @@ export class SystemAccount {
       : { strategy: RequestStrategy.Count, maxMessages: 1 };
     const answers: Msg[] = [];
     const options = { ...strategy, maxWait: FIRST_ANSWER_MS };
+    // A single address may stand for any number of nodes.
+    const named = this.js.address.split(",").length;
     for await (const answer of await this.js.connection.requestMany(`$SYS.REQ.${call}`, text, options))
-      answers.push(answer);
+      if (answers.push(answer) === named && named > 1) break;
     if (answers.length === 0) throw new Error(`NATS at ${this.js.address} did not answer in time`);
     return answers;
   }
