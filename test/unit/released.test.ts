@@ -38,7 +38,7 @@ it("sluice replay --json still prints every field, and takes the same events for
 it.each(["teams.yaml", "forwarder-teams.yaml"])("the teams file loads: %s", async (name) => {
   const dir = tempDir({ [name]: sampleText(name), "shop.nk": newSeed(), "blog.nk": newSeed() });
   expect(await readTeamsFile(join(dir, name), { url: "nats://127.0.0.1:4222" })).toMatchObject([
-    { name: "shop", serviceAccount: { namespace: "shop", name: "reconciler" } },
+    { name: "shop", members: [{ namespace: "shop", name: "reconciler" }] },
     { name: "blog", nats: { url: "nats://127.0.0.1:4223" } },
   ]);
 });

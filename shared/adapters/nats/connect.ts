@@ -97,7 +97,7 @@ export function connectionOptions(settings: NatsSettings): ConnectionOptions {
     options.authenticator = usernamePasswordAuthenticator(team.name, () => tokenOf(team));
   }
   // The URL names every server. What a server says of the others may lead round a tunnel.
-  options.ignoreClusterUpdates = Boolean(jwt ?? team);
+  if (jwt ?? team) options.ignoreClusterUpdates = true;
   const addresses = urls.map(({ url }) => url.hostname.replace(/^\[|\]$/g, ""));
   if (ca || caFile || certFile || urls.some(({ url }) => url.protocol === "tls:")) {
     for (const [what, file] of Object.entries({ CA: caFile, cert: certFile, key: keyFile }))
