@@ -97,10 +97,17 @@ export class Server {
   }
 }
 
-/** A free port below the range that kernels hand out, so that no connection takes it while its server is down. */
+/** Below the range that kernels hand out, so that no connection takes a port while its server is down. */
+const PORTS = { first: 12_000, series: 50, inEach: 400 };
+let portsTried = randomInt(PORTS.inEach);
+
+/**
+ * A port looks free until its server has started. So a process goes through its ports in turn, and processes that
+ * were started together have different series.
+ */
 export async function freePort(): Promise<number> {
   for (;;) {
-    const port = randomInt(12_000, 32_000);
+    const port = PORTS.first + (process.pid % PORTS.series) * PORTS.inEach + (portsTried++ % PORTS.inEach);
     const free = await new Promise<boolean>((resolve, reject) => {
       const probe = createServer();
       probe.once("error", (error: NodeJS.ErrnoException) =>
