@@ -206,12 +206,14 @@ export class Lease {
   }
 
   /** Resolves to the record's new sequence, or to undefined if the lease is someone else's. */
-  async #leave(stored: Omit<StoredLease, "v">): Promise<number | undefined> {
+  async #leave(stored: Omit<StoredLease, "v">, isInDoubt = false): Promise<number | undefined> {
     this.#ending = true;
     this.#cancelRenewal?.();
     try {
       await this.#renewing;
       this.#cancelExpiry?.();
+      // After a wipe, sequences start again, and a successor's lease may have the one that this lease had.
+      if (isInDoubt && !(await this.#stillOurs())) return undefined;
       do {
         const seq = await this.bus.publish(this.record.subject, encodeMessage(stored), { expect: this.#seq });
         if (seq === undefined) continue;
@@ -251,7 +253,7 @@ export class Lease {
    * trying in the background: an outage of NATS is not the key's fault.
    */
   async abandon(attempts = this.#isOfKey ? ABANDON_ATTEMPTS : 1): Promise<void> {
-    await this.#leave({ dirty: true, value: this.record.value, crashes: this.#crashes }).catch(() => {
+    await this.#leave({ dirty: true, value: this.record.value, crashes: this.#crashes }, true).catch(() => {
       if (attempts > 1) this.bus.clock.after(ABANDON_RETRY_MS, () => void this.abandon(attempts - 1));
     });
   }

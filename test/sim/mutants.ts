@@ -136,6 +136,11 @@ export const MUTANTS: Record<string, { file: string; from: string; to: string }>
     from: "last ? freeAt(last, intervalMs) : 0",
     to: "0",
   },
+  "abandons-a-successors-lease": {
+    file: "shared/records/lease",
+    from: "if (isInDoubt &&",
+    to: "if (false &&",
+  },
   "ignores-leases": {
     file: "shared/records/lease",
     from: "const heldFor = taken ?",
