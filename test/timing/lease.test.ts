@@ -34,3 +34,18 @@ it(
     expect((await readLease(bus, "leases.kept")).seq).toBe(0);
   }),
 );
+
+it(
+  "after a wipe, abandoning a lease leaves a successor's lease of the same sequence alone",
+  onVirtualTime(async (sys) => {
+    const bus = new MemoryBus(sys.account(), sys.clock);
+    const take = async (holder) => Lease.take(bus, await readLease(bus, "leases.key"), { holder });
+    const first = await take("first");
+    const { seq } = await readLease(bus, "leases.key");
+    sys.account().wipe("LEASES");
+    await bus.ensureStreams();
+    await take("second");
+    await first.abandon();
+    expect(await readLease(bus, "leases.key")).toMatchObject({ seq, holder: "second" });
+  }),
+);
