@@ -138,11 +138,11 @@ export const FAULTS: Record<string, Fault> = {
         world.cluster.restore(snapshot);
         world.readRbac();
         world.checker.etcdRestored();
-        // A real restore takes minutes, so no freeze or partition of a few seconds hides it from a forwarder.
+        // A real restore takes minutes, so no freeze, partition or hang of a few seconds hides it from a forwarder.
         const isDeaf = ({ clock, kube }: Process) =>
           clock.isFrozen || Math.max(kube.stalledUntil, kube.lateUntil) > world.time.now;
         for (let heardMs = 0; heardMs < 1200; await world.clock.sleep(100))
-          heardMs = world.forwarders.some(isDeaf) ? 0 : heardMs + 100;
+          heardMs = world.brokenKind || world.forwarders.some(isDeaf) ? 0 : heardMs + 100;
       });
     },
   },
