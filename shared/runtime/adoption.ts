@@ -13,6 +13,7 @@ import {
   keyOfManager,
   rivalOf,
   SLUICE_MANAGER,
+  wasWrittenFor,
 } from "../protocol/marks.js";
 import type { Entry } from "../protocol/memo.js";
 import { differences, namesOf, packFields, rootField } from "./field-sets.js";
@@ -84,6 +85,9 @@ export async function inspect(session: Session, job: Application): Promise<Findi
       await confirmPrimary(session, job);
       if (primary.metadata.deletionTimestamp && job.owner === "controller") leaveOrphaned(job);
       else live = await withoutPredecessor(session, job, live);
+    } else if (job.owner === "soft" && !wasWrittenFor(live, primary.metadata.uid, fn, known)) {
+      // A restored copy still has the mark. If a deleted primary adopted it, that deletion would take it along.
+      await confirmPrimary(session, job);
     }
   } else if (isOwn(true) || (isOwn(false) && wasAppliedBy(fn.name, live))) {
     // A child is let go by the manager that holds its ownerReference and its mark.

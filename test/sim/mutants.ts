@@ -141,6 +141,11 @@ export const MUTANTS: Record<string, { file: string; from: string; to: string }>
     from: "if (isInDoubt &&",
     to: "if (false &&",
   },
+  "adopts-for-a-deleted-primary": {
+    file: "shared/runtime/adoption",
+    from: 'job.owner === "soft" && !wasWrittenFor',
+    to: "false && !wasWrittenFor",
+  },
   "ignores-leases": {
     file: "shared/records/lease",
     from: "const heldFor = taken ?",

@@ -4,7 +4,7 @@ import { expect, it } from "vitest";
 import { simulate } from "../sim/simulate.js";
 
 const SEEDS =
-  "7 10 12 18 27 36 68 124 129 1.25 1.70 1.90 1.96 1.99 1.110 1.139 1.143 1.148 1.195 1.208 1.267 1.308 1.323 1.352 1.396 1.417";
+  "7 10 12 18 27 36 68 124 129 1.25 1.70 1.90 1.96 1.99 1.110 1.139 1.143 1.148 1.195 1.208 1.267 1.308 1.323 1.325 1.352 1.396 1.417";
 
 it.each(SEEDS.split(" "))(
   "the world of seed %s has no violation",
