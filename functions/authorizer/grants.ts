@@ -68,7 +68,7 @@ export class GrantEnforcer {
     const { bus, forwarder, feeds } = this;
     const republishes: Republishes = new Map();
     const mine = new Map(this.own.map((record) => [record.subscription, record.grants]));
-    const changes: { before: Grant[]; record: GrantsRecord }[] = [];
+    const changes: { before: Grant[]; record: GrantsRecord; decisions?: Decision[] }[] = [];
 
     this.#noteUndecided(plan);
     for (const planned of plan) {
@@ -76,7 +76,7 @@ export class GrantEnforcer {
       const before = mine.get(subscription) ?? [];
       const grants = this.#grantsFor(planned, before, republishes);
       if (JSON.stringify(grants) !== JSON.stringify(before))
-        changes.push({ before, record: { subscription, forwarder, grants } });
+        changes.push({ before, record: { subscription, forwarder, grants }, decisions: planned.decisions });
       mine.delete(subscription);
     }
     const abandoned = await this.#abandonedForwarders();
@@ -111,7 +111,7 @@ export class GrantEnforcer {
     if (!this.#checkedForStrays) await purgeStrays(bus, forwarder, this.#records);
     this.#checkedForStrays = true;
 
-    for (const { record } of changes) await this.#record(record);
+    for (const { record, decisions = [] } of changes) await this.#record(record, decisions);
     for (const loss of losses)
       if (loss.lost.length > 0) this.#losses.push({ ...loss, at: this.bus.clock.elapsed() });
     const opened = feeds.open(allowedBy(plan));
@@ -186,11 +186,15 @@ export class GrantEnforcer {
     this.#undecidedSince = new Map(ids.map((id) => [id, this.#undecidedSince.get(id) ?? now]));
   }
 
-  async #record(record: GrantsRecord): Promise<void> {
+  async #record(record: GrantsRecord, decisions: Decision[]): Promise<void> {
     const { subscription, grants } = record;
     await writeGrants(this.bus, record);
     if (grants.length === 0) return this.log.info({ subscription }, "no longer forwarding");
-    if (grants.every(({ state }) => state !== "syncing")) {
+    // A namespace whose review is still out has no grant at all, where others of its kind have been refused.
+    const table = new GrantTable([grants]);
+    const isOut = ({ state, kind, namespace }: Decision): boolean =>
+      state === "unknown" && table.grantsFor(kind, namespace).length === 0;
+    if (grants.every(({ state }) => state !== "syncing") && !decisions.some(isOut)) {
       const kinds = new Set(
         grants
           .filter(({ state, namespaces }) => state === "synced" && namespaces.length > 0)

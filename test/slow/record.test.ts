@@ -74,7 +74,8 @@ beforeAll(async () => {
   await forward();
   client = await teams.client("team");
   await eventually(ask);
-  await forwarder.waitForLog(/^forwarding$/);
+  // An object that the first list finds would be a gap in the history.
+  await forwarder.waitForLog(({ msg, kinds }) => msg === "forwarding" && kinds.length === 3);
 });
 
 describe("sluice record", () => {
