@@ -4,13 +4,19 @@
 //   watch-forwarder/   watches those, and publishes their events; the authorizer's leader loop opens its feeds
 //   timers/            turns due timers into work, and retires subscriptions that have no worker
 //
+// It also answers the commands `pause`, `resume` and `retry`, and reads how the functions are doing, for its metrics.
+//
 // A team is one NATS account and the ServiceAccounts of its members. Whatever goes wrong in its account restarts that team alone.
 import type { Logger } from "pino";
+import { KeyCensus } from "../shared/inspect/census.js";
+import { serveCommands } from "../shared/inspect/commands/serve.js";
+import { readStatus } from "../shared/inspect/status.js";
 import type { LoopContext } from "../shared/loops/supervise.js";
 import type { Bus, NatsSettings } from "../shared/ports/bus.js";
 import type { HistoryBounds } from "../shared/ports/history.js";
 import type { KubeApi, KubeWatch } from "../shared/ports/kube.js";
 import type { Observer } from "../shared/ports/observer.js";
+import type { Tracer } from "../shared/ports/tracer.js";
 import type { Scope } from "../shared/protocol/scope.js";
 import { subjects } from "../shared/protocol/subjects.js";
 import { scopeId } from "../shared/protocol/subscription.js";
@@ -34,6 +40,7 @@ export interface ForwardOptions extends LoopContext {
   kube: KubeApi & KubeWatch;
   connect: (nats: NatsSettings) => Promise<Bus>;
   observer: Observer;
+  tracer?: Tracer | undefined;
   /** With none, there is a single team: the account of `nats`, with the forwarder's own rights. */
   teamSources?: TeamSource[] | undefined;
   nats: NatsSettings;
@@ -56,7 +63,8 @@ export async function runForwarder(options: ForwardOptions): Promise<void> {
     const forwarderId = scopeId(scope);
     const account = observer.account({ team: name, forwarder: forwarderId }, signal);
     const planner = authorizer.plannerFor(name, members, { clock, log, signal });
-    const leader = new LeaderLoop({ forwarderId, planner, watches, account, history: options.history, log });
+    const { history, tracer } = options;
+    const leader = new LeaderLoop({ forwarderId, planner, watches, account, history, tracer, log });
     const timers = new Timers(options.retireAfterMs, { clock, log });
     const roomMaker = new RoomMaker(watches);
     await withBus(
@@ -66,6 +74,9 @@ export async function runForwarder(options: ForwardOptions): Promise<void> {
         const context = { clock, log, signal: connected };
         const connection = { bus, streams: new StreamKeeper(bus) };
         const room = new Room(bus, account, context);
+        serveCommands(bus, context);
+        const census = new KeyCensus(bus, "counts");
+        account.survey = async () => (await readStatus(bus, census)).functions;
         const makeRoom = (stop: AbortSignal): Promise<void> =>
           roomMaker.run(bus, planner.current ?? [], stop);
         await Promise.all([

@@ -4,6 +4,7 @@ import { messageOf } from "../../shared/api/errors.js";
 import { Wakeup } from "../../shared/loops/wakeup.js";
 import type { HistoryBounds } from "../../shared/ports/history.js";
 import type { AccountObserver } from "../../shared/ports/observer.js";
+import type { Tracer } from "../../shared/ports/tracer.js";
 import type { Connection } from "../../shared/records/connection.js";
 import type { Lease } from "../../shared/records/lease.js";
 import { scoped } from "../../shared/util/signals.js";
@@ -30,6 +31,7 @@ interface LeaderSettings {
   watches: Watches;
   account: AccountObserver;
   history: HistoryBounds;
+  tracer: Tracer | undefined;
   log: Logger;
 }
 
@@ -41,7 +43,7 @@ export class LeaderLoop {
 
   /** Runs until `leading` aborts. Throws if NATS fails it; the next leader then lists, and makes up for what was lost. */
   run({ bus, streams }: Connection, room: Room, lease: Lease, leading: AbortSignal): Promise<void> {
-    const { forwarderId, planner, watches, account, history, log } = this.settings;
+    const { forwarderId, planner, watches, account, history, tracer, log } = this.settings;
     const { clock } = bus;
     return scoped([leading], async (attempt) => {
       const { signal } = attempt;
@@ -53,6 +55,7 @@ export class LeaderLoop {
         room,
         watches,
         history,
+        tracer,
         log,
         assertLeader: lease.assertHeld,
         changed: wakeup.wake,

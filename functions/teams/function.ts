@@ -12,9 +12,9 @@ import type { Accounts } from "./accounts/accounts.js";
 import { teamAccountId } from "./accounts/ids.js";
 import { accountOf, Team } from "./kind.js";
 import { type Problem, resolveMembers, ServiceAccount } from "./members.js";
+import { applyRoles } from "./roles.js";
 import { shareStorage } from "./share.js";
 import { readUsage } from "./usage.js";
-import { applyViewer } from "./viewer.js";
 
 const PROBLEMS_SHOWN = 5;
 /** For this long, someone is probably waiting for a new Team to be Ready. */
@@ -64,7 +64,7 @@ export function teamFunction({ accounts, namespace, natsUrl }: Platform): Sluice
       // From here on nothing may fail the run, or the forwarder would go on feeding a removed member's kinds.
       const failed = (reason: string) => (error: unknown) =>
         void problems.push({ reason, message: messageOf(error) });
-      await applyViewer(ctx, name, namespace, natsUrl).catch(failed("ViewerRefused"));
+      await applyRoles(ctx, name, namespace, natsUrl).catch(failed("ViewerRefused"));
       // Or the forwarders would race to create them, which on a cluster costs the loser a time-out. If it fails, they do.
       if (isNew)
         await ctx

@@ -28,7 +28,7 @@ const LATE_WRITE_CHECKS_MS = [15_000, 60_000, 600_000];
 
 interface PublisherSettings extends Pick<
   FeedSettings,
-  "bus" | "room" | "watches" | "assertLeader" | "changed"
+  "bus" | "room" | "watches" | "tracer" | "assertLeader" | "changed"
 > {
   forwarderId: string;
   history: HistoryBounds;

@@ -6,8 +6,11 @@ import { DEFAULT_NATS_URL, type KubeFlags, type NatsFlags, natsOf, type TeamFlag
 /** Call it before each connection. */
 export type FindNats = () => Promise<NatsSettings>;
 
-/** A command that only reads needs no more than a "viewer", whose token it requests by itself. Throws UsageError. */
-export function natsFinder(flags: KubeFlags & NatsFlags & TeamFlags, needs: "member" | "viewer"): FindNats {
+/** A "viewer" only reads, and "oncall" only sends commands. Their tokens are requested as needed. Throws UsageError. */
+export function natsFinder(
+  flags: KubeFlags & NatsFlags & TeamFlags,
+  needs: "member" | "viewer" | "oncall",
+): FindNats {
   const { team, natsTokenFile: tokenFile, sluiceNamespace: namespace = "sluice" } = flags;
   const given = natsOf(flags);
   if (!team && tokenFile)
@@ -23,6 +26,12 @@ export function natsFinder(flags: KubeFlags & NatsFlags & TeamFlags, needs: "mem
   const own = { ...given, url: given.url === DEFAULT_NATS_URL ? undefined : given.url };
   let finder: Promise<FindNats> | undefined;
   const load = async (): Promise<FindNats> =>
-    (await import("../team/finder.js")).teamFinder(flags, { team, tokenFile, namespace, own });
+    (await import("../team/finder.js")).teamFinder(flags, {
+      team,
+      tokenFile,
+      isOncall: needs === "oncall",
+      namespace,
+      own,
+    });
   return async () => (await (finder ??= load()))();
 }

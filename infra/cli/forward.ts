@@ -21,6 +21,7 @@ import {
   scopeOf,
 } from "./settings.js";
 import { onTermination } from "./signals.js";
+import { startTracing } from "./tracing.js";
 
 export interface ForwardFlags
   extends KubeFlags, ScopeFlags, PlatformFlags, NatsFlags, MetricsFlags, LogFlags {
@@ -62,11 +63,13 @@ export async function forward(flags: ForwardFlags): Promise<void> {
   }
   const scope = scopeOf(flags);
   log.info({ server: kube.server, scope: describeScope(scope) }, "starting");
+  const tracer = await startTracing("sluice-forwarder", log);
   await runForwarder({
     ...context,
     kube,
     connect: (settings) => connectNats(settings, "sluice forwarder"),
     observer: vitals,
+    tracer,
     nats,
     teamSources,
     scope,
@@ -74,5 +77,6 @@ export async function forward(flags: ForwardFlags): Promise<void> {
     history: { ageMs: flags.history, bytes: flags.historyMib * 2 ** 20 },
     watchTimeoutSeconds: Math.round(flags.watchTimeout / 1000),
   });
+  await tracer?.close();
   log.info("stopped");
 }

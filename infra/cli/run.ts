@@ -31,6 +31,7 @@ import {
   type TeamFlags,
 } from "./settings.js";
 import { onTermination } from "./signals.js";
+import { startTracing } from "./tracing.js";
 
 export interface RunFlags
   extends KubeFlags, ScopeFlags, NatsFlags, TeamFlags, WebhookSettings, MetricsFlags, LogFlags {
@@ -131,6 +132,7 @@ export async function work(
     await stopAdmission?.();
     return log.info("stopped");
   }
+  const tracer = await startTracing(functions[0]!.fn.name, log);
   await runWorker({
     functions,
     api,
@@ -141,6 +143,7 @@ export async function work(
     },
     clock,
     observer: vitals,
+    tracer,
     watchdog,
     concurrency: flags.concurrency,
     resyncMs: flags.resync,
@@ -159,5 +162,6 @@ export async function work(
   });
   // Last, since the runs that were draining may have written objects that the hooks judge.
   await stopAdmission?.();
+  await tracer?.close();
   log.info("stopped");
 }

@@ -8,6 +8,7 @@ import type { NatsSettings } from "../../shared/ports/bus.js";
 import {
   DIRECTIONS,
   Directions,
+  oncallOf,
   podsIn,
   TOKEN_AUDIENCE,
   VIEWER_TOKEN_S,
@@ -19,8 +20,9 @@ const RENEW_EVERY_MS = 120_000;
 
 interface Wanted {
   team: string;
-  /** Without it, the login is a viewer's. */
+  /** Without it, the login is a person's: one that sends commands, or else a viewer's. */
   tokenFile: string | undefined;
+  isOncall: boolean;
   /** The platform's. */
   namespace: string;
   /** What the user has set, which wins over what the cluster says. */
@@ -29,7 +31,7 @@ interface Wanted {
 
 export async function teamFinder(
   kubeSettings: KubeSettings,
-  { team: name, tokenFile, namespace, own }: Wanted,
+  { team: name, tokenFile, isOncall, namespace, own }: Wanted,
 ): Promise<() => Promise<NatsSettings>> {
   const api = await connectKube(kubeSettings);
   const tunnel = new Tunnel(api, namespace);
@@ -39,7 +41,7 @@ export async function teamFinder(
     const { url, lobby, "ca.crt": ca } = await readDirections(api, namespace);
     const token = tokenFile
       ? { tokenFile }
-      : { viewerToken: (viewerToken ??= await renewedToken(api, namespace, name)) };
+      : { viewerToken: (viewerToken ??= await renewedToken(api, namespace, name, isOncall)) };
     const pods = own.url || isInPod(kubeSettings) ? [] : podsIn(url, namespace);
     return {
       ...own,
@@ -65,14 +67,19 @@ async function readDirections(api: KubeClient, namespace: string): Promise<Direc
   return data;
 }
 
-async function renewedToken(api: KubeClient, namespace: string, team: string): Promise<() => string> {
-  const name = viewerOf(team);
+async function renewedToken(
+  api: KubeClient,
+  namespace: string,
+  team: string,
+  isOncall: boolean,
+): Promise<() => string> {
+  const [name, deed] = isOncall ? [oncallOf(team), "pause, resume or retry in"] : [viewerOf(team), "read"];
   const request = (): Promise<string> =>
     api.requestToken({ namespace, name }, TOKEN_AUDIENCE, VIEWER_TOKEN_S);
   let token = await request().catch((cause: unknown) => {
     if (hasCode(cause, 403))
       throw new Error(
-        `you may not read the Team ${team}: that takes a RoleBinding to the Role ${name} in ${namespace}`,
+        `you may not ${deed} the Team ${team}: that takes a RoleBinding to the Role ${name} in ${namespace}`,
         { cause },
       );
     throw hasCode(cause, 404)

@@ -110,6 +110,11 @@ export interface FunctionDefinition<
   backoff?: Backoff;
   /** Limits the calls of `reconcile` and `finalize`, across all keys and replicas. It may be a fraction. */
   runsPerSecond?: number;
+  /**
+   * The type of a condition that Sluice keeps in the primary's status, such as "Reconciled". It is False while the runs
+   * have been failing for 5 s or more, and True after a run has succeeded.
+   */
+  condition?: string;
   /** Its own metrics, by name. A run updates them through `ctx.metrics`. */
   metrics?: Metrics;
   /** Every key runs again when this changes. Defaults to a hash of the source. */
@@ -152,6 +157,7 @@ export interface SluiceFunction extends Hooks {
   readonly every?: number;
   readonly backoff?: { first?: number; max?: number };
   readonly runsPerSecond?: number;
+  readonly condition?: string;
   readonly metrics?: MetricDefinitions;
   readonly version?: string;
   /** Finds the files, other than modules, that are part of its source. Absolute. */
@@ -257,6 +263,9 @@ const definition = options({
     },
   ).optional(),
   ...pacingOptions,
+  condition: text('the type of a condition, such as "Reconciled"', (value) =>
+    /^([a-z0-9][-a-z0-9.]{0,252}\/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?$/.test(value),
+  ).optional(),
   metrics: metricsOption,
   version: text("a string that is not empty").optional(),
   setup: callable<SluiceFunction["setup"]>().optional(),

@@ -1,17 +1,22 @@
-// What `status`, `explain` and `forget` all start from: an account's subscriptions, with their grants.
+// What the commands all start from: an account's subscriptions, with their grants.
 import type { Bus } from "../ports/bus.js";
 import { type Grant, GrantTable } from "../protocol/grants.js";
-import { parseSubject, subjects } from "../protocol/subjects.js";
-import { type MergedSubscription, mergeRevisions } from "../protocol/subscription.js";
+import type { Key } from "../protocol/keys.js";
+import { isOverlong, parseSubject, subjects } from "../protocol/subjects.js";
+import { functionOf, type MergedSubscription, mergeRevisions } from "../protocol/subscription.js";
 import { readGrants, readSubscriptions } from "../records/control.js";
 import { readLease } from "../records/lease.js";
 import { readStorage } from "./storage.js";
 
 const MAX_FORWARDERS = 100;
 
-export interface GrantedSubscription extends MergedSubscription {
-  /** What every forwarder has recorded, and what those that are alive have. */
+export interface RecordedSubscription extends MergedSubscription {
+  /** What every forwarder has recorded. */
   recorded: GrantTable;
+}
+
+export interface GrantedSubscription extends RecordedSubscription {
+  /** What those that are alive have. */
   inForce: GrantTable;
 }
 
@@ -55,4 +60,30 @@ export async function readAccount(bus: Bus): Promise<AccountView> {
     };
   });
   return { missingStreams, subscriptions, forwarderAlive: alive.length > 0, problems, storageWarnings };
+}
+
+/** The subscription's keys that have run, in one namespace or in all. */
+export async function keysOf(bus: Bus, subscription: RecordedSubscription, within = "*"): Promise<Key[]> {
+  const found = await bus.subjects("LEASES", subjects.keysIn(subscription.function, within));
+  return found
+    .filter((subject) => !parseSubject.isAside(subject) && !isOverlong(subject))
+    .map((subject) => parseSubject.key(subject))
+    .filter(({ namespace }) => serves(subscription, namespace));
+}
+
+/** Whether its primaries in `namespace` are granted. "" is cluster scope. */
+export function serves({ kinds, recorded }: RecordedSubscription, namespace: string): boolean {
+  return recorded.allows(kinds[0]!, namespace);
+}
+
+/** One function's subscriptions, which is far less to read than the whole account. */
+export async function readFunction(bus: Bus, fn: string): Promise<RecordedSubscription[]> {
+  const ids = (await bus.subjects("CONTROL", subjects.subscription("*", "*"))).map(parseSubject.subscription);
+  const found: RecordedSubscription[] = [];
+  for (const id of new Set(ids.filter((one) => functionOf(one) === fn && !isOverlong(one)))) {
+    const recorded = new GrantTable((await readGrants(bus, id)).map(({ grants }) => grants));
+    for (const subscription of mergeRevisions((await readSubscriptions(bus, id)).valid))
+      found.push({ ...subscription, recorded });
+  }
+  return found;
 }

@@ -6,14 +6,17 @@ import { describeCrashes, isBlamed } from "../protocol/crashes.js";
 import { type Grant, isGranted, whyUndecided } from "../protocol/grants.js";
 import { asMemo, type Outcome } from "../protocol/memo.js";
 import { decodeTimer } from "../protocol/messages.js";
+import { describePause, hasPauseAnnotation, PAUSED, pauseIn } from "../protocol/pause.js";
 import { describeScope } from "../protocol/scope.js";
 import { parseSubject, subjects } from "../protocol/subjects.js";
 import { ALIVE_MS } from "../protocol/timings.js";
 import { lastEnvelope } from "../records/cache.js";
 import { readLease } from "../records/lease.js";
+import { readPause } from "../records/pause.js";
 import { lastHeartbeat, setupProblem } from "../records/presence.js";
 import { limitReached } from "../records/rate.js";
 import type { GrantedSubscription } from "./account.js";
+import { isoTime } from "./time.js";
 
 export interface Served {
   subscription: GrantedSubscription;
@@ -28,6 +31,7 @@ export interface Obstacle {
     | "stale"
     | Exclude<Grant["state"], "synced">
     | "no-worker"
+    | "paused"
     | "setup"
     | "not-seen"
     | "deleting"
@@ -46,7 +50,7 @@ export interface KeyExplanation {
   now: string;
   /** "waiting" is for a retry, a requeue or the function's interval. */
   state: "running" | "queued" | "waiting" | "idle";
-  last?: { at: string; why: string; outcome: Outcome; error?: string; failures: number };
+  last?: { at: string; why: string; outcome: Outcome; paused?: boolean; error?: string; failures: number };
   /** A run since `last` did not finish. */
   interrupted: boolean;
   next?: { at: string; why: "retry" | "requeue" | "interval" };
@@ -54,8 +58,6 @@ export interface KeyExplanation {
 }
 
 const LONG_WAIT_MS = 5000;
-const LAST_DATE = 8.64e15;
-const iso = (millis: number): string => new Date(Math.max(0, Math.min(millis, LAST_DATE))).toISOString();
 
 function grantObstacle({ subscription }: Served, kind: KindRef, namespace: string): Obstacle | undefined {
   const found = subscription.inForce.lists.flatMap((list) => {
@@ -102,7 +104,7 @@ export async function explainKey(bus: Bus, served: Served, object: ObjectRef): P
   if (namespace && subscription.scope.namespaces?.includes(namespace) === false) {
     const message = `${namespace} is outside the function's scope, which is ${describeScope(subscription.scope)}`;
     const obstacles = [{ code: "out-of-scope" as const, message }];
-    return { object, now: iso(await bus.serverTime()), state: "idle", interrupted: false, obstacles };
+    return { object, now: isoTime(await bus.serverTime()), state: "idle", interrupted: false, obstacles };
   }
 
   // These are read in the order in which work moves, and each stage is stored before the last one is acknowledged.
@@ -123,6 +125,13 @@ export async function explainKey(bus: Bus, served: Served, object: ObjectRef): P
 
   const obstacles: Obstacle[] = [];
   const add = (code: Obstacle["code"], message: string): void => void obstacles.push({ code, message });
+  const pause = pauseIn((await readPause(bus, subscription.function)).record, namespace);
+  if (pause) {
+    const resume = `sluice resume ${subscription.function}${pause.namespace === "*" ? "" : ` -n ${namespace}`}`;
+    add("paused", `${describePause(pause)} at ${isoTime(pause.at)}, until \`${resume}\``);
+  }
+  const isAnnotated = envelope?.type === "upsert" && hasPauseAnnotation(envelope.object);
+  if (isAnnotated) add("paused", `it is paused until its annotation ${PAUSED} is removed`);
   const faults = forwarderAlive
     ? subscription.kinds.map((kind) => grantObstacle(served, kind, namespace))
     : [];
@@ -160,8 +169,15 @@ export async function explainKey(bus: Bus, served: Served, object: ObjectRef): P
       add("terminal", "the last error is terminal, so it is not retried until something changes");
     else if (deletionTimestamp)
       add("deleting", `it is being deleted, and waits for ${finalizers.join(", ") || "its grace period"}`);
-    // Nothing but the selector makes a worker pass over a primary.
-    else if (isIdle && isVisible && selectors.length > 0 && (!memo || memo.last.outcome === "ignored"))
+    // But for a pause, only the selector makes a worker pass over a primary.
+    else if (
+      isIdle &&
+      isVisible &&
+      !pause &&
+      !isAnnotated &&
+      selectors.length > 0 &&
+      (!memo || memo.last.outcome === "ignored")
+    )
       add("not-selected", `its labels do not match the function's selector, ${selectors.join(" or ")}`);
   }
 
@@ -169,14 +185,14 @@ export async function explainKey(bus: Bus, served: Served, object: ObjectRef): P
     ...memo.last,
     againAfterMs: undefined,
     intervalMs: undefined,
-    at: iso(memo.last.at),
+    at: isoTime(memo.last.at),
     failures: memo.failures,
   };
   const why = memo?.failures || lease.crashes ? "retry" : memo?.last.intervalMs ? "interval" : "requeue";
-  const next = due === undefined ? undefined : ({ at: iso(due), why } as const);
+  const next = due === undefined ? undefined : ({ at: isoTime(due), why } as const);
   return {
     object,
-    now: iso(now),
+    now: isoTime(now),
     state,
     last,
     interrupted: lease.dirty && state !== "running",

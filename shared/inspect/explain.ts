@@ -8,12 +8,14 @@ import { subjects } from "../protocol/subjects.js";
 import { lastEnvelope } from "../records/cache.js";
 import { readAccount } from "./account.js";
 import { explainKey, type KeyExplanation, type Served } from "./explain-key.js";
+import { type KeyHistory, readHistory } from "./history.js";
 
 /** As the user typed it. */
 export interface Asked {
   kind: string;
   namespace: string;
   name: string;
+  history?: boolean | undefined;
 }
 
 export interface FunctionExplanation {
@@ -26,6 +28,8 @@ export interface FunctionExplanation {
   seen: boolean;
   /** The object's own key or, for a child, its owner's. */
   key?: KeyExplanation;
+  /** That key's recent runs, if they were asked for. */
+  history?: KeyHistory;
 }
 
 export interface Explanation {
@@ -64,8 +68,11 @@ export async function readExplanation(bus: Bus, asked: Asked): Promise<Explanati
   // Of a function's several scopes, those that leave the object out are noise if one takes it in.
   const isOutside = ({ key }: FunctionExplanation): boolean => key?.obstacles[0]?.code === "out-of-scope";
   const inside = new Set(functions.filter((one) => !isOutside(one)).map((one) => one.function));
+  const shown = functions.filter((one) => !isOutside(one) || !inside.has(one.function));
+  for (const one of asked.history ? shown : [])
+    if (one.key) one.history = await readHistory(bus, one.function, one.key.object);
   return {
-    functions: functions.filter((one) => !isOutside(one) || !inside.has(one.function)),
+    functions: shown,
     kinds: [...new Set(subscriptions.flatMap(({ kinds }) => kinds.slice(0, 1).map(kindId)))],
     warnings: storageWarnings,
   };

@@ -2,29 +2,20 @@
 import { messageOf } from "../api/errors.js";
 import type { Bus } from "../ports/bus.js";
 import { consumersOfAll } from "../protocol/consumers.js";
-import { describeCrashes, isBlamed } from "../protocol/crashes.js";
-import type { Key } from "../protocol/keys.js";
-import { asMemo } from "../protocol/memo.js";
+import { describeKey, type Key } from "../protocol/keys.js";
+import { type PauseRecord, pauseIn } from "../protocol/pause.js";
 import type { Scope } from "../protocol/scope.js";
-import { parseSubject, subjects } from "../protocol/subjects.js";
-import { type LeaseRecord, recordOf } from "../records/lease.js";
+import { readPause } from "../records/pause.js";
 import { hasWorkers, setupProblem } from "../records/presence.js";
-import { backlogOf } from "../records/work.js";
+import { readReplicas, type Replica } from "../records/replicas.js";
+import { backlogOf, oldestWaiting } from "../records/work.js";
 import { oneLine } from "../util/terminal.js";
-import { readAccount } from "./account.js";
+import { type GrantedSubscription, keysOf, readAccount } from "./account.js";
+import { type Counted, type Failure, KeyCensus } from "./census.js";
 import { type GrantStatus, grantStatus } from "./grant-status.js";
+import { isoTime } from "./time.js";
 
-const MAX_KEYS_READ = 100_000;
-const MAX_FAILING_KEYS = 100;
-
-export interface FailingKey {
-  namespace: string;
-  name: string;
-  /** It is not retried until it changes. */
-  terminal: boolean;
-  failures: number;
-  error: string;
-}
+const MAX_KEYS_NAMED = 100;
 
 export interface FunctionStatus {
   name: string;
@@ -33,12 +24,24 @@ export interface FunctionStatus {
   /** The durable consumers, whose lag a scaler reads. */
   consumers: { stream: string; name: string }[];
   workersAlive: boolean;
+  /** Workers that report nothing of themselves, being blocked or of an older Sluice, count as one. */
+  replicas: number;
+  revisions: { revision: string; replicas: number }[];
+  /** Of all replicas, over about ten seconds. */
+  runsPerSecond: number;
+  errorsPerSecond: number;
   /** Set while a worker is held up by the function's `setup`. */
   setup?: string | undefined;
-  /** Events and work that are not yet acknowledged. */
+  /** Events and work that are not yet acknowledged, and the age of the oldest. */
   backlog: number;
+  oldestWaitSeconds: number;
   grants: GrantStatus[];
-  failing: { count: number; keys: FailingKey[] };
+  /** A paused key does not count as failing. */
+  failing: { count: number; keys: (Key & Failure)[] };
+  /** All paused keys count. Only those with the annotation are named. */
+  paused: { count: number; keys: Key[] };
+  /** From `sluice pause`. The namespace is "*" for the whole function. */
+  pauses: { namespace: string; by: string; at: string }[];
 }
 
 export interface AccountStatus {
@@ -47,7 +50,8 @@ export interface AccountStatus {
   warnings: string[];
 }
 
-export async function readStatus(bus: Bus): Promise<AccountStatus> {
+/** Whoever asks again and again should keep its `census`. */
+export async function readStatus(bus: Bus, census = new KeyCensus(bus)): Promise<AccountStatus> {
   const { missingStreams, subscriptions, forwarderAlive, problems, storageWarnings } = await readAccount(bus);
   const warnings = [...storageWarnings, ...problems];
   if (missingStreams.length > 0) {
@@ -55,64 +59,76 @@ export async function readStatus(bus: Bus): Promise<AccountStatus> {
     return { forwarderAlive, functions: [], warnings: [warning] };
   }
 
-  const failing = await failingKeys(bus, warnings);
+  // The rest of the status is still worth having.
+  await census
+    .update()
+    .catch((error: unknown) =>
+      warnings.push(`more keys may be failing than are counted: ${messageOf(error)}`),
+    );
   const functions: FunctionStatus[] = [];
   for (const subscription of subscriptions) {
     const { id, scope, revisions, inForce } = subscription;
     const consumers = consumersOfAll(revisions);
     const problem = await setupProblem(bus, id);
+    const backlog = await backlogOf(bus, consumers);
+    const oldest = backlog > 0 ? await oldestWaiting(bus, consumers) : Infinity;
+    const { record } = await readPause(bus, subscription.function);
     functions.push({
       name: subscription.function,
       scope,
       subscription: id,
       consumers: consumers.map(({ stream, name }) => ({ stream, name })),
-      workersAlive: await hasWorkers(bus, revisions),
+      ...ofWorkers(await hasWorkers(bus, revisions), await readReplicas(bus, id)),
       setup: problem && oneLine(problem),
-      backlog: await backlogOf(bus, consumers),
+      backlog,
+      oldestWaitSeconds: Math.round(Math.max(0, (await bus.serverTime()) - oldest)) / 1000,
       grants: grantStatus(subscription, inForce.lists.flat()),
-      failing: failing.get(id) ?? { count: 0, keys: [] },
+      ...(await ofKeys(bus, subscription, census.of(id), record)),
     });
   }
   return { forwarderAlive, functions, warnings };
 }
 
-function failureOf({
-  crashes,
-  value,
-}: LeaseRecord): (Omit<FailingKey, keyof Key> & { subscription: string }) | undefined {
-  if (isBlamed(crashes)) {
-    const { subscription = "", count } = crashes;
-    return { subscription, terminal: false, failures: count, error: oneLine(describeCrashes(crashes)) };
-  }
-  const memo = asMemo(value);
-  if (memo?.last.outcome !== "failed" && memo?.last.outcome !== "terminal") return undefined;
-  const { subscription, failures, last } = memo;
-  return { subscription, terminal: last.outcome === "terminal", failures, error: oneLine(last.error ?? "") };
+function ofWorkers(
+  workersAlive: boolean,
+  replicas: Replica[],
+): Pick<FunctionStatus, "workersAlive" | "replicas" | "revisions" | "runsPerSecond" | "errorsPerSecond"> {
+  const sum = (rate: "runsPerSecond" | "errorsPerSecond"): number =>
+    Math.round(100 * replicas.reduce((total, one) => total + one[rate], 0)) / 100;
+  const revisions = replicas.map(({ revision }) => revision).sort();
+  return {
+    workersAlive,
+    replicas: Math.max(replicas.length, Number(workersAlive)),
+    revisions: [...new Set(revisions)].map((revision) => ({
+      revision,
+      replicas: revisions.filter((one) => one === revision).length,
+    })),
+    runsPerSecond: sum("runsPerSecond"),
+    errorsPerSecond: sum("errorsPerSecond"),
+  };
 }
 
-/** By subscription. If they cannot all be read, the rest of the status is still worth having. */
-async function failingKeys(bus: Bus, warnings: string[]): Promise<Map<string, FunctionStatus["failing"]>> {
-  const found = new Map<string, FunctionStatus["failing"]>();
-  // A key that runs during the scan comes by again.
-  const seen = new Set<string>();
-  const signal = AbortSignal.timeout(10_000);
-  try {
-    for await (const batch of bus.scan("LEASES", subjects.keysIn("*"), { signal })) {
-      for (const message of batch) {
-        const { subject } = message;
-        if (seen.has(subject)) continue;
-        if (seen.add(subject).size > MAX_KEYS_READ) throw new Error(`there are over ${MAX_KEYS_READ} keys`);
-        const failed = failureOf(await recordOf(bus, subject, message));
-        if (!failed) continue;
-        const { subscription, ...failure } = failed;
-        const failing = found.get(subscription) ?? { count: 0, keys: [] };
-        found.set(subscription, failing);
-        if (++failing.count <= MAX_FAILING_KEYS)
-          failing.keys.push({ ...parseSubject.key(subject), ...failure });
-      }
-    }
-  } catch (error) {
-    warnings.push(`more keys may be failing than are counted: ${messageOf(error)}`);
-  }
-  return found;
+async function ofKeys(
+  bus: Bus,
+  subscription: GrantedSubscription,
+  counted: Counted[],
+  record: PauseRecord | undefined,
+): Promise<Pick<FunctionStatus, "failing" | "paused" | "pauses">> {
+  const pauses = (record?.pauses ?? []).filter(
+    ({ namespace }) => namespace === "*" || (subscription.scope.namespaces?.includes(namespace) ?? true),
+  );
+  const isHeld = ({ namespace }: Key): boolean => pauseIn(record, namespace) !== undefined;
+  const held = pauses.length > 0 ? (await keysOf(bus, subscription)).filter(isHeld) : [];
+  const annotated = counted.flatMap(({ key, failure }) => (failure ? [] : [key]));
+  const failing = counted.flatMap(({ key, failure }) =>
+    failure && !isHeld(key) ? [{ ...key, ...failure }] : [],
+  );
+  return {
+    failing: { count: failing.length, keys: failing.slice(0, MAX_KEYS_NAMED) },
+    paused: {
+      count: new Set([...held, ...annotated].map(describeKey)).size,
+      keys: annotated.slice(0, MAX_KEYS_NAMED),
+    },
+    pauses: pauses.map(({ namespace, by, at }) => ({ namespace, by, at: isoTime(at) })),
+  };
 }

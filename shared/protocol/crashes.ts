@@ -8,6 +8,8 @@ export const Crashes = z.object({
   subscription: z.string().optional(),
   /** Set if the dying worker knew that this key's run was to blame. */
   cause: z.string().optional(),
+  /** When the last of them was, by NATS's clock. Set once the primary's owner has been told; until then, the record's time. */
+  at: z.number().optional(),
 });
 export type Crashes = z.infer<typeof Crashes>;
 

@@ -16,6 +16,8 @@ export interface Envelope {
   partial: boolean;
   /** Labels and owners that the object had in earlier messages which a consumer may have missed. */
   former: Relations[];
+  /** The W3C `traceparent` of the span that published it, if the forwarder traces. */
+  trace?: string | undefined;
   object: KubeObject;
 }
 
@@ -33,6 +35,7 @@ const Envelope: z.ZodType<Envelope> = z.object({
   via: z.enum(["watch", "list"]),
   partial: z.boolean(),
   former: z.array(z.custom<Relations>(isRecord)),
+  trace: z.string().optional(),
   object: z.custom<KubeObject>(isObject),
 });
 

@@ -29,6 +29,9 @@ export const VIEWER_TOKEN_S = 600;
 /** The ServiceAccount whose token reads a team, and the Role that may request that token. */
 export const viewerOf = (team: string): string => `${team}-viewer`;
 
+/** The same for a token that may send a team's commands: pause, resume and retry. */
+export const oncallOf = (team: string): string => `${team}-oncall`;
+
 /** The servers of `url` that are Pods of the platform, as in "tls://nats-0.nats.sluice.svc:4222". */
 export function podsIn(url: string, namespace: string): { pod: string; host: string; port: number }[] {
   return url.split(",").flatMap((one) => {

@@ -62,7 +62,7 @@ const Series = z.object({
 export type Series = z.infer<typeof Series>;
 
 export const EventLog = z.object({
-  /** By type, when the token bucket is full again. */
+  /** By type, when the token bucket is full again. Sluice's own Events have buckets of their own. */
   fullAt: z.record(z.string(), z.number()),
   series: z.array(Series),
 });
@@ -129,12 +129,16 @@ const Memo = z.object({
   served: z.array(z.string()).optional(),
   /** Failures in a row. */
   failures: z.number(),
+  /** When those began, and whether the primary's owner has been told. A terminal error counts too. */
+  failing: z.object({ since: z.number(), reported: z.boolean().optional() }).optional(),
   /** When the key's token bucket of runs is full again. */
   paced: z.number(),
   last: z.object({
     at: z.number(),
     why: z.string(),
     outcome: Outcome,
+    /** The primary was "ignored" for the annotation that pauses it. */
+    paused: z.boolean().optional(),
     error: z.string().optional(),
     /** The wait for a retry, or the function's `requeueAfter`. */
     againAfterMs: z.number().optional(),
@@ -149,6 +153,10 @@ export type Memo = z.infer<typeof Memo>;
 /** What the run set its key's timer to. Undefined if it set none. */
 export function timerOf(last: Pick<Memo["last"], "againAfterMs" | "intervalMs">): number | undefined {
   return last.intervalMs ?? last.againAfterMs;
+}
+
+export function hasFailed({ outcome }: { outcome: Outcome }): boolean {
+  return outcome === "failed" || outcome === "terminal";
 }
 
 const indexes = new WeakMap<Entry[], Map<string, Entry>>();
@@ -178,6 +186,7 @@ export function onOwnClock(memo: Memo, storedAt: number): Memo {
       fullAt: Object.fromEntries(Object.entries(memo.eventLog.fullAt).map(([type, at]) => [type, at + by])),
       series: memo.eventLog.series.map((one) => ({ ...one, at: one.at + by })),
     },
+    failing: memo.failing && { ...memo.failing, since: memo.failing.since + by },
     paced: memo.paced + by,
     last: { ...memo.last, at: memo.last.at + by },
     ended: ended + by,

@@ -55,6 +55,15 @@ export const Versions = z.object({
 });
 export type Versions = z.infer<typeof Versions>;
 
+/** A field that the key had written, and that the run found changed by someone else. */
+export const Revert = z.object({
+  object: z.string(),
+  field: z.string(),
+  /** Absent if the field was removed, which leaves no trace of who did it. */
+  manager: z.string().optional(),
+});
+export type Revert = z.infer<typeof Revert>;
+
 export const RunRecord = z.object({
   v: z.literal(1, "must be 1, the only version that this Sluice reads: upgrade Sluice"),
   function: z.string(),
@@ -79,6 +88,11 @@ export const RunRecord = z.object({
   outcome: Outcome,
   error: z.string().optional(),
   againAfterMs: z.number().optional(),
+  /** These are for people, and a replay does not read them. `written` has some of the objects that the run changed. */
+  written: z.array(z.string()).optional(),
+  reverts: z.array(Revert).optional(),
+  paused: z.boolean().optional(),
+  traceId: z.string().optional(),
 });
 export type RunRecord = z.infer<typeof RunRecord>;
 

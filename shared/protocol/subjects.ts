@@ -5,7 +5,9 @@
 //   TIMERS    keys to check later
 //   LEASES    each key's lease and memo, the other leases, heartbeats and flags
 //   READERS   which keys have read which objects and lists
-//   CONTROL   subscriptions and grants
+//   CONTROL   subscriptions, grants and pauses
+//
+// Commands, on "sluice.", are requests that no stream stores.
 import { unescape } from "node:querystring";
 import { groupOf, kindId, type KindRef, objectId, type ObjectRef } from "../api/objects.js";
 import { digest } from "../util/hash.js";
@@ -121,9 +123,12 @@ export const subjects = {
   unserved: (subscription: string): string => `leases.unserved.${subscription}`,
   audit: (subscription: string): string => `leases.audit.${subscription}`,
   setup: (subscription: string): string => `leases.setup.${subscription}`,
-  /** Matches each of the seven above. */
+  resumed: (subscription: string): string => `leases.resumed.${subscription}`,
+  /** Matches each of the eight above. */
   recordsOf: (subscription: string): string => `leases.*.${subscription}`,
   heartbeat: (subscription: string, revision: string): string => `leases.workers.${subscription}.${revision}`,
+  replica: (subscription: string, id: string): string => `leases.replicas.${subscription}.${token(id)}`,
+  replicasOf: (subscription: string): string => `leases.replicas.${subscription}.*`,
   forwarder: (id: string): string => `leases.forwarder.${id}`,
   published: (forwarder: string): string => `leases.published.${forwarder}`,
   timersLeader: "leases.scheduler",
@@ -145,6 +150,8 @@ export const subjects = {
   subscription: (subscription: string, revision: string): string =>
     `control.subscription.${subscription}.${revision}`,
   grants: (subscription: string, forwarder: string): string => `control.grants.${subscription}.${forwarder}`,
+  pause: (fn: string): string => `control.pause.${fn}`,
+  command: (verb: string, fn: string): string => `sluice.${verb}.${fn}`,
   /** Where NATS announces each write to a subject of CONTROL. */
   changed: (subject: string): string => `changed.${subject}`,
 };
@@ -189,6 +196,10 @@ export const parseSubject = {
       name: unescape(name.replaceAll("_", ".").replaceAll("=", "%")),
     };
   },
+  /** Of a key's lease, or of a command. */
+  function: (subject: string): string => subject.split(".")[2] ?? "",
+  /** Of a command. */
+  verb: (subject: string): string => subject.split(".")[1] ?? "",
   /** Of a timer, or of a record in CONTROL. */
   subscription: (subject: string): string => subject.split(".")[streamOf(subject) === "TIMERS" ? 1 : 2] ?? "",
   /** Of a forwarder's lease, or of its grants. */

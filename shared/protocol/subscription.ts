@@ -92,8 +92,13 @@ export function declaredKinds(fn: SluiceFunction): KindRef[] {
 export function subscriptionOf(fn: SluiceFunction, codeRevision: string, scope: Scope): Subscription {
   const kinds = declaredKinds(fn);
   // A pinned `version` must not hide a change of kinds, or two workers would fight over one record.
-  // Nor one of the interval, since only a run sets a key's timer.
-  const revision = digestJson([codeRevision, kinds, fn.selector, ...(fn.every ? [fn.every] : [])]);
+  // Nor one of the interval or the condition, since only a run sets those.
+  const revision = digestJson([
+    codeRevision,
+    kinds,
+    fn.selector,
+    ...[fn.every, fn.condition].filter(Boolean),
+  ]);
   const defined = kindsOf(fn).filter(isDefinedKind);
   const aliases = Object.fromEntries(
     defined.map((kind) => [kindId(kind), [kind.plural, ...kind.shortNames]]),

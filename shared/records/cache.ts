@@ -35,8 +35,9 @@ export async function* cachedObjects(
   bus: Bus,
   kind: KindRef,
   signal: AbortSignal,
+  namespace = "*",
 ): AsyncGenerator<KubeObject[]> {
-  for await (const batch of bus.scan("EVENTS", subjects.events(kind, "*"), { signal })) {
+  for await (const batch of bus.scan("EVENTS", subjects.events(kind, namespace), { signal })) {
     yield batch
       .map(({ text }) => decodeEnvelope(text))
       .flatMap((one) => (one?.type === "upsert" ? [one.object] : []));

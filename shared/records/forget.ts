@@ -25,5 +25,6 @@ export async function forgetSubscription(bus: Bus, { id, revisions }: MergedSubs
 
   await bus.purge("LEASES", subjects.recordsOf(id));
   await bus.purge("LEASES", subjects.heartbeat(id, "*"));
+  await bus.purge("LEASES", subjects.replicasOf(id));
   await bus.purge("CONTROL", subjects.subscription(id, "*"));
 }

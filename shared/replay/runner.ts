@@ -117,7 +117,7 @@ export class Runner {
           effect: ({ name }) => (effects.push({ name }), this.#givenAnswer(name)),
           measure: (measurement) => this.options.measure?.(fn, measurement),
           notes,
-          plainEvents: true,
+          offline: true,
           nameSuffix: (prefix) => this.store.nameSuffix(prefix),
           handOut,
         },

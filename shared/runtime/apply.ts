@@ -15,6 +15,7 @@ import { packFields } from "./field-sets.js";
 import { hashOf, prepare } from "./manifest.js";
 import { type ApplyFacts, needsWrite, ownState, type Reading } from "./needs-write.js";
 import { clearTheWay, removeDropped } from "./overwrite.js";
+import { noteReverts } from "./reverts.js";
 import type { Session } from "./session.js";
 import { takeOverChild } from "./takeover.js";
 import { bind, MAX_GUARDED_ATTEMPTS } from "./writes.js";
@@ -71,6 +72,7 @@ export async function apply(
     let stored = needsWrite(facts, reading) === "in place" ? reading?.object : undefined;
     if (!stored) {
       if (reading) view.noteInspected(ref, reading.object);
+      if (reading) await noteReverts(session, ref, reading.object, manifest);
       stored = await write(session, job, await expectedState(session, job, facts, reading));
     }
 

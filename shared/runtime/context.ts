@@ -16,6 +16,7 @@ import { metricsOf } from "./metrics.js";
 import { list } from "./list.js";
 import { secretPatchedIn } from "./record/hiding.js";
 import { evict, remove } from "./removal.js";
+import { noteReverts } from "./reverts.js";
 import { wakesReaders } from "./router.js";
 import type { Session } from "./session.js";
 import { SESSION, sharedSession } from "./shared-session.js";
@@ -100,8 +101,11 @@ export function createContext(
         keep: subresource === "scale" ? "result" : session.keeps(ref, ref.namespace),
         ...(isSecret(ref) ? { secret: secretPatchedIn(given) } : { hash: digestJson([sent, subresource]) }),
       };
-      const write = (): Promise<KubeObject> =>
-        patch(session, ref, sent, { manager: fn.name, subresource, signal });
+      const write = async (): Promise<KubeObject> => {
+        if (!Array.isArray(sent) && !subresource && objectId(ref) !== objectId(session.ref))
+          await noteReverts(session, ref, view.latest(ref), sent);
+        return patch(session, ref, sent, { manager: fn.name, subresource, signal });
+      };
       return session.handOut(await turns.object(ref, () => session.noted(question, write)));
     },
 
@@ -136,6 +140,10 @@ export function createContext(
     },
 
     condition(condition: ConditionInput) {
+      if (fn.condition && condition.type === fn.condition)
+        throw new TypeError(
+          `ctx.condition cannot set ${fn.condition}: the function's option "condition" leaves it to Sluice`,
+        );
       if (!run.signal.aborted) reports.conditions.set(condition.type, checkCondition(condition));
     },
   };

@@ -30,7 +30,9 @@ export async function effect(
   const perform = async (resource: unknown): Promise<unknown> =>
     checkedResult(name, await callback(signal, resource));
   return session.noted({ verb: "effect", target: name, keep: secret ? "secret result" : "result" }, () =>
-    env.effect ? env.effect({ name, secret, perform }) : Promise.reject(unanswered(name)),
+    env.effect
+      ? env.effect({ name, maskedName: () => session.masked(name), secret, perform })
+      : Promise.reject(unanswered(name)),
   );
 }
 

@@ -14,13 +14,17 @@ const SIMILAR_MS = 10 * 60_000;
 const EVENT_TTL_MS = 3_600_000;
 const MAX_SERIES = 50;
 
-/** Counts `event` in `log`. Gives its series and message, or undefined if it is over the limit. */
+const topicOf = ({ type, reason }: Required<EventInput>): string => digestJson([type, reason]);
+
+/** Counts `event` in `log`. Gives its series and message, or undefined if it is over the limit of `bucket`. */
 export function count(
   log: EventLog,
-  { type, reason, message }: Required<EventInput>,
+  event: Required<EventInput>,
+  bucket: string,
   now: number,
 ): { series: Series; message: string } | undefined {
-  const topic = digestJson([type, reason]);
+  const { message } = event;
+  const topic = topicOf(event);
   const recent = log.series.filter((one) => one.topic === topic && now - one.at < SIMILAR_MS);
   const hash = digestJson(message);
   const others = recent.filter((one) => one.message !== hash);
@@ -35,10 +39,22 @@ export function count(
   series.at = now;
   log.series = [...log.series.filter((one) => one !== series), series].slice(-MAX_SERIES);
 
-  const fullAt = LIMIT.tryTake(log.fullAt[type] ?? 0, now);
+  const fullAt = LIMIT.tryTake(log.fullAt[bucket] ?? 0, now);
   if (fullAt === undefined) return undefined;
-  log.fullAt[type] = fullAt;
+  log.fullAt[bucket] = fullAt;
   return { series, message: isCombined ? `(combined from similar events): ${message}` : message };
+}
+
+/** A log in which `event` has happened before. */
+export function logWith(
+  event: Required<EventInput>,
+  earlier: Pick<Series, "name" | "count">,
+  at: number,
+): EventLog {
+  return {
+    fullAt: {},
+    series: [{ topic: topicOf(event), message: digestJson(event.message), at, ...earlier }],
+  };
 }
 
 /** A copy of `log`, without the series whose Event has expired. */

@@ -24,24 +24,34 @@ export class EventRecorder {
     private readonly countsRepeats: boolean,
   ) {}
 
-  record({ type = "Normal", reason, message: given }: EventInput): void {
+  /** For `ctx.event`. */
+  record({ type = "Normal", reason, message }: EventInput): void {
+    if (typeof reason !== "string" || !reason)
+      this.session.env.log.warn(
+        "an Event was not recorded: the call is ctx.event({ reason, message, type? })",
+      );
+    else if (this.#recorded.size < MAX_EVENTS) this.#record({ type, reason, message }, type);
+  }
+
+  /** Sluice's own Events have a limit of their own, so that the function's cannot crowd them out. */
+  recordOwn(event: Required<EventInput>): void {
+    this.#record(event, `own ${event.type}`);
+  }
+
+  #record({ type, reason, message: given }: Required<EventInput>, bucket: string): void {
     const { session, primary } = this;
     const { env } = session;
-    if (typeof reason !== "string" || !reason) {
-      env.log.warn("an Event was not recorded: the call is ctx.event({ reason, message, type? })");
-      return;
-    }
     // The spec stands for the generation, which a status write raises where there is no subresource.
     const id = digestJson([primary.metadata.uid, primary.spec, type, reason, given]);
-    if (this.#recorded.has(id) || this.#recorded.size >= MAX_EVENTS) return;
+    if (this.#recorded.has(id)) return;
     this.#recorded.add(id);
     const isRepeat = session.memo?.events.includes(id) ?? false;
     // Counting it again would be a write by a run that has changed nothing.
-    if (isRepeat && (!this.countsRepeats || env.plainEvents)) return;
+    if (isRepeat && (!this.countsRepeats || env.offline)) return;
 
     const event = { type, reason, message: String(given).slice(0, MAX_MESSAGE) };
-    const log = env.plainEvents ? { fullAt: {}, series: [] } : this.log;
-    const counted = count(log, event, env.clock.now());
+    const log = env.offline ? { fullAt: {}, series: [] } : this.log;
+    const counted = count(log, event, bucket, env.clock.now());
     if (!counted) return;
     const { series, message } = counted;
     const occurrence = {
@@ -54,7 +64,7 @@ export class EventRecorder {
       this.#send(id, series, occurrence, isRepeat).catch((error: unknown) =>
         env.log.warn(`the Event ${reason} was not recorded: ${messageOf(error)}`),
       );
-    this.#sending = env.plainEvents ? Promise.all([this.#sending, send()]) : this.#sending.then(send);
+    this.#sending = env.offline ? Promise.all([this.#sending, send()]) : this.#sending.then(send);
   }
 
   async #send(
@@ -69,6 +79,7 @@ export class EventRecorder {
     const namespace = place ?? "default";
     const options = { manager: fn.name, signal: env.signal };
     env.assertHeld();
+    let expired: string | undefined;
     if (series.name) {
       const { type, reason, ...update } = occurrence;
       try {
@@ -77,6 +88,7 @@ export class EventRecorder {
         // The Event has expired, or the worker may only create Events. It then says only what is new.
         if (!hasCode(error, 403, 404)) throw error;
         if (error.code === 403 && isRepeat) return;
+        if (error.code === 404) expired = series.name;
       }
     }
     const suffix = Buffer.from(digestJson([id, fn.name, new Date(env.clock.now())]), "base64url").toString(
@@ -84,7 +96,7 @@ export class EventRecorder {
     );
     const event = {
       ...EVENT,
-      metadata: { name: `${fn.name}.${suffix}`, namespace },
+      metadata: { name: expired ?? `${fn.name}.${suffix}`, namespace },
       involvedObject: { apiVersion, kind, name, namespace: place, uid },
       source: { component: fn.name },
       firstTimestamp: occurrence.lastTimestamp,

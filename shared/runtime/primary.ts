@@ -1,39 +1,22 @@
 // The steps of a run that follow from its primary's state: finalize it, reconcile it, or clear up after it.
-import type { ConditionInput } from "../api/context.js";
 import { messageOf, TerminalError } from "../api/errors.js";
 import type { SluiceFunction } from "../api/function.js";
 import { type KubeObject, objectId } from "../api/objects.js";
 import { compileSelector } from "../api/selector.js";
 import { validated } from "../api/validate.js";
 import type { Cached } from "../ports/cache.js";
-import type { EventLog, Memo, Outcome } from "../protocol/memo.js";
+import type { Memo, Outcome } from "../protocol/memo.js";
+import { hasPauseAnnotation } from "../protocol/pause.js";
 import { digestJson } from "../util/hash.js";
 import { deleteOrphans, orphansOf, prune } from "./children.js";
 import type { Reports } from "./context.js";
 import { EventRecorder } from "./kube-events.js";
+import { ownConditions } from "./failure.js";
 import { releasable, setFinalizer } from "./finalizer.js";
 import { invoke, type Returned } from "./invoke.js";
+import type { Progress } from "./progress.js";
 import type { Session } from "./session.js";
 import { writeStatus } from "./status.js";
-
-/** What the function said of its primary's status. */
-export interface Given {
-  status: Record<string, unknown> | undefined;
-  conditions: ConditionInput[];
-}
-
-/** What a run has come to so far; still of use if it then throws. */
-export interface Progress {
-  readonly eventLog: EventLog;
-  /** Whether an Event that the last run recorded too has happened again. In a resync it has not. */
-  readonly countsRepeats: boolean;
-  primary?: KubeObject;
-  status?: Memo["status"];
-  given?: Given;
-  events?: EventRecorder;
-  requeueAfterMs?: number;
-  editedSpec?: boolean;
-}
 
 export async function reconcileOrFinalize(
   session: Session,
@@ -50,13 +33,20 @@ export async function reconcileOrFinalize(
   const isWanted = ({ metadata }: KubeObject): boolean =>
     !metadata.deletionTimestamp && compileSelector(fn.selector)(metadata.labels);
 
-  if (!fn.finalize || isWanted(primary)) {
-    await setFinalizer(session, uid, fn.finalize !== undefined);
-    primary = view.latest(ref);
-    if (primary?.metadata.uid !== uid) return "ignored";
-  }
   progress.primary = primary;
   progress.events = new EventRecorder(session, primary, progress.eventLog, progress.countsRepeats);
+  session.secrets.note(primary);
+
+  if (!hasPauseAnnotation(primary) && (!fn.finalize || isWanted(primary))) {
+    await setFinalizer(session, uid, fn.finalize !== undefined);
+    primary = view.latest(ref);
+    progress.primary = primary?.metadata.uid === uid ? primary : undefined;
+    if (primary?.metadata.uid !== uid) return "ignored";
+  }
+  if (hasPauseAnnotation(primary)) {
+    progress.isPaused = true;
+    return "ignored";
+  }
 
   if (fn.finalize && primary.metadata.deletionTimestamp && releasable(fn, primary).length > 0) {
     await callAndWriteStatus(session, progress, fn.finalize, leniently(fn, primary));
@@ -119,7 +109,7 @@ async function callAndWriteStatus(
       uid,
       generation,
       given: returned?.status,
-      conditions,
+      conditions: returned ? [...conditions, ...ownConditions(session, primary)] : conditions,
       succeeded: returned !== undefined,
     };
     const perform = (): Promise<Memo["status"]> => writeStatus(session, report);

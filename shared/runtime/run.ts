@@ -1,15 +1,17 @@
 // One run of one key: load the primary, call the function, write the status, and say what comes next.
-import { messageOf, messageWithCauses, TerminalError } from "../api/errors.js";
+import { messageWithCauses, TerminalError } from "../api/errors.js";
 import type { SluiceFunction } from "../api/function.js";
 import { objectId } from "../api/objects.js";
 import type { Cached } from "../ports/cache.js";
-import type { Key, Trigger } from "../protocol/keys.js";
-import type { Memo, Outcome, WorkerIdentity } from "../protocol/memo.js";
+import { type Key, retryOf, type Trigger } from "../protocol/keys.js";
+import { hasFailed, type Memo, type Outcome, type WorkerIdentity } from "../protocol/memo.js";
 import { PrimaryGone } from "./adoption.js";
 import { answersToKeep } from "./cached-list.js";
 import { carriedOver } from "./event-series.js";
+import { reportFailure, reportSuccess } from "./failure.js";
 import { nextRun, takeRunToken } from "./next-run.js";
-import { type Given, type Progress, reconcileOrFinalize } from "./primary.js";
+import { reconcileOrFinalize } from "./primary.js";
+import type { Given, Progress } from "./progress.js";
 import { type Environment, Session } from "./session.js";
 
 const MAX_ERROR_LENGTH = 1024;
@@ -26,6 +28,8 @@ export interface RunRequest {
   memo: Memo | undefined;
   /** A run since `memo` did not finish. */
   dirty: boolean;
+  /** The key has been backed off for ending its worker. */
+  hasCrashed?: boolean;
 }
 
 export interface RunReport {
@@ -58,15 +62,14 @@ export async function runKey(request: RunRequest, env: Environment): Promise<Run
   let error: unknown;
   try {
     outcome = await reconcileOrFinalize(session, progress, request.primary);
+    if (outcome === "reconciled" || outcome === "finalized")
+      await reportSuccess(session, progress, request.hasCrashed ?? false);
   } catch (thrown) {
     env.signal.throwIfAborted();
     outcome =
       thrown instanceof PrimaryGone ? "ignored" : thrown instanceof TerminalError ? "terminal" : "failed";
     error = outcome === "ignored" ? undefined : thrown;
   }
-  if (outcome === "terminal")
-    progress.events?.record({ type: "Warning", reason: "TerminalError", message: messageOf(error) });
-  const events = (await progress.events?.flush()) ?? [];
 
   const uid = progress.primary?.metadata.uid;
   const sameObject = uid === undefined || memo?.uid === undefined || uid === memo.uid;
@@ -80,13 +83,19 @@ export async function runKey(request: RunRequest, env: Environment): Promise<Run
     at,
     why: describe(triggers),
     outcome,
-    error:
-      outcome === "failed" || outcome === "terminal"
-        ? messageWithCauses(error).slice(0, MAX_ERROR_LENGTH)
-        : undefined,
+    paused: progress.isPaused,
+    error: hasFailed({ outcome })
+      ? session.masked(messageWithCauses(error)).slice(0, MAX_ERROR_LENGTH)
+      : undefined,
     ...waits,
   };
-  const entries = await session.view.entries(fn.prune || last.error !== undefined);
+  const failing = hasFailed(last)
+    ? await reportFailure(session, progress, last, error)
+    : sameObject
+      ? carriedStreak(request, progress, at)
+      : undefined;
+  const events = (await progress.events?.flush()) ?? [];
+  const entries = await session.view.entries(fn.prune || hasFailed(last) || last.paused === true);
   await session.registrations.removeUnused(triggers);
   const { objects, lists } = session.registrations.marked(entries, answersToKeep(session));
 
@@ -120,11 +129,22 @@ export async function runKey(request: RunRequest, env: Environment): Promise<Run
       eventLog: memo?.eventLog || progress.eventLog.series.length > 0 ? progress.eventLog : undefined,
       editedSpec: progress.editedSpec,
       failures,
+      failing,
       paced,
       last,
       ended: env.clock.now(),
     },
   };
+}
+
+/** A pause does not end a failure, so its owner is still to hear of the recovery. */
+function carriedStreak(
+  { memo, hasCrashed }: RunRequest,
+  { isPaused }: Progress,
+  at: number,
+): Memo["failing"] {
+  if (!isPaused) return undefined;
+  return hasCrashed ? { since: at, reported: true } : memo?.failing;
 }
 
 /** A primary can come and go before a lagging forwarder has published it. Its memo then stays until a timer fires. */
@@ -134,11 +154,11 @@ function mayYetBeCached({ memo, triggers }: RunRequest): boolean {
 }
 
 function describe(triggers: Trigger[]): string {
-  const reasons = new Set(
-    triggers.map((trigger) =>
-      trigger.why === "change" ? `${objectId(trigger.source)} changed` : trigger.why,
-    ),
-  );
-  const [first = "", ...others] = reasons;
+  const reasons = triggers.map((trigger) => {
+    if (trigger.why === "change") return `${objectId(trigger.source)} changed`;
+    const retry = retryOf(trigger);
+    return retry ? `${retry.by} asked for a retry` : trigger.why;
+  });
+  const [first = "", ...others] = new Set(reasons);
   return first.slice(0, MAX_ERROR_LENGTH) + (others.length > 0 ? ` and ${others.length} more` : "");
 }

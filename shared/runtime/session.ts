@@ -11,14 +11,18 @@ import type { Notes, Question } from "../ports/notes.js";
 import type { LeaseWatch } from "../ports/watchdog.js";
 import type { Key } from "../protocol/keys.js";
 import type { Memo, RememberedList } from "../protocol/memo.js";
+import type { Revert } from "../protocol/run-record.js";
 import { wireCopy } from "../util/json.js";
 import { Registrations } from "./registrations.js";
+import { RunSecrets } from "./secrets.js";
 import { Turns } from "./turns.js";
 import { RunView } from "./view.js";
 
 /** One `ctx.effect`. */
 export interface EffectCall {
   name: string;
+  /** The name as others may see it. */
+  maskedName(): string;
   secret: boolean;
   /** Calls the function's callback, and resolves to its checked result. `resource` is what `setup` returned. */
   perform(resource: unknown): Promise<unknown>;
@@ -47,8 +51,13 @@ export interface Environment {
   awaitTurn?: ((signal: AbortSignal) => Promise<void>) | undefined;
   /** Takes what the function gives to `ctx.metrics`. Without it, that goes nowhere. */
   measure?: ((measurement: Measurement) => void) | undefined;
-  /** Records each Event that is new to the key as it is given, with no counting and no limit. */
-  plainEvents?: boolean;
+  /** Is told of each field that the key had written, and that someone else has changed. Finding those can cost a read. */
+  onRevert?: ((revert: Revert) => void) | undefined;
+  /**
+   * A replay, a test or a diff. Each Event that is new to the key is recorded as it is given, with no counting and no
+   * limit. A failure that is retried makes no Event, and errors are not masked.
+   */
+  offline?: boolean;
   /** Completes a `generateName`, which is the name of `prefix`. Without it, the suffix is random. */
   nameSuffix?: (prefix: ObjectRef) => string;
   /** Makes the function's own copy of an object. Defaults to a plain one. */
@@ -63,6 +72,7 @@ export class Session {
   readonly applied = new Set<string>();
   /** By id, the answers to its lists with `cached`. */
   readonly cachedLists = new Map<string, RememberedList>();
+  readonly secrets = new RunSecrets();
   readonly turns = new Turns();
   /** Objects that the function has asked for, and that it has not found or made. */
   readonly missed = new Set<string>();
@@ -89,9 +99,15 @@ export class Session {
   }
 
   /** Makes a call that belongs in the run's record. */
-  noted<T>(question: Question, perform: () => Promise<T>): Promise<T> {
-    return this.env.notes ? this.env.notes.call(question, perform) : perform();
+  async noted<T>(question: Question, perform: () => Promise<T>): Promise<T> {
+    this.secrets.note(question.secret);
+    const answer = await (this.env.notes ? this.env.notes.call(question, perform) : perform());
+    this.secrets.note(answer, question.keep);
+    return answer;
   }
+
+  /** `text`, without the secret values that the run has met so far. */
+  readonly masked = (text: string): string => (this.env.offline ? text : this.secrets.mask(text));
 
   /**
    * The record keeps the objects that the stream does not carry. It is purged with the grant of its primary's

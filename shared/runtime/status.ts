@@ -35,11 +35,15 @@ interface StatusReport extends Omit<StatusInput, "kind" | "now"> {
 /** Discovery's answers for the kinds that have refused a status. The others are mostly spared a request for their schema. */
 const refusing = new WeakSet<Resource>();
 
-/** Resolves to what the memo should keep. */
-export async function writeStatus(session: Session, report: StatusReport): Promise<Memo["status"]> {
+/** Resolves to what the memo should keep. `earlier` is that of an earlier call in this run. */
+export async function writeStatus(
+  session: Session,
+  report: StatusReport,
+  earlier?: Memo["status"],
+): Promise<Memo["status"]> {
   const { uid, given, conditions, succeeded } = report;
   const { fn, env, view, ref } = session;
-  const remembered = session.memo?.uid === uid ? session.memo.status : undefined;
+  const remembered = earlier ?? (session.memo?.uid === uid ? session.memo.status : undefined);
   // Any memo says which parts are the function's. Only a trusted one can show that a write is needless.
   let trusted = view.trusted ? remembered : undefined;
   if (!given && conditions.length === 0) return trusted;

@@ -1,5 +1,6 @@
 // A worker's metrics, under the names and labels that controller-runtime gives them.
 import { Histogram, type Registry } from "prom-client";
+import { hasFailed } from "../protocol/memo.js";
 import { scoped } from "../util/signals.js";
 import { BUCKETS, counter, gauge, type Labels, type Sample } from "./instruments.js";
 import type { FunctionVitals, Meter, Vitals } from "./vitals.js";
@@ -116,8 +117,8 @@ export function runMetrics(registry: Registry, vitals: Vitals): RunMeter {
       );
       runs.add(run);
       return (last) => {
-        if (!runs.delete(run)) return;
-        const failed = !last || last.outcome === "failed" || last.outcome === "terminal";
+        if (!runs.delete(run) || last?.paused) return;
+        const failed = !last || hasFailed(last);
         const again = last?.againAfterMs !== undefined;
         total.inc({ controller, result: failed ? "error" : again ? "requeue_after" : "success" });
         time.observe({ controller }, (clock.elapsed() - run.at) / 1000);

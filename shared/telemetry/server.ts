@@ -5,6 +5,7 @@ import { systemClock } from "../adapters/clock.js";
 import type { KubeClient } from "../adapters/kube/client.js";
 import { messageOf, UsageError } from "../api/errors.js";
 import { oneLine } from "../util/terminal.js";
+import { functionMetrics } from "./function-metrics.js";
 import { examine, type Finding } from "./health.js";
 import { type Address, type Answer, listenHere } from "./http.js";
 import { ownMetrics } from "./own-metrics.js";
@@ -35,6 +36,7 @@ export async function serveTelemetry(
   let draining: AbortSignal | undefined;
   const registry = new Registry();
   collectDefaultMetrics({ register: registry });
+  functionMetrics(registry, vitals);
   vitals.meter = {
     ...runMetrics(registry, vitals),
     ...stateMetrics(registry, vitals, api),

@@ -4,13 +4,12 @@ import type { KindRef } from "../api/objects.js";
 import type { Bus } from "../ports/bus.js";
 import { describeGrant, GrantTable, isGranted, isOnlyTheRemainder } from "../protocol/grants.js";
 import { type GrantsRecord, readGrants } from "../records/control.js";
+import { freshRead } from "../util/fresh-read.js";
 
 export class WorkerGrants {
   /** One for each forwarder. */
   records: GrantsRecord[] = [];
   table = new GrantTable([]);
-  #current: Promise<unknown> = Promise.resolve();
-  #next: Promise<void> | undefined;
   #reported = new Set<string>();
 
   constructor(
@@ -20,16 +19,11 @@ export class WorkerGrants {
   ) {}
 
   /** Resolves after a read that began after this call. Calls made meanwhile share it. */
-  refresh(): Promise<void> {
-    this.#next ??= this.#current.then(async () => {
-      this.#current = this.#next?.catch(() => {}) ?? this.#current;
-      this.#next = undefined;
-      this.records = await readGrants(this.bus, this.subscription);
-      this.table = new GrantTable(this.records.map(({ grants }) => grants));
-      this.#report();
-    });
-    return this.#next;
-  }
+  readonly refresh = freshRead(async () => {
+    this.records = await readGrants(this.bus, this.subscription);
+    this.table = new GrantTable(this.records.map(({ grants }) => grants));
+    this.#report();
+  });
 
   /** A forwarder records a grant before it publishes under it, so a "no" holds only after a fresh look. */
   async allows(kind: KindRef, namespace: string): Promise<boolean> {

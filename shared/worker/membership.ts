@@ -8,6 +8,7 @@ import type { Subscription } from "../protocol/subscription.js";
 import type { StreamKeeper } from "../records/connection.js";
 import { readSubscriptions, writeSubscription } from "../records/control.js";
 import { hasWorkers, reportSetup } from "../records/presence.js";
+import { removeDeadReplicas, writeReplica } from "../records/replicas.js";
 import type { WorkerContext } from "./context.js";
 
 const FORWARDER_EXPECTED_MS = 10_000;
@@ -22,18 +23,32 @@ export interface Membership {
 }
 
 /** Calls `report` after every heartbeat, until `signal` aborts. */
-export function keepMembership(
-  { bus, subscription, self, grants, heartbeat, clock, log, setup, watchdog }: WorkerContext,
+export async function keepMembership(
+  {
+    fn,
+    bus,
+    subscription,
+    self,
+    grants,
+    pause,
+    heartbeat,
+    throughput,
+    clock,
+    log,
+    setup,
+    watchdog,
+  }: WorkerContext,
   streams: StreamKeeper,
   nats: Contact,
   signal: AbortSignal,
   report: (membership: Membership) => void,
 ): Promise<void> {
   streams.checkOnChange(subjects.grants(self.subscription, "*"), signal);
+  streams.checkOnChange(subjects.pause(fn.name), signal);
   watchdog?.keepHeartbeat(heartbeat.subject, signal);
   let warnAt = clock.elapsed() + FORWARDER_EXPECTED_MS;
 
-  return supervise({ clock, log, signal, maxDelayMs: 1000, fault: nats }, async (healthy) => {
+  await supervise({ clock, log, signal, maxDelayMs: 1000, fault: nats }, async (healthy) => {
     let lastRead: string | undefined;
     let revisions: Subscription[] = [];
     for await (const { identity, controlVersion } of streams.follow(signal)) {
@@ -44,10 +59,14 @@ export function keepMembership(
           revisions = (await readSubscriptions(bus, self.subscription)).valid;
           if (!revisions.some(({ revision }) => revision === self.revision))
             await writeSubscription(bus, subscription);
-          await grants.refresh();
+          await Promise.all([grants.refresh(), pause.refresh()]);
+          if (lastRead === undefined) await removeDeadReplicas(bus, self.subscription);
           lastRead = controlVersion;
         }
       });
+      const replica = { revision: self.revision, pause: pause.record?.id, ...throughput.sample() };
+      // It is only for show, so nothing waits for it.
+      writeReplica(bus, self.subscription, replica).catch(() => {});
       const others = revisions.filter(({ revision }) => revision !== self.revision);
       const isAlone = others.length === 0 || !(await hasWorkers(bus, others));
       healthy();
@@ -61,6 +80,7 @@ export function keepMembership(
       }
     }
   });
+  bus.purge("LEASES", subjects.replica(self.subscription, bus.id)).catch(() => {});
 }
 
 /** Removes a departed revision, with the consumers of kinds that only it had. */

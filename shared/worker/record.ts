@@ -12,7 +12,7 @@ const MAX_CAUSES = 10;
 
 export function leaveRecord(
   { fn, self, bus, clock, grants }: WorkerContext,
-  { key, triggers, notes, startedAt, log }: Job,
+  { key, triggers, notes, trace, startedAt, log }: Job,
   { last, error }: RunReport,
 ): void {
   // What follows a revocation would miss its purge.
@@ -28,6 +28,9 @@ export function leaveRecord(
       why: last.why,
       causes: [...causes].slice(0, MAX_CAUSES),
       ...notes.account(last, error),
+      ...notes.remarks,
+      paused: last.paused,
+      traceId: trace?.run.ids.trace_id,
       durationMs: Math.ceil(clock.elapsed() - startedAt),
     };
     bus.history?.add(subjects.runs(fn.name, fn.for, key.namespace), stringifyExact(record));

@@ -23,15 +23,18 @@ import { Heartbeat } from "./heartbeat.js";
 import { followIdleness, type IdleExit, Idleness } from "./idle.js";
 import { WorkerLoop } from "./loop.js";
 import { keepMembership } from "./membership.js";
+import { WorkerPause } from "./pause.js";
 import { audit } from "./periodic/audit.js";
 import { collectOrphans } from "./periodic/orphans.js";
+import { catchUp } from "./periodic/resume.js";
 import { resync } from "./periodic/resync.js";
 import { PeriodicRunner } from "./periodic/runner.js";
 import { Setup } from "./setup.js";
+import { Throughput } from "./throughput.js";
 
 export interface WorkerOptions extends Pick<
   WorkerContext,
-  "api" | "clock" | "log" | "watchdog" | "runRecords" | "drain" | "halt"
+  "api" | "clock" | "log" | "watchdog" | "tracer" | "runRecords" | "drain" | "halt"
 > {
   functions: { fn: SluiceFunction; subscription: Subscription }[];
   connect: () => Promise<Bus>;
@@ -118,7 +121,9 @@ async function serve(
       self,
       router,
       grants,
+      pause: new WorkerPause(bus, fn.name, log),
       heartbeat: new Heartbeat(bus, subscription),
+      throughput: new Throughput(clock),
       setup,
       retryDelay: retryLimiter(clock),
       api,
@@ -128,11 +133,12 @@ async function serve(
       log,
       observer,
       watchdog,
+      tracer: options.tracer,
       runRecords: options.runRecords,
       drain,
       halt,
     };
-    const periodic = new PeriodicRunner(context, resyncMs, [resync, collectOrphans, audit]);
+    const periodic = new PeriodicRunner(context, resyncMs, [resync, catchUp, collectOrphans, audit]);
     const registered = new Wakeup(clock);
     // The heartbeat goes on through the drain, so that a newer revision knows that this one can still run a key.
     const heartbeats = keepMembership(context, streams, account.nats, serving.signal, (membership) => {

@@ -25,7 +25,7 @@ export async function assertDrained(nats: Nats): Promise<void> {
     }
   }
   // A run's own write can replace the message that the run holds, and a periodic task holds none.
-  for (const filter of ["key", "sweep", "orphans", "audit"].map((owner) => `leases.${owner}.>`))
+  for (const filter of ["key", "sweep", "resumed", "orphans", "audit"].map((owner) => `leases.${owner}.>`))
     if ((await stored(nats, "LEASES", filter)).some(({ holder }) => holder))
       throw new Error(`a lease in ${filter} is held`);
   if (!isDeepStrictEqual(await lastSequences(), before)) throw new Error("more messages have come");

@@ -6,8 +6,15 @@ import { SystemAccount } from "../../../shared/adapters/nats/system.js";
 import type { Bus, NatsSettings } from "../../../shared/ports/bus.js";
 import type { Clock } from "../../../shared/ports/clock.js";
 import type { Account } from "../kind.js";
-import { parseTeamAccount, PLATFORM_STORAGE, storageLimits, teamAccount, viewerAccount } from "./claims.js";
-import { BUILT_IN, teamAccountId, viewerAccountId } from "./ids.js";
+import {
+  oncallAccount,
+  parseTeamAccount,
+  PLATFORM_STORAGE,
+  storageLimits,
+  teamAccount,
+  viewerAccount,
+} from "./claims.js";
+import { accountIdsOf, BUILT_IN, teamAccountId } from "./ids.js";
 import type { Claims } from "./jwt.js";
 import { bearer, type Keys } from "./keys.js";
 
@@ -28,17 +35,21 @@ export class Accounts {
     );
   }
 
-  /** Lets in the members, the forwarder and the viewers, and shuts out all others. */
+  /** Lets in the members, the forwarder, the viewers and those on call, and shuts out all others. */
   admit(team: string, { teamUid, members, storageBytes }: Account): Promise<void> {
     const keyOf = (who: string): string => this.keys.of(teamUid, who).id;
-    const signers = ["forwarder", ...members.map(({ uid }) => uid)].map(keyOf);
-    return this.#asSystem((system) => this.#putBoth(system, team, storageBytes, signers, [keyOf("viewers")]));
+    const signers = {
+      members: ["forwarder", ...members.map(({ uid }) => uid)].map(keyOf),
+      viewers: [keyOf("viewers")],
+      oncall: [keyOf("oncall")],
+    };
+    return this.#asSystem((system) => this.#putAll(system, team, storageBytes, signers));
   }
 
   /** Shuts everyone out of the account, and resolves once its streams are gone. */
   empty(team: string): Promise<void> {
     return this.#asSystem(async (system) => {
-      await this.#putBoth(system, team, 1, [], []);
+      await this.#putAll(system, team, 1, { members: [], viewers: [], oncall: [] });
       await system.purge(teamAccountId(team));
       await this.use(team, async (bus) => {
         for (let poll = 0; (await bus.streamNames()).length > 0; poll++) {
@@ -52,17 +63,13 @@ export class Accounts {
   /** Empty it first: NATS keeps the files of an account that it deletes. */
   async delete(team: string): Promise<void> {
     const { operator } = this.keys;
-    const accounts = [teamAccountId(team), viewerAccountId(team)];
+    const accounts = accountIdsOf(team);
     await this.#asSystem((system) => system.delete(operator.sign({ sub: operator.id, nats: { accounts } })));
   }
 
   /** The teams, other than `known`, of which any node has an account. */
   others(known: string[]): Promise<string[]> {
-    const expected = new Set([
-      ...Object.values(BUILT_IN),
-      ...known.map(teamAccountId),
-      ...known.map(viewerAccountId),
-    ]);
+    const expected = new Set([...Object.values(BUILT_IN), ...known.flatMap(accountIdsOf)]);
     return this.#asSystem(async (system) => {
       const ids = (await system.list()).filter((id) => !expected.has(id));
       const jwts = (await Promise.all(ids.map((id) => system.lookUp(id)))).flat();
@@ -74,15 +81,15 @@ export class Accounts {
     return withNatsOnce(this.#login(teamAccountId(team)), CLIENT, task);
   }
 
-  async #putBoth(
+  async #putAll(
     system: SystemAccount,
     team: string,
     bytes: number,
-    writers: string[],
-    readers: string[],
+    { members, viewers, oncall }: Record<"members" | "viewers" | "oncall", string[]>,
   ): Promise<void> {
-    await this.#put(system, teamAccount(this.keys, team, storageLimits(bytes, system.isCluster), writers));
-    await this.#put(system, viewerAccount(this.keys, team, readers));
+    await this.#put(system, teamAccount(this.keys, team, storageLimits(bytes, system.isCluster), members));
+    await this.#put(system, viewerAccount(this.keys, team, viewers));
+    await this.#put(system, oncallAccount(this.keys, team, oncall));
   }
 
   /** Sends `wanted` unless every node has it. A node that was down can have an older one. */

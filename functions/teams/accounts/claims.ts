@@ -2,7 +2,8 @@
 import { z } from "zod";
 import { ACCOUNT_LIMITS } from "../../../shared/protocol/account-limits.js";
 import { VIEWER_API } from "../../../shared/protocol/login.js";
-import { BUILT_IN, teamAccountId, userId, viewerAccountId } from "./ids.js";
+import { subjects } from "../../../shared/protocol/subjects.js";
+import { accountIdsOf, BUILT_IN, oncallAccountId, teamAccountId, userId, viewerAccountId } from "./ids.js";
 import { type Claims, payloadOf } from "./jwt.js";
 import { type Keys, UNLIMITED } from "./keys.js";
 
@@ -24,6 +25,9 @@ const READS = [
   "DIRECT.GET.*",
   "CONSUMER.INFO.*.*",
 ];
+
+/** Those who send commands have an account of their own for the same reason. */
+const COMMANDS = { subject: subjects.command("*", "*"), type: "service" };
 
 function account(keys: Keys, sub: string, name: string, own: { limits?: object; [claim: string]: unknown }) {
   const limits = { ...UNLIMITED, conn: -1, imports: -1, exports: -1, wildcards: true, ...own.limits };
@@ -53,7 +57,10 @@ export function teamAccount(keys: Keys, team: string, storage: object, signers: 
     signing_keys: [keys.platform.id, ...signers],
     limits: { ...storage, conn: ACCOUNT_LIMITS.connections },
     // Only an account that the operator has signed can import these.
-    exports: READS.map((call) => ({ subject: `$JS.API.${call}`, type: "service", response_type: "Stream" })),
+    exports: [
+      ...READS.map((call) => ({ subject: `$JS.API.${call}`, type: "service", response_type: "Stream" })),
+      COMMANDS,
+    ],
   });
 }
 
@@ -70,6 +77,14 @@ export function viewerAccount(keys: Keys, team: string, signers: string[]): Clai
   });
 }
 
+export function oncallAccount(keys: Keys, team: string, signers: string[]): Claims {
+  return account(keys, oncallAccountId(team), team, {
+    signing_keys: signers,
+    limits: { conn: MAX_VIEWERS },
+    imports: [{ account: teamAccountId(team), ...COMMANDS }],
+  });
+}
+
 const Stored = z.object({
   sub: z.string(),
   name: z.string(),
@@ -81,5 +96,5 @@ const Stored = z.object({
 /** An account's JWT, as NATS holds it. Undefined if it is of no team. */
 export function parseTeamAccount(jwt: string): z.infer<typeof Stored> | undefined {
   const { data } = Stored.safeParse(payloadOf(jwt));
-  return data && [teamAccountId(data.name), viewerAccountId(data.name)].includes(data.sub) ? data : undefined;
+  return data && accountIdsOf(data.name).includes(data.sub) ? data : undefined;
 }

@@ -8,6 +8,10 @@ const accountId = (name: string): string => nkeyOf("Account", digest(name));
 
 export const teamAccountId = (team: string): string => accountId(`team ${team}`);
 export const viewerAccountId = (team: string): string => accountId(`viewers of ${team}`);
+export const oncallAccountId = (team: string): string => accountId(`on call for ${team}`);
+/** The team's own, and those of the people who read it and who send it commands. */
+export const accountIdsOf = (team: string): string[] =>
+  [teamAccountId, viewerAccountId, oncallAccountId].map((idOf) => idOf(team));
 export const userId = (name: string): string => nkeyOf("User", digest(name));
 
 /** The accounts that exist from the start. */

@@ -18,8 +18,8 @@ export class Keys {
   }
 
   /**
-   * Signs the logins of one member of a team, by the uid of its ServiceAccount, or those of its "forwarder" or its
-   * "viewers". When an account stops listing a key, NATS closes the connections that the key signed for.
+   * Signs the logins of one member of a team, by the uid of its ServiceAccount, or those of its "forwarder", its
+   * "viewers" or its "oncall". When an account stops listing a key, NATS closes the connections that the key signed for.
    */
   of(teamUid: string, who: string): Signer {
     return this.#derive("Account", `${teamUid} ${who}`);

@@ -2,7 +2,7 @@
 import { z } from "zod";
 import { isDnsLabel } from "../../../shared/api/names.js";
 import type { KubeApi } from "../../../shared/ports/kube.js";
-import { TOKEN_AUDIENCE, VIEWER_TOKEN_S, viewerOf } from "../../../shared/protocol/login.js";
+import { oncallOf, TOKEN_AUDIENCE, VIEWER_TOKEN_S, viewerOf } from "../../../shared/protocol/login.js";
 import { payloadOf } from "../accounts/jwt.js";
 import { type Account, openAccountOf, Team } from "../kind.js";
 import { names } from "../share.js";
@@ -15,13 +15,15 @@ export interface Login {
 /** `who` is the ServiceAccount, as namespace/name. */
 export type Admission =
   | { as: "member"; who: string; uid: string; account: Account }
-  | { as: "viewer"; who: string; expires: number; account: Account };
+  /** The API server's audit log tells who requested the token of that id. */
+  | { as: "viewer" | "oncall"; who: string; tokenId?: string | undefined; expires: number; account: Account };
 
 /** Its message is for the client, and holds no part of the token. */
 export class Refusal extends Error {}
 
 const Token = z.object({
   aud: z.union([z.string(), z.array(z.string())]).default([]),
+  jti: z.string().optional(),
   iat: z.number().default(0),
   exp: z.number().default(Infinity),
 });
@@ -55,14 +57,18 @@ export async function judge(
   // The spec counts too, since the status may not have caught up with a removal.
   if (names(team, member) && account?.members.some(({ uid }) => uid === member.uid))
     return { as: "member", who, uid: member.uid, account };
-  const isViewer = who === `${platform}/${viewerOf(login.team)}`;
-  if (account && isViewer) {
+  const roles = { [viewerOf(login.team)]: "viewer", [oncallOf(login.team)]: "oncall" } as const;
+  const as = member.namespace === platform && Object.hasOwn(roles, member.name) && roles[member.name];
+  if (account && as) {
     // Whoever requests a token picks its lifetime, and it would outlast their right to request one.
-    if (claims.exp - claims.iat <= VIEWER_TOKEN_S) return { as: "viewer", who, expires: claims.exp, account };
-    throw new Refusal(`a viewer's token may last ${VIEWER_TOKEN_S} s at most`);
+    if (claims.exp - claims.iat <= VIEWER_TOKEN_S)
+      return { as, who, tokenId: claims.jti, expires: claims.exp, account };
+    throw new Refusal(
+      `${as === "viewer" ? "a viewer's" : "an on-call"} token may last ${VIEWER_TOKEN_S} s at most`,
+    );
   }
   throw new Refusal(
-    isViewer || names(team, member)
+    as || names(team, member)
       ? `the Team ${login.team} has not accepted ${who}: see kubectl describe team ${login.team}`
       : `${who} is no member of the Team ${login.team}`,
   );

@@ -2,7 +2,6 @@
 // admitted lives on without it.
 import { z } from "zod";
 import { connectNats } from "../../../shared/adapters/nats/connect.js";
-import { answerRequests } from "../../../shared/adapters/nats/system.js";
 import { messageOf } from "../../../shared/api/errors.js";
 import { FailureLog, type LoopContext } from "../../../shared/loops/supervise.js";
 import type { NatsSettings } from "../../../shared/ports/bus.js";
@@ -13,7 +12,7 @@ import { parseAs } from "../../../shared/util/json.js";
 import { aborted } from "../../../shared/util/signals.js";
 import { oneLine } from "../../../shared/util/terminal.js";
 import { LOGIN_SERVICE } from "../accounts/claims.js";
-import { BUILT_IN, viewerAccountId } from "../accounts/ids.js";
+import { BUILT_IN, oncallAccountId, viewerAccountId } from "../accounts/ids.js";
 import { payloadOf } from "../accounts/jwt.js";
 import { bearer, type Keys, UNLIMITED } from "../accounts/keys.js";
 import { type Admission, judge, type Login, Refusal } from "./judge.js";
@@ -68,7 +67,10 @@ export async function serveLogins(
     const team = connect_opts.user;
     const decision = await decide({ team, token: connect_opts.pass }, "logins");
     if (typeof decision === "string") refusals.raise(`refused a login: ${decision}`);
-    else context.log.info({ team, who: decision.who, as: decision.as }, "logged in");
+    else {
+      const tokenId = decision.as === "member" ? undefined : decision.tokenId;
+      context.log.info({ team, who: decision.who, as: decision.as, tokenId }, "logged in");
+    }
     const verdict =
       typeof decision === "string" ? { error: decision } : { jwt: userJwt(keys, sub, team, decision) };
     const response = { type: "authorization_response", issuer_account: BUILT_IN.login, ...verdict };
@@ -89,7 +91,12 @@ export async function serveLogins(
       () => connectNats({ ...nats, jwt: bearer(keys.platform, account, LOGIN_SERVICE) }, "sluice logins"),
       context,
       (bus, signal) => {
-        answerRequests(bus, subject, answer, (error) => refusals.raise(error));
+        bus.serve(subject, signal, (request) =>
+          answer(request).catch((error: unknown) => {
+            refusals.raise(error);
+            throw error;
+          }),
+        );
         return aborted(signal).then(() => {});
       },
     );
@@ -99,13 +106,13 @@ export async function serveLogins(
   ]);
 }
 
-/** A member's login has no end, since its key leaves the account with it. A viewer's ends with its token. */
+/** A member's login has no end, since its key leaves the account with it. A person's ends with its token. */
 function userJwt(keys: Keys, sub: string, team: string, admitted: Admission): string {
   const user = (account: string): object => ({ type: "user", issuer_account: account, ...UNLIMITED });
   const name = admitted.who;
-  return admitted.as === "member"
-    ? keys.of(admitted.account.teamUid, admitted.uid).sign({ sub, name, nats: user(admitted.account.id) })
-    : keys
-        .of(admitted.account.teamUid, "viewers")
-        .sign({ sub, name, exp: admitted.expires, nats: user(viewerAccountId(team)) });
+  const { teamUid, id } = admitted.account;
+  if (admitted.as === "member") return keys.of(teamUid, admitted.uid).sign({ sub, name, nats: user(id) });
+  const [signer, account] =
+    admitted.as === "viewer" ? ["viewers", viewerAccountId(team)] : ["oncall", oncallAccountId(team)];
+  return keys.of(teamUid, signer).sign({ sub, name, exp: admitted.expires, nats: user(account) });
 }

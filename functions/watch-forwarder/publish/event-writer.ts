@@ -36,6 +36,8 @@ export interface Update {
   skipped: Relations[];
   /** Publish it even if EVENTS has it. */
   again: boolean;
+  /** When the change came, if it is to be traced. */
+  seenAt?: number | undefined;
 }
 
 export class EventWriter {
@@ -108,7 +110,7 @@ export class EventWriter {
     return entry?.content === content && entry.deleted === deleted;
   }
 
-  async write({ change, skipped, again }: Update): Promise<void> {
+  async write({ change, skipped, again }: Update, trace?: string): Promise<void> {
     const { subject, object, deleted } = change;
     for (let attempt = 0; again || !this.has(change); attempt++) {
       if (attempt > MAX_CONFLICTS) throw new Error(`something else keeps writing ${subject}`);
@@ -119,6 +121,7 @@ export class EventWriter {
         via: change.via,
         partial: change.partial,
         former,
+        trace,
         object,
       };
       const replaced = this.#entries.get(subject)?.bytes ?? 0;

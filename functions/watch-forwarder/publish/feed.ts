@@ -1,7 +1,9 @@
 // Keeps one team's EVENTS equal to the cluster, for one kind in one namespace or in all. Each subject has
 // one job at most, which a newer change replaces, so a burst of changes costs one publish.
-import type { KindRef } from "../../../shared/api/objects.js";
+import { messageOf } from "../../../shared/api/errors.js";
+import { kindId, type KindRef, refOf } from "../../../shared/api/objects.js";
 import type { Bus } from "../../../shared/ports/bus.js";
+import { objectAttributes, type Tracer } from "../../../shared/ports/tracer.js";
 import { relationsOf } from "../../../shared/protocol/envelope.js";
 import { subjects } from "../../../shared/protocol/subjects.js";
 import type { Change } from "../watch/change.js";
@@ -16,6 +18,7 @@ export interface FeedSettings {
   backpressure: Backpressure;
   room: Room;
   watches: Watches;
+  tracer: Tracer | undefined;
   /** Throws once this process may no longer publish. */
   assertLeader: () => void;
   /** Called when the feed's state has changed. */
@@ -177,6 +180,7 @@ export class Feed implements Sink {
     const update: Update = {
       change,
       skipped: [],
+      seenAt: this.settings.tracer && this.settings.bus.clock.elapsed(),
       again:
         republished !== undefined &&
         (republished.has("*") || republished.has(change.object.metadata.namespace ?? "")),
@@ -220,7 +224,7 @@ export class Feed implements Sink {
       for (let job; (job = this.#jobs.get(subject));) {
         this.#jobs.delete(subject);
         try {
-          if ("change" in job) await this.writer.write(job);
+          if ("change" in job) await this.#publish(job);
           else if ("missingAt" in job) await this.writer.writeTombstone(subject, job.missingAt);
           else await this.writer.clearTombstone(subject);
         } finally {
@@ -230,6 +234,30 @@ export class Feed implements Sink {
     } finally {
       this.#sending.delete(subject);
     }
+  }
+
+  /** A trace begins where a watch reports a change. */
+  #publish(update: Update): Promise<void> {
+    const { tracer, bus } = this.settings;
+    const { via, deleted, object } = update.change;
+    if (!tracer || via === "list") return this.writer.write(update);
+    const span = tracer.start(`watch ${kindId(this.kind)}`, {
+      kind: "producer",
+      causes: [],
+      ageMs: bus.clock.elapsed() - update.seenAt!,
+      attributes: {
+        ...objectAttributes(refOf(object)),
+        "sluice.object.version": object.metadata.resourceVersion,
+        "sluice.object.deleted": deleted,
+      },
+    });
+    return this.writer.write(update, span.context).then(
+      () => span.end(),
+      (error: unknown) => {
+        span.end({ error: messageOf(error) });
+        throw error;
+      },
+    );
   }
 
   #send(task: () => Promise<void>): Promise<void> {

@@ -6,15 +6,11 @@ import { describeScope } from "../../../shared/protocol/scope.js";
 import { plain } from "../../../shared/util/terminal.js";
 import type { PerTeam } from "../per-team.js";
 import { span } from "../span.js";
+import { historyLines } from "./history.js";
+import { whyInWords } from "./why.js";
 
 /** Room for a whole error, and for an RBAC rule after it. */
 const MAX_LINE = 2000;
-
-const WHY = new Map([
-  ["timer", "a retry or a requeue was due"],
-  ["resync", "the periodic resync"],
-  ["revision", "new code started"],
-]);
 
 const STATES = {
   running: "running now",
@@ -35,10 +31,8 @@ function keyRows({ now, state, last, interrupted, next, obstacles }: KeyExplanat
   rows.push(["Last run", last ? when(last.at) : "none on record"]);
   if (last) {
     const streak = last.failures > 0 ? `, ${last.failures} in a row` : "";
-    const inWords = (word: string): string =>
-      word === "timer" && next?.why === "interval" ? "its timer was due" : (WHY.get(word) ?? word);
-    rows.push(["Because", last.why.replace(/^\w+(?=$| and )/, inWords)]);
-    rows.push(["Outcome", last.outcome + streak]);
+    rows.push(["Because", whyInWords(last.why, next?.why === "interval")]);
+    rows.push(["Outcome", last.paused ? "paused" : last.outcome + streak]);
   }
   if (last?.error) rows.push(["Error", last.error]);
   if (next?.why === "interval") rows.push(["Next run", `${when(next.at)}, at the function's interval`]);
@@ -48,7 +42,8 @@ function keyRows({ now, state, last, interrupted, next, obstacles }: KeyExplanat
   return rows;
 }
 
-function block({ function: name, scope, object, role, seen, key }: FunctionExplanation): string[] {
+function block(explained: FunctionExplanation, login: string[]): string[] {
+  const { function: name, scope, object, role, seen, key, history } = explained;
   const rows = key ? keyRows(key) : [];
   if (key && role === "child")
     rows.unshift(["Child of", `${objectId(key.object)}, which the lines below describe`]);
@@ -59,17 +54,18 @@ function block({ function: name, scope, object, role, seen, key }: FunctionExpla
   return [
     `${objectId(object)}, function ${name} (${describeScope({ ...scope, namespaces: scope.namespaces && few(scope.namespaces) })})`,
     ...rows.map(([label, text]) => `  ${`${label}:`.padEnd(14)}${text}`),
+    ...(key && history ? historyLines(history, key, login).map((line) => line && `  ${line}`) : []),
   ];
 }
 
 const few = (names: string[]): string[] => (names.length > 4 ? [...names.slice(0, 4), "..."] : names);
 
-export function explanationText(asked: Asked, teams: PerTeam<Explanation>[]): string {
+export function explanationText(asked: Asked, teams: PerTeam<Explanation>[], login: string[] = []): string {
   const blocks = teams.flatMap((team) => {
     const title = team.name === null ? "" : `Team ${team.name}. `;
     if ("error" in team) return [[`${title}Unknown: ${team.error}`]];
     const warnings = team.warnings.map((warning) => [`Warning: ${warning}`]);
-    return [...warnings, ...team.functions.map(block)].map(([first, ...rest]) => [
+    return [...warnings, ...team.functions.map((one) => block(one, login))].map(([first, ...rest]) => [
       `${title}${first}`,
       ...rest,
     ]);

@@ -2,7 +2,12 @@
 import { readStatus } from "../../../shared/inspect/status.js";
 import { reportOnTeams, type StatusFlags } from "../per-team.js";
 import { statusTable } from "./table.js";
+import { watchStatus } from "./watch.js";
 
-export function status(flags: StatusFlags): Promise<void> {
-  return reportOnTeams(flags, "sluice status", readStatus, statusTable);
+export interface WatchFlags extends StatusFlags {
+  watch?: boolean;
+}
+
+export function status(flags: WatchFlags): Promise<void> {
+  return flags.watch ? watchStatus(flags) : reportOnTeams(flags, "sluice status", readStatus, statusTable);
 }

@@ -1,10 +1,13 @@
 // The status as people read it: a row for each function, then what is wrong. Long lists are cut; JSON has them.
 import type { GrantStatus } from "../../../shared/inspect/grant-status.js";
 import type { AccountStatus, FunctionStatus } from "../../../shared/inspect/status.js";
+import { describeKey } from "../../../shared/protocol/keys.js";
 import { plain } from "../../../shared/util/terminal.js";
+import { columns } from "../columns.js";
 import type { PerTeam } from "../per-team.js";
+import { span } from "../span.js";
 
-type TeamStatus = PerTeam<AccountStatus>;
+export type TeamStatus = PerTeam<AccountStatus>;
 
 const MAX_NAMES = 4;
 const MAX_DETAILS = 5;
@@ -12,16 +15,6 @@ const MAX_DETAILS = 5;
 function some(names: string[]): string {
   const shown = names.slice(0, MAX_NAMES).join(",");
   return names.length > MAX_NAMES ? `${shown} and ${names.length - MAX_NAMES} more` : shown;
-}
-
-function columns(rows: string[][]): string[] {
-  const widths = rows[0]?.map((_, column) => Math.max(...rows.map((row) => plain(row[column] ?? "").length)));
-  return rows.map((row) =>
-    row
-      .map((cell, column) => plain(cell).padEnd(widths?.[column] ?? 0))
-      .join("  ")
-      .trimEnd(),
-  );
 }
 
 function scopeOf({ scope: { namespaces, selector } }: FunctionStatus): string {
@@ -40,8 +33,13 @@ function summaryOf(grants: GrantStatus[]): string {
     .join(", ");
 }
 
-function detailsOf({ grants, failing, setup }: FunctionStatus): string[] {
+function detailsOf({ grants, failing, paused, pauses, setup }: FunctionStatus): string[] {
   const lines = setup ? [setup] : [];
+  for (const { namespace, by, at } of pauses.slice(0, MAX_DETAILS))
+    lines.push(`paused: ${namespace === "*" ? "all keys" : `the keys in ${namespace}`}, by ${by} at ${at}`);
+  if (pauses.length > MAX_DETAILS)
+    lines.push(`paused: ${pauses.length - MAX_DETAILS} more namespaces; see --json`);
+  if (paused.keys.length > 0) lines.push(`paused by annotation: ${some(paused.keys.map(describeKey))}`);
   // Beside "all other namespaces", it matters which ones are served.
   const hasRest = grants.some(({ state, namespaces }) => state === "forbidden" && namespaces.includes("*"));
   const faults = grants.filter(({ state }) => hasRest || state !== "synced");
@@ -64,7 +62,31 @@ function detailsOf({ grants, failing, setup }: FunctionStatus): string[] {
   return lines;
 }
 
-function linesOf(team: TeamStatus): string[] {
+type Columns = Record<string, (fn: FunctionStatus) => string | number>;
+
+const NAMES: Columns = { FUNCTION: ({ name }) => name, NAMESPACES: scopeOf };
+const KEYS: Columns = { FAILING: ({ failing }) => failing.count, PAUSED: ({ paused }) => paused.count };
+
+const ONCE: Columns = {
+  ...NAMES,
+  WORKERS: ({ workersAlive }) => (workersAlive ? "alive" : "none"),
+  GRANTS: ({ grants }) => summaryOf(grants),
+  BACKLOG: ({ backlog }) => backlog,
+  ...KEYS,
+};
+
+export const LIVE: Columns = {
+  ...NAMES,
+  "RUNS/S": ({ runsPerSecond }) => runsPerSecond.toFixed(1),
+  "ERRORS/S": ({ errorsPerSecond }) => errorsPerSecond.toFixed(1),
+  BACKLOG: ({ backlog }) => backlog,
+  OLDEST: ({ backlog, oldestWaitSeconds }) => (backlog > 0 ? span(oldestWaitSeconds * 1000) : "-"),
+  ...KEYS,
+  REPLICAS: ({ replicas }) => replicas,
+  REVISIONS: ({ revisions }) => some(revisions.map((one) => `${one.revision}(${one.replicas})`)) || "-",
+};
+
+function linesOf(team: TeamStatus, shown: Columns): string[] {
   const title = team.name === null ? "" : `Team ${team.name}. `;
   if ("error" in team) return [plain(`${title}Unknown: ${team.error}`)];
   const { forwarderAlive, functions, warnings } = team;
@@ -73,18 +95,8 @@ function linesOf(team: TeamStatus): string[] {
   if (warnings.length > MAX_DETAILS) lines.push(`Warning: ${warnings.length - MAX_DETAILS} more; see --json`);
   if (functions.length === 0) return [...lines, "No function has subscribed."];
 
-  const rows = functions.map((fn) => [
-    fn.name,
-    scopeOf(fn),
-    fn.workersAlive ? "alive" : "none",
-    summaryOf(fn.grants),
-    String(fn.backlog),
-    String(fn.failing.count),
-  ]);
-  lines.push(
-    "",
-    ...columns([["FUNCTION", "NAMESPACES", "WORKERS", "GRANTS", "BACKLOG", "FAILING"], ...rows]),
-  );
+  const rows = functions.map((fn) => Object.values(shown).map((cell) => String(cell(fn))));
+  lines.push("", ...columns([Object.keys(shown), ...rows]));
   for (const fn of functions) {
     const details = detailsOf(fn).map((line) => `  ${line}`);
     if (details.length > 0)
@@ -93,6 +105,6 @@ function linesOf(team: TeamStatus): string[] {
   return lines;
 }
 
-export function statusTable(teams: TeamStatus[]): string {
-  return `${teams.map((team) => linesOf(team).join("\n")).join("\n\n") || "There are no teams."}\n`;
+export function statusTable(teams: TeamStatus[], shown = ONCE): string {
+  return `${teams.map((team) => linesOf(team, shown).join("\n")).join("\n\n") || "There are no teams."}\n`;
 }

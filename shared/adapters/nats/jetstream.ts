@@ -117,7 +117,8 @@ export class JetStream extends EventEmitter<{ reconnect: []; disconnect: [] }> {
     return `lost the connection to NATS at ${this.address}`;
   }
 
-  async #request(subject: string, text: string, options: PublishOptions = {}): Promise<Msg> {
+  /** Undefined if nobody serves the subject. */
+  async #send(subject: string, text: string, options: PublishOptions): Promise<Msg | undefined> {
     if (!this.connected) throw new Error(this.#lost);
     const sent = options.header || options.expect !== undefined ? headers() : undefined;
     if (options.header) sent?.set(...options.header);
@@ -128,7 +129,16 @@ export class JetStream extends EventEmitter<{ reconnect: []; disconnect: [] }> {
     if (answer === "timeout") throw new Error(`NATS at ${this.address} did not answer in time`);
     if (answer instanceof Error)
       throw new Error(`NATS at ${this.address} failed: ${messageOf(answer)}`, { cause: answer });
-    if (answer.data.length > 0 || answer.headers?.code !== NO_RESPONDERS) return answer;
+    return answer.data.length > 0 || answer.headers?.code !== NO_RESPONDERS ? answer : undefined;
+  }
+
+  async ask(subject: string, text: string, timeoutMs: number): Promise<string | undefined> {
+    return (await this.#send(subject, text, { timeoutMs }))?.string();
+  }
+
+  async #request(subject: string, text: string, options: PublishOptions = {}): Promise<Msg> {
+    const answer = await this.#send(subject, text, options);
+    if (answer) return answer;
     const why = this.connection.info?.jetstream ? "has a stream missing or without a leader" : NO_JETSTREAM;
     throw new Error(`NATS at ${this.address} ${why}`);
   }
@@ -172,9 +182,17 @@ export class JetStream extends EventEmitter<{ reconnect: []; disconnect: [] }> {
         text: reply.string(),
       };
     }
+    return this.#fromLeader(stream, { last_by_subj: subject });
+  }
+
+  first(stream: StreamName, filter: string, from: number): Promise<StoredMessage | undefined> {
+    return this.#fromLeader(stream, { next_by_subj: filter, seq: from });
+  }
+
+  async #fromLeader(stream: StreamName, which: object): Promise<StoredMessage | undefined> {
     const found = await this.api<{ message: { seq: number; time: string; data?: string } }>(
       `STREAM.MSG.GET.${stream}`,
-      { last_by_subj: subject },
+      which,
     ).catch(tolerating(CODES.messageMissing));
     if (!found) return undefined;
     const { seq, time, data = "" } = found.message;

@@ -1,4 +1,4 @@
-// What `sluice teams` asks of NATS beyond JetStream: managing accounts, and answering requests.
+// What `sluice teams` asks of NATS beyond JetStream: managing accounts.
 import { type Msg, RequestStrategy } from "nats";
 import type { JetStream } from "./jetstream.js";
 
@@ -78,22 +78,4 @@ export class SystemAccount {
     if (answers.length === 0) throw new Error(`NATS at ${this.js.address} did not answer in time`);
     return answers;
   }
-}
-
-/** Until the connection closes. Of several processes that do this, each request goes to one. */
-export function answerRequests(
-  { connection }: JetStream,
-  subject: string,
-  answer: (request: string) => Promise<string>,
-  failed: (error: unknown) => void,
-): void {
-  connection.subscribe(subject, {
-    queue: "sluice",
-    callback(error, request) {
-      if (error) return failed(error);
-      answer(request.string())
-        .then((text) => request.respond(text))
-        .catch(failed);
-    },
-  });
 }

@@ -6,6 +6,7 @@ import type { Bus } from "../../ports/bus.js";
 import type { KubeApi, KubeWatch } from "../../ports/kube.js";
 import { finalizerOf } from "../../protocol/marks.js";
 import { describeScope, type Scope } from "../../protocol/scope.js";
+import { subjects } from "../../protocol/subjects.js";
 import { functionOf, scopeId, subscriptionId } from "../../protocol/subscription.js";
 import { ALIVE_MS } from "../../protocol/timings.js";
 import { forgetSubscription } from "../../records/forget.js";
@@ -80,6 +81,8 @@ export async function forgetFunction(
       await forgetSubscription(bus, subscription);
       say(`Forgot ${fn} in ${describeScope(subscription.scope)}.`);
     }
+    // The forwarder, when it retires a function, leaves this for the day that a worker comes back.
+    if (staying.length === 0 && going.length > 0) await bus.purge("CONTROL", subjects.pause(fn));
     if (holders.length === 0) return;
     say(`These still hold the finalizer ${finalizerOf(fn)}, and cannot be deleted:`);
     for (const { kind: itsKind, namespace, name: itsName } of holders.slice(0, HOLDERS_SHOWN))

@@ -5,7 +5,7 @@ import type { DeleteOptions } from "../../api/context.js";
 import { kindId, type KindRef, type KubeObject, objectId, type ObjectRef, refOf } from "../../api/objects.js";
 import type { Cached } from "../../ports/cache.js";
 import { standInSuffix } from "../../runtime/create.js";
-import type { Given } from "../../runtime/primary.js";
+import type { Given } from "../../runtime/progress.js";
 import type { Changed, Covered } from "../capture/records.js";
 import { follow, shows, type Slot } from "./histories.js";
 import type { Kinds } from "./kinds.js";

@@ -68,6 +68,12 @@ export class KnownSecrets {
     if (object && isSecret(object)) this.#secrets.add(object);
   }
 
+  /** Adds the Secrets that are anywhere in `value`. */
+  findIn(value: unknown): void {
+    if (isManifest(value)) this.add(value);
+    if (typeof value === "object" && value) for (const inner of Object.values(value)) this.findIn(inner);
+  }
+
   /** A copy of `value` whose Secrets hold placeholders. Their values are known from then on. */
   emptied(value: unknown): unknown {
     if (Array.isArray(value)) return value.map((item) => this.emptied(item));

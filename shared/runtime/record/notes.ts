@@ -10,6 +10,7 @@ import {
   type Failure,
   hasFreeTarget,
   isRead,
+  type Revert,
   type RunRecord,
   type Versions,
 } from "../../protocol/run-record.js";
@@ -21,6 +22,7 @@ import { KnownSecrets, mapTexts, placeholderFor, secretHolding, textsIn } from "
 
 const MAX_CALLS = 2500;
 const MAX_VERSIONS = 200;
+const MAX_NAMED = 20;
 const MAX_CLOCK_READINGS = 100;
 /** Of all the calls of a record, and of the objects of one. */
 const MAX_CALLS_BYTES = 256 << 10;
@@ -49,6 +51,10 @@ const bytesOf = (value: unknown): number => Buffer.byteLength(stringifyExact(val
 export class RunNotes implements Notes {
   readonly #calls = new Set<Noted>();
   readonly #versions = new Map<string, Versions>();
+  /** By object, the version that the run last knew. A write that keeps it has changed nothing. */
+  readonly #latest = new Map<string, string | undefined>();
+  readonly #written = new Set<string>();
+  readonly #reverts: Revert[] = [];
   readonly #clock: number[] = [];
   readonly #secrets = new KnownSecrets();
   readonly #declared;
@@ -84,15 +90,29 @@ export class RunNotes implements Notes {
 
   saw(ref: ObjectRef, object: KubeObject | undefined): void {
     this.#secrets.add(object);
+    this.#latest.set(objectId(ref), object?.metadata.resourceVersion);
     if (!this.#versions.has(objectId(ref))) this.#place(ref, { saw: object?.metadata.resourceVersion });
   }
 
   wrote(ref: ObjectRef, object: KubeObject | undefined): void {
+    const id = objectId(ref);
+    const isChanged = !this.#latest.has(id) || this.#latest.get(id) !== object?.metadata.resourceVersion;
+    if (isChanged && this.#written.size < MAX_NAMED) this.#written.add(object ? id : `${id} (deleted)`);
+    this.#latest.set(id, object?.metadata.resourceVersion);
     if (!object) return;
     this.#secrets.add(object);
     const { saw, wrote = [] } = this.#versions.get(objectId(ref)) ?? {};
     const version = object.metadata.resourceVersion;
     if (version !== (wrote.at(-1) ?? saw)) this.#place(ref, { saw, wrote: [...wrote, version] });
+  }
+
+  readonly reverted = (revert: Revert): void => {
+    if (this.#reverts.length < MAX_NAMED) this.#reverts.push(revert);
+  };
+
+  /** The part of a record that only people read. */
+  get remarks(): Pick<RunRecord, "written" | "reverts"> {
+    return { written: [...this.#written], reverts: this.#reverts.length > 0 ? this.#reverts : undefined };
   }
 
   calledWith(primary: KubeObject): void {

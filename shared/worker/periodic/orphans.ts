@@ -51,7 +51,7 @@ export const collectOrphans: PeriodicTask = async (context, { isStarting, resync
 };
 
 async function deleteIfOrphan(
-  { fn, cache, api, grants, log, drain: signal }: WorkerContext,
+  { fn, cache, api, grants, pause, log, drain: signal }: WorkerContext,
   child: KubeObject,
 ): Promise<void> {
   const mark = markOf(child.metadata, fn);
@@ -61,6 +61,7 @@ async function deleteIfOrphan(
   const owner = { apiVersion: fn.for.apiVersion, kind: fn.for.kind, namespace, name };
   const cached = await cache.get(owner);
   if (cached?.deleted === false && cached.object.metadata.uid === uid) return;
+  if (await pause.holds(namespace)) return;
   // A primary of that name may be the owner restored, so its own run decides.
   if (await api.get(owner, signal)) return;
   const live = await api.get(ref, signal);

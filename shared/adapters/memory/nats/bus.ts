@@ -77,6 +77,38 @@ export class MemoryBus extends MemoryConnection implements Bus {
     return this.request(() => this.server.stream(stream).matching(filter).at(-1));
   }
 
+  first(stream: StreamName, filter: string, from: number): Promise<StoredMessage | undefined> {
+    return this.request(() =>
+      this.server
+        .stream(stream)
+        .matching(filter)
+        .find(({ seq }) => seq >= from),
+    );
+  }
+
+  ask(subject: string, text: string, timeoutMs: number): Promise<string | undefined> {
+    return this.longRequest<string | undefined>((reply) => {
+      if (![...this.server.responders].some((take) => take(subject, text, reply))) reply(undefined);
+    }, timeoutMs);
+  }
+
+  serve(
+    filter: string,
+    signal: AbortSignal,
+    answer: (text: string, subject: string) => Promise<string>,
+  ): void {
+    if (signal.aborted) return;
+    const matches = matcherOf(filter);
+    const take = (subject: string, text: string, reply: (text: string) => void): boolean => {
+      if (!this.connected || !matches(subject)) return false;
+      const send = (answered: string): void => this.toServer("request", () => reply(answered));
+      this.toClient("delivery", () => void answer(text, subject).then(send, () => {}));
+      return true;
+    };
+    this.server.responders.add(take);
+    signal.addEventListener("abort", () => this.server.responders.delete(take));
+  }
+
   remove(stream: StreamName, seq: number): Promise<void> {
     return this.request(() => this.server.stream(stream).remove(seq));
   }

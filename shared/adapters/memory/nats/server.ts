@@ -7,6 +7,8 @@ import { MemoryConsumer, MemoryStream, sizeOf } from "./stream.js";
 
 export class MemoryNats {
   readonly controlListeners = new Set<(subject: string) => void>();
+  /** Each takes a request, or returns false if it is not for it. */
+  readonly responders = new Set<(subject: string, text: string, reply: (text: string) => void) => boolean>();
   /** The most bytes that the account may store. */
   limit = Infinity;
   readonly #streams = new Map<string, MemoryStream>();

@@ -1,0 +1,99 @@
+// `pause` and `resume`: changes a function's pause record, and waits until its replicas have read it.
+import { UsageError } from "../../api/errors.js";
+import type { Result } from "../../protocol/commands.js";
+import type { Key } from "../../protocol/keys.js";
+import { MAX_PAUSES, pauseIn, type PauseRecord } from "../../protocol/pause.js";
+import { subjects } from "../../protocol/subjects.js";
+import { readPause, writePause } from "../../records/pause.js";
+import { hasWorkers } from "../../records/presence.js";
+import { readReplicas } from "../../records/replicas.js";
+import { keysOf } from "../account.js";
+import type { Signed, Target } from "./target.js";
+
+const MAX_CONFLICTS = 10;
+/** A replica reports with its heartbeat, which a change of the record brings forward. */
+const CONFIRM = { withinMs: 3000, pollMs: 50 };
+
+export async function pause(target: Target, { namespace = "*", by }: Signed): Promise<Result> {
+  const at = Math.round(await target.bus.serverTime());
+  const { record, changed } = await change(target, (before) => {
+    if (before.pauses.some((one) => one.namespace === namespace)) return undefined;
+    if (namespace !== "*" && before.pauses.length >= MAX_PAUSES - 1)
+      throw new UsageError(`${MAX_PAUSES - 1} namespaces are paused already: pause the whole function`);
+    return { pauses: [...before.pauses, { namespace, by, at }] };
+  });
+  const keys = (await keysIn(target, namespace)).length;
+  return { keys, stillPaused: 0, changed, warnings: await confirm(target, record) };
+}
+
+/** Without a namespace, it ends every pause of the function. */
+export async function resume(target: Target, { namespace = "*" }: Signed): Promise<Result> {
+  const { bus, fn, subscriptions } = target;
+  let lifted: PauseRecord["pauses"] = [];
+  const { record, changed } = await change(target, (before, id) => {
+    if (namespace !== "*" && before.pauses.some((one) => one.namespace === "*"))
+      throw new UsageError(`all of ${fn} is paused, and can only be resumed as a whole`);
+    lifted = before.pauses.filter((one) => namespace === "*" || one.namespace === namespace);
+    if (lifted.length === 0) return undefined;
+    return {
+      pauses: before.pauses.filter((one) => !lifted.includes(one)),
+      resume: { id, after: before.resume?.id, namespace: lifted.length > 1 ? "*" : lifted[0]!.namespace },
+    };
+  });
+  // Without this record, a subscription that is scaled to zero is given a worker.
+  for (const { id } of subscriptions) await bus.purge("LEASES", subjects.due(id));
+  const keys = await keysIn(target, "*");
+  const count = (pauses: PauseRecord["pauses"]): number =>
+    keys.filter((key) => pauseIn({ ...record, pauses }, key.namespace)).length;
+  return {
+    keys: count(lifted),
+    stillPaused: count(record.pauses),
+    changed,
+    warnings: changed ? await confirm(target, record) : [],
+  };
+}
+
+/** `edit` gives the fields to replace, or undefined if all is as it should be. */
+async function change(
+  { bus, fn }: Target,
+  edit: (before: PauseRecord, id: string) => Partial<PauseRecord> | undefined,
+): Promise<{ record: PauseRecord; changed: boolean }> {
+  for (let attempt = 0; attempt < MAX_CONFLICTS; attempt++) {
+    const { seq, record: before = { v: 1, id: "", pauses: [] } satisfies PauseRecord } = await readPause(
+      bus,
+      fn,
+    );
+    const id = bus.clock.uniqueId();
+    const edited = edit(before, id);
+    if (!edited) return { record: before, changed: false };
+    const record = { ...before, ...edited, id };
+    if (await writePause(bus, fn, record, seq)) return { record, changed: true };
+  }
+  throw new Error(`others keep pausing or resuming ${fn}`);
+}
+
+async function keysIn({ bus, subscriptions }: Target, namespace: string): Promise<Key[]> {
+  return (await Promise.all(subscriptions.map((one) => keysOf(bus, one, namespace)))).flat();
+}
+
+/** Resolves to warnings of the replicas that have not read `record`. */
+async function confirm({ bus, subscriptions }: Target, record: PauseRecord): Promise<string[]> {
+  const deadline = bus.clock.elapsed() + CONFIRM.withinMs;
+  for (; ; await bus.clock.sleep(CONFIRM.pollMs)) {
+    const warnings: string[] = [];
+    for (const { id, revisions } of subscriptions) {
+      const replicas = await readReplicas(bus, id);
+      const silent = replicas.filter(({ pause }) => pause !== record.id).length;
+      if (silent > 0)
+        warnings.push(
+          `${silent} of ${replicas.length} replicas have not confirmed it; they do before their next run`,
+        );
+      const mute = revisions.filter(({ revision }) => !replicas.some((one) => one.revision === revision));
+      if (mute.length > 0 && (await hasWorkers(bus, mute)))
+        warnings.push(
+          "some workers report nothing: they have just left, are blocked, or run an older Sluice, which cannot pause",
+        );
+    }
+    if (warnings.length === 0 || bus.clock.elapsed() >= deadline) return [...new Set(warnings)];
+  }
+}
