@@ -20,8 +20,8 @@ const topicOf = ({ type, reason }: Required<EventInput>): string => digestJson([
 export function count(
   log: EventLog,
   event: Required<EventInput>,
-  bucket: string,
   now: number,
+  bucket: string = event.type,
 ): { series: Series; message: string } | undefined {
   const { message } = event;
   const topic = topicOf(event);

@@ -51,7 +51,7 @@ export class EventRecorder {
 
     const event = { type, reason, message: String(given).slice(0, MAX_MESSAGE) };
     const log = env.offline ? { fullAt: {}, series: [] } : this.log;
-    const counted = count(log, event, bucket, env.clock.now());
+    const counted = count(log, event, env.clock.now(), bucket);
     if (!counted) return;
     const { series, message } = counted;
     const occurrence = {

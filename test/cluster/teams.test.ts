@@ -180,6 +180,47 @@ describe("a person with only a kubeconfig", () => {
     expect([...new Set(texts)]).toEqual(["one", "two", "three"]);
   });
 
+  it("sends commands only with the second Role, each is logged, and that login can do nothing else", async () => {
+    const { name, home, member } = await oneTeam();
+    const worker = member.worker(name);
+    await widget(home, "a", "one");
+    await echoed(home, "a", "one");
+    const person = await serviceAccount(home, [rule("", "pods", "get")]);
+    const env = { KUBECONFIG: person.kubeconfig, SLUICE_NAMESPACE: platform.ns };
+    const give = (role: string) =>
+      admin.create({
+        ...person.binding,
+        metadata: { name: role, namespace: platform.ns },
+        roleRef: { ...person.binding.roleRef, name: role },
+      });
+    await give(`${name}-viewer`);
+    const pause = () => run(["pause", "echo", "--team", name], env);
+    expect((await pause()).stderr).toContain(`that takes a RoleBinding to the Role ${name}-oncall`);
+    await give(`${name}-oncall`);
+    await eventually(async () => expect((await pause()).code).toBe(0));
+    // Kubernetes tells a user's name from 1.28 on.
+    const { by } = await platform.forwarder.waitForLog(
+      ({ team, command }) => team === name && command === "pause",
+    );
+    expect([person.user, undefined]).toContain(by);
+    await platform.service.waitForLog(({ team, as }) => team === name && as === "oncall");
+    await worker.waitForLog(/paused the function$/);
+    const explained = await run(["explain", "widget/a", "-n", home, "--team", name, "--history"], env);
+    expect(explained.stdout).toMatch(new RegExp(`paused the function[^]*sluice record --team ${name}`));
+
+    const login = async (role: string) =>
+      connect(platform.connection(name, await tokenOf(`${platform.ns}/${name}-${role}`)));
+    const [viewer, oncall, own] = await Promise.all([login("viewer"), login("oncall"), member.client(name)]);
+    await expect(viewer.request("sluice.resume.echo", "{}", { timeout: 60_000 })).rejects.toThrow("503");
+    await expect(oncall.request("leases.kept.forged", "{}", { timeout: 60_000 })).rejects.toThrow("503");
+    oncall.publish("sluice.retry.echo", "not JSON", { reply: "leases.kept.reply" });
+    expect((await oncall.request("sluice.resume.echo", "{}", { timeout: 60_000 })).json()).toMatchObject({
+      changed: true,
+    });
+    expect(await own.subjects("LEASES", "leases.kept.*")).toEqual([]);
+    await Promise.all([viewer.close(), oncall.close()]);
+  });
+
   it("can write nothing, not even by a reply subject", async () => {
     const [{ name, member }, other] = await Promise.all([oneTeam(), oneTeam()]);
     const token = await tokenOf(`${platform.ns}/${name}-viewer`);

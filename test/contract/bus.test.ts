@@ -47,6 +47,35 @@ describe.concurrent.each(["real", "memory"] as const)("%s NATS", (which) => {
   }
   const texts = (messages) => messages.map(({ text }) => text);
 
+  it("gives each request to one of those who serve it, and says when nobody does", async () => {
+    const bus = buses[which];
+    const serving = new AbortController();
+    let answers = 0;
+    for (let copy = 0; copy < 2; copy++)
+      bus.serve(
+        "sluice.*.contract",
+        serving.signal,
+        async (text, subject) => `${++answers} ${subject} ${text}`,
+      );
+    expect(await bus.ask("sluice.retry.contract", "é", 60_000)).toBe("1 sluice.retry.contract é");
+    serving.abort();
+    expect([await bus.ask("sluice.retry.contract", "", 60_000), answers]).toEqual([undefined, 1]);
+  });
+
+  it("finds the oldest message that a consumer has not acknowledged", async () => {
+    for (const stream of ["EVENTS", "WORK"] as const) {
+      const { bus, spec, create, put, take, backlogIs } = await queue(stream, "oldest");
+      await create();
+      for (const key of "abc") await put(key);
+      const [a, , c] = await take(3);
+      for (const delivery of [a, c]) delivery.ack();
+      await backlogIs(1);
+      const { floor } = (await bus.progressOf(spec))!;
+      expect((await bus.first(stream, spec.filter, floor + 1))?.text).toBe("b");
+      expect(await bus.first(stream, spec.filter, c.seq + 1)).toBeUndefined();
+    }
+  });
+
   it("keeps its streams, and says when CONTROL has changed", async () => {
     const bus = buses[which];
     const before = await bus.ensureStreams();

@@ -5,6 +5,7 @@ import { FINALIZER, keyOf, NAMESPACES, PASSWORD_PREFIX, POISON } from "../worklo
 import { RateChecker } from "../workload/rate.js";
 import { ADOPT } from "../workload/other-writes.js";
 import { WriteChecker } from "../workload/writes.js";
+import { PAUSED } from "./on-call.js";
 import type { Process } from "./process.js";
 import type { World } from "./world.js";
 
@@ -79,6 +80,7 @@ export class Checker {
     const guards = [FINALIZER, ...(handler === "finalize" ? ADOPT.finalizers : [])];
     if (!guards.some((name) => finalizers?.includes(name)))
       this.#fail(1, key, "it was run without its finalizer");
+    if (widget.metadata.annotations?.[PAUSED]) this.#fail(14, key, "it was run though it is paused");
     this.read(process, key, widget);
     const { time, pacing } = this.world;
     if (

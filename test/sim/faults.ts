@@ -3,6 +3,7 @@
 import { ApiError } from "../../shared/api/errors.js";
 import { STREAM_NAMES } from "../../shared/protocol/subjects.js";
 import type { Mishap } from "./links.js";
+import { ON_CALL_FAULTS } from "./on-call.js";
 import { OUTSIDE_FAULTS } from "./outside-faults.js";
 import type { Process } from "./process.js";
 import { ALL } from "./trace.js";
@@ -110,6 +111,7 @@ export const FAULTS: Record<string, Fault> = {
   "lose API requests": onLink(3, "kube", "lose request"),
   "lose the answers to API requests": onLink(5, "kube", "lose answer"),
   ...OUTSIDE_FAULTS,
+  ...ON_CALL_FAULTS,
   "restart NATS": restartNats(),
   "wipe NATS": restartNats(({ nats }) => nats.wipe()),
   "lose one stream": restartNats(({ nats, random, trace, checker }) => {

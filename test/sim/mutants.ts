@@ -6,6 +6,11 @@ export const MUTANTS: Record<string, { file: string; from: string; to: string }>
     from: "if (annotations?.[BINDING] !== undefined)",
     to: "if (owner) return true; if (annotations?.[BINDING] !== undefined)",
   },
+  "resume-forgets-new-keys": {
+    file: "shared/worker/periodic/resume",
+    from: 'await enqueueAll(context, { why: "resync" }, namespace, queued);',
+    to: "",
+  },
   "takes-rivals-child": { file: "shared/runtime/adoption", from: "if (rival)", to: "if (false)" },
   "readopts-orphan": {
     file: "shared/runtime/adoption",

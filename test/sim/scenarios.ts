@@ -17,6 +17,7 @@ import {
 import { collectGarbage, keepDoing, setRivalCondition } from "../workload/rivals.js";
 import { dealRound } from "./faults.js";
 import { LOCAL_FAILURES } from "./local-failures.js";
+import { liftPauses, pauseHolds } from "./on-call.js";
 import { ALL } from "./trace.js";
 import type { World } from "./world.js";
 
@@ -90,6 +91,7 @@ async function comeToRest(world: World): Promise<void> {
   trace.add("checker", "all faults have ended", ALL);
   const deadline = time.now + CONVERGE_MS;
   for (let wasAtRest = false; ; await clock.sleep(1000)) {
+    if (await liftPauses(world)) wasAtRest = false;
     const busy = unfinished(world);
     const [violation] =
       busy.length > 0 && time.now < deadline
@@ -115,6 +117,7 @@ async function staysQuiet(world: World, millis: number): Promise<void> {
 
 const CALM_SCENARIOS = [
   ...LOCAL_FAILURES,
+  pauseHolds,
 
   /** Guarantees 3 and 12: with clocks that disagree, a change waits no more than 6 s for a dead replica. */
   async function replicaDies(world: World) {

@@ -44,7 +44,8 @@ export function divergences(objects: any[], revision: string): Violation[] {
       ticks: spec.ticks,
       observedGeneration: metadata.generation,
     });
-    expect("its being ready", conditions?.find(({ type }) => type === "Ready")?.status, "True");
+    for (const wanted of ["Ready", "Reconciled"])
+      expect(`its condition ${wanted}`, conditions?.find(({ type }) => type === wanted)?.status, "True");
     expect("its entry in the index", byName.get(INDEX.name)?.data?.[key], `${spec.serial}`);
     for (const part of spec.parts) {
       const child = byName.get(childRef(key, part).name);

@@ -148,6 +148,7 @@ export function shop(harness: Harness) {
       { kind: ConfigMap, map: ({ metadata: { labels } }) => (labels?.for ? [{ name: labels.for }] : []) },
     ],
     prune: true,
+    condition: "Reconciled",
     adopt: ADOPT,
     setup() {
       if (harness.random() < 0.2) throw new Error("the outside system is down");

@@ -17,9 +17,9 @@ export const catchUp: PeriodicTask = async (context) => {
   const run = async (): Promise<z.infer<typeof Last>> => {
     // Of several resumes, the record tells only the last.
     const namespace = done === resume.after ? resume.namespace : "*";
-    await enqueueAll(context, { why: "resync" }, namespace);
-    // A primary that was deleted meanwhile has only its memo.
-    await enqueueRemembered(context, namespace);
+    // A primary that was deleted meanwhile has only its memo, and one that was created has none.
+    const queued = await enqueueRemembered(context, namespace);
+    await enqueueAll(context, { why: "resync" }, namespace, queued);
     // Dropped work may have been all that told of a child, and orphans were left alone.
     await bus.purge("LEASES", subjects.audit(self.subscription));
     await bus.purge("LEASES", subjects.orphans(self.subscription));
