@@ -22,6 +22,7 @@ import type { KubeFlags, NatsFlags, TeamFlags } from "./settings.js";
 export interface ActFlags extends KubeFlags, NatsFlags, TeamFlags {
   namespace?: string;
   failing?: boolean;
+  force?: boolean;
   json?: boolean;
 }
 
@@ -33,8 +34,12 @@ export async function sendCommand(verb: Verb, fn: string, flags: ActFlags, targe
   const [name, namespace = flags.namespace, ...extra] = target?.split("/").reverse() ?? [];
   if (extra.length > 0 || namespace !== (flags.namespace ?? namespace))
     throw new UsageError("name one key as NAME with -n, or as NAMESPACE/NAME");
-  const ofRetry = verb === "retry" && { name, failing: flags.failing, force: true };
-  const asked = checkedRequest(verb, { v: 1, namespace, ...ofRetry });
+  const own = {
+    pause: { force: flags.force },
+    resume: {},
+    retry: { name, failing: flags.failing, force: true },
+  };
+  const asked = checkedRequest(verb, { v: 1, namespace, ...own[verb] });
   const nats = await natsFinder(flags, "oncall")();
   const request = { ...asked, by: await whoAsks(flags) };
   const mayWrite = !flags.team || Boolean(flags.natsTokenFile);

@@ -1,14 +1,16 @@
 // What the commands all start from: an account's subscriptions, with their grants.
 import type { Bus } from "../ports/bus.js";
 import { type Grant, GrantTable } from "../protocol/grants.js";
-import type { Key } from "../protocol/keys.js";
+import { describeKey, type Key } from "../protocol/keys.js";
 import { isOverlong, parseSubject, subjects } from "../protocol/subjects.js";
-import { functionOf, type MergedSubscription, mergeRevisions } from "../protocol/subscription.js";
+import { type MergedSubscription, mergeRevisions } from "../protocol/subscription.js";
 import { readGrants, readSubscriptions } from "../records/control.js";
 import { readLease } from "../records/lease.js";
 import { readStorage } from "./storage.js";
 
 const MAX_FORWARDERS = 100;
+/** A team can store more subjects than fit in memory. */
+const MAX_KEYS = 500_000;
 
 export interface RecordedSubscription extends MergedSubscription {
   /** What every forwarder has recorded. */
@@ -62,13 +64,19 @@ export async function readAccount(bus: Bus): Promise<AccountView> {
   return { missingStreams, subscriptions, forwarderAlive: alive.length > 0, problems, storageWarnings };
 }
 
-/** The subscription's keys that have run, in one namespace or in all. */
+/** The subscription's keys, in one namespace or in all. Of a function with a selector, only those that have run. */
 export async function keysOf(bus: Bus, subscription: RecordedSubscription, within = "*"): Promise<Key[]> {
-  const found = await bus.subjects("LEASES", subjects.keysIn(subscription.function, within));
-  return found
+  const { function: fn, kinds, revisions } = subscription;
+  const takesAll = revisions.every(({ selector }) => !selector);
+  const found = [
+    ...(await bus.subjects("LEASES", subjects.keysIn(fn, within), MAX_KEYS)),
+    ...(takesAll ? await bus.subjects("EVENTS", subjects.events(kinds[0]!, within), MAX_KEYS) : []),
+  ];
+  const keys = found
     .filter((subject) => !parseSubject.isAside(subject) && !isOverlong(subject))
     .map((subject) => parseSubject.key(subject))
     .filter(({ namespace }) => serves(subscription, namespace));
+  return [...new Map(keys.map((key) => [describeKey(key), key])).values()];
 }
 
 /** Whether its primaries in `namespace` are granted. "" is cluster scope. */
@@ -76,14 +84,13 @@ export function serves({ kinds, recorded }: RecordedSubscription, namespace: str
   return recorded.allows(kinds[0]!, namespace);
 }
 
-/** One function's subscriptions, which is far less to read than the whole account. */
-export async function readFunction(bus: Bus, fn: string): Promise<RecordedSubscription[]> {
-  const ids = (await bus.subjects("CONTROL", subjects.subscription("*", "*"))).map(parseSubject.subscription);
-  const found: RecordedSubscription[] = [];
-  for (const id of new Set(ids.filter((one) => functionOf(one) === fn && !isOverlong(one)))) {
-    const recorded = new GrantTable((await readGrants(bus, id)).map(({ grants }) => grants));
-    for (const subscription of mergeRevisions((await readSubscriptions(bus, id)).valid))
-      found.push({ ...subscription, recorded });
-  }
-  return found;
+/** Less to read than `readAccount`. */
+export async function readRecorded(bus: Bus): Promise<RecordedSubscription[]> {
+  const [{ valid }, records] = await Promise.all([readSubscriptions(bus), readGrants(bus)]);
+  return mergeRevisions(valid).map((subscription) => ({
+    ...subscription,
+    recorded: new GrantTable(
+      records.flatMap((one) => (one.subscription === subscription.id ? [one.grants] : [])),
+    ),
+  }));
 }

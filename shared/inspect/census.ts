@@ -10,6 +10,9 @@ import { scoped } from "../util/signals.js";
 import { oneLine } from "../util/terminal.js";
 
 const MAX_KEYS = 100_000;
+const MAX_HELD = 5000;
+const MAX_LISTED = 500_000;
+const CHECKED_SINGLY = 100;
 const DEADLINE_MS = 10_000;
 /** Spares most memos from being parsed. */
 const MAY_COUNT = /"outcome":"(failed|terminal)"|"(paused|crashes|holder)":/;
@@ -34,6 +37,7 @@ export class KeyCensus {
   /** A lease that runs out is a crash, and no message tells of that. */
   readonly #held = new Set<string>();
   #seq = 0;
+  #hasOverflowed = false;
 
   constructor(
     private readonly bus: Bus,
@@ -67,6 +71,10 @@ export class KeyCensus {
     for (const subject of wereHeld)
       if (this.#held.has(subject)) this.#note(subject, await readLease(bus, subject));
     await this.#dropDeleted();
+    if (!this.#hasOverflowed) return;
+    // Once there is room again, those that were left out are looked for.
+    if (this.#counted.size < MAX_KEYS / 2) [this.#seq, this.#hasOverflowed] = [0, false];
+    throw new Error(`over ${MAX_KEYS} keys are failing or paused`);
   }
 
   #note(subject: string, record: LeaseRecord | undefined): void {
@@ -74,19 +82,21 @@ export class KeyCensus {
     if (counted?.failure && this.keeps === "counts") counted.failure.error = "";
     this.#counted.delete(subject);
     this.#held.delete(subject);
-    if (this.#counted.size + this.#held.size >= MAX_KEYS)
-      throw new Error(`over ${MAX_KEYS} keys are failing or paused`);
-    if (counted) this.#counted.set(subject, counted);
-    if (record?.heldFor) this.#held.add(subject);
+    if (counted && this.#counted.size < MAX_KEYS) this.#counted.set(subject, counted);
+    else if (counted) this.#hasOverflowed = true;
+    if (record?.heldFor && this.#held.size < MAX_HELD) this.#held.add(subject);
   }
 
+  /** A deleted memo leaves no message. */
   async #dropDeleted(): Promise<void> {
     const known = [...this.#counted.keys()];
-    for (const fn of new Set(known.map(parseSubject.function))) {
-      const present = new Set(await this.bus.subjects("LEASES", subjects.keysIn(fn)));
-      for (const subject of known)
-        if (parseSubject.function(subject) === fn && !present.has(subject)) this.#counted.delete(subject);
-    }
+    const isFew = known.length <= CHECKED_SINGLY;
+    const found = isFew
+      ? await Promise.all(known.map(async (subject) => (await this.bus.last("LEASES", subject)) && subject))
+      : await this.bus.subjects("LEASES", this.filter, MAX_LISTED);
+    if (found.length >= MAX_LISTED) return;
+    const present = new Set(found);
+    for (const subject of known) if (!present.has(subject)) this.#counted.delete(subject);
   }
 }
 

@@ -17,18 +17,21 @@ const common = {
   by: text(`1 to ${MAX_TEXT} characters`, short).optional(),
 };
 
+const force = z.boolean("must be true or false").optional();
+
 const RetryRequest = options({
   ...common,
   name: text(`a name of 1 to ${MAX_TEXT} characters`, short).optional(),
   failing: z.boolean("must be true or false").optional(),
-  /** Also ends the wait of a key whose runs end their worker. `failing` implies it. */
-  force: z.boolean("must be true or false").optional(),
+  /** Also ends the wait of a key whose runs end their worker. It defaults to `failing`. */
+  force,
 });
 export type Request = z.infer<typeof RetryRequest>;
 
 /** An unknown field is refused, since a misspelt "name" would mean every key. */
 const REQUESTS: Record<Verb, z.ZodType<Request>> = {
-  pause: options(common),
+  // With `force`, the function need not have subscribed yet.
+  pause: options({ ...common, force }),
   resume: options(common),
   retry: RetryRequest,
 };

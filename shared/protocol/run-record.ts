@@ -58,6 +58,7 @@ export type Versions = z.infer<typeof Versions>;
 /** A field that the key had written, and that the run found changed by someone else. */
 export const Revert = z.object({
   object: z.string(),
+  /** "" if the whole object was deleted. */
   field: z.string(),
   /** Absent if the field was removed, which leaves no trace of who did it. */
   manager: z.string().optional(),

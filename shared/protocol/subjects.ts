@@ -188,7 +188,7 @@ export const parseSubject = {
   /** The same for all lists of one key. */
   listerKey: (subject: string): string => subject.split(LIST)[0]!.split(".").slice(3).join("."),
   isAside: (subject: string): boolean => subject.endsWith(ASIDE),
-  /** Of a key's lease. A name that was cut stays so. */
+  /** Of a key's lease, or of an event. A name that was cut stays so. */
   key(subject: string): Key {
     const name = subject.split(".")[4] ?? "";
     return {
@@ -196,9 +196,8 @@ export const parseSubject = {
       name: unescape(name.replaceAll("_", ".").replaceAll("=", "%")),
     };
   },
-  /** Of a key's lease, or of a command. */
-  function: (subject: string): string => subject.split(".")[2] ?? "",
   /** Of a command. */
+  function: (subject: string): string => subject.split(".")[2] ?? "",
   verb: (subject: string): string => subject.split(".")[1] ?? "",
   /** Of a timer, or of a record in CONTROL. */
   subscription: (subject: string): string => subject.split(".")[streamOf(subject) === "TIMERS" ? 1 : 2] ?? "",

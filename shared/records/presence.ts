@@ -1,22 +1,32 @@
 // A subscription outlives its workers. This is how others tell that it has none, and when it next needs one.
 import { z } from "zod";
-import type { Bus } from "../ports/bus.js";
+import type { Bus, StoredMessage } from "../ports/bus.js";
+import { EMPTY } from "../protocol/messages.js";
 import { subjects } from "../protocol/subjects.js";
 import { type Subscription, subscriptionId } from "../protocol/subscription.js";
 import { ALIVE_MS } from "../protocol/timings.js";
 import { parseAs } from "../util/json.js";
 import { enqueue } from "./work.js";
 
-/** By the server's clock; 0 if there is none. */
-export async function lastHeartbeat(bus: Bus, revisions: Subscription[]): Promise<number> {
-  const beats = await Promise.all(
+function heartbeatsOf(bus: Bus, revisions: Subscription[]): Promise<(StoredMessage | undefined)[]> {
+  return Promise.all(
     revisions.map((one) => bus.last("LEASES", subjects.heartbeat(subscriptionId(one), one.revision))),
   );
-  return Math.max(0, ...beats.map((beat) => beat?.time ?? 0));
+}
+
+/** By the server's clock; 0 if there is none. */
+export async function lastHeartbeat(bus: Bus, revisions: Subscription[]): Promise<number> {
+  return Math.max(0, ...(await heartbeatsOf(bus, revisions)).map((beat) => beat?.time ?? 0));
 }
 
 export async function hasWorkers(bus: Bus, revisions: Subscription[]): Promise<boolean> {
   return (await lastHeartbeat(bus, revisions)) + ALIVE_MS > (await bus.serverTime());
+}
+
+/** Whether the latest heartbeat of any revision is of a living worker that knows no pause. Replicas share its subject. */
+export async function hasOlderWorker(bus: Bus, revisions: Subscription[]): Promise<boolean> {
+  const [beats, now] = [await heartbeatsOf(bus, revisions), await bus.serverTime()];
+  return beats.some((beat) => beat?.text === EMPTY && beat.time + ALIVE_MS > now);
 }
 
 const SetupReport = z.object({ v: z.literal(1), problem: z.string() });

@@ -9,6 +9,7 @@ import type { WriteOptions } from "../ports/kube.js";
 import type { Question } from "../ports/notes.js";
 import { essence } from "../protocol/fingerprint.js";
 import { addClaim, BINDING, keyManagerOf } from "../protocol/marks.js";
+import { entryFor } from "../protocol/memo.js";
 import { digestJson } from "../util/hash.js";
 import { type Application, confirmPrimary, inspect, NameTaken } from "./adoption.js";
 import { packFields } from "./field-sets.js";
@@ -72,7 +73,10 @@ export async function apply(
     let stored = needsWrite(facts, reading) === "in place" ? reading?.object : undefined;
     if (!stored) {
       if (reading) view.noteInspected(ref, reading.object);
-      if (reading) await noteReverts(session, ref, reading.object, manifest);
+      // The function may have read the object itself, and then no other read is made.
+      const found = reading ?? (view.hasRead(ref) ? { object: view.latest(ref) } : undefined);
+      if (found && session.memo && entryFor(session.memo, ref)?.applied === applied)
+        await noteReverts(session, ref, found.object, manifest);
       stored = await write(session, job, await expectedState(session, job, facts, reading));
     }
 

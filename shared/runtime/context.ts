@@ -102,8 +102,8 @@ export function createContext(
         ...(isSecret(ref) ? { secret: secretPatchedIn(given) } : { hash: digestJson([sent, subresource]) }),
       };
       const write = async (): Promise<KubeObject> => {
-        if (!Array.isArray(sent) && !subresource && objectId(ref) !== objectId(session.ref))
-          await noteReverts(session, ref, view.latest(ref), sent);
+        const found = !subresource && objectId(ref) !== objectId(session.ref) && view.latest(ref);
+        if (found && !Array.isArray(sent)) await noteReverts(session, ref, found, sent);
         return patch(session, ref, sent, { manager: fn.name, subresource, signal });
       };
       return session.handOut(await turns.object(ref, () => session.noted(question, write)));

@@ -1,16 +1,18 @@
 // Tells a primary's owner, who has only kubectl, that its runs fail and that they have recovered. It does so by Events,
 // and by the condition that a function names in its option `condition`.
 import type { ConditionInput } from "../api/context.js";
-import { messageOf } from "../api/errors.js";
+import { hasCode, messageOf } from "../api/errors.js";
 import type { KubeObject } from "../api/objects.js";
 import { type Crashes, describeCrashes } from "../protocol/crashes.js";
 import type { Memo } from "../protocol/memo.js";
 import { hasPauseAnnotation } from "../protocol/pause.js";
 import { digest } from "../util/hash.js";
+import { conditionsIn } from "./conditions.js";
 import { logWith } from "./event-series.js";
 import { EventRecorder } from "./kube-events.js";
-import type { Progress } from "./progress.js";
+import type { Given, Progress } from "./progress.js";
 import type { Session } from "./session.js";
+import { statusOf } from "./status-plan.js";
 import { writeStatus } from "./status.js";
 
 /** A shorter failure, such as a conflict that the next attempt wins, is nothing for an owner to act on. */
@@ -33,28 +35,27 @@ function streakOf({ memo }: Session, { metadata }: KubeObject): Memo["failing"] 
 }
 
 /**
- * Sluice's condition, for the status of a function that has returned. Pruning may yet fail, so a condition that is
- * False stays so until `reportSuccess`.
+ * The status and conditions of a function that has returned, with Sluice's condition. Pruning may yet fail, so a condition
+ * that is False stays as it is until `reportSuccess`.
  */
-export function ownConditions(session: Session, primary: KubeObject): ConditionInput[] {
-  const { fn, memo } = session;
-  if (!fn.condition) return [];
-  return [
-    { type: fn.condition, ...(streakOf(session, primary)?.reported ? failing(memo!.last) : SUCCEEDED) },
-  ];
+export function withOwnCondition(session: Session, primary: KubeObject, given: Given): Given {
+  const type = session.fn.condition;
+  if (!type) return given;
+  if (!streakOf(session, primary)?.reported)
+    return { ...given, conditions: [...given.conditions, { type, ...SUCCEEDED }] };
+  // A list that the function returns replaces all of its conditions.
+  const returned = conditionsIn(given.status?.conditions)?.filter((one) => one.type !== type);
+  const stored = conditionsIn(statusOf(primary).conditions)?.filter((one) => one.type === type) ?? [];
+  return returned ? { ...given, status: { ...given.status, conditions: [...returned, ...stored] } } : given;
 }
 
-/** Call it once all of a run has succeeded. `hasCrashed` says that the key was backed off for ending its worker. */
-export async function reportSuccess(
-  session: Session,
-  progress: Progress,
-  hasCrashed: boolean,
-): Promise<void> {
+/** Call it once all of a run has succeeded. */
+export async function reportSuccess(session: Session, progress: Progress): Promise<void> {
   const { primary, events } = progress;
   if (!primary || !session.view.latest(session.ref)) return;
   const wasReported = streakOf(session, primary)?.reported;
   if (wasReported) progress.status = await setCondition(session, primary, SUCCEEDED, progress.status);
-  if ((wasReported || hasCrashed) && !session.env.offline)
+  if ((wasReported || progress.hasCrashed) && !session.env.offline)
     events?.recordOwn({ type: "Normal", reason: "Recovered", message: "its runs succeed again" });
 }
 
@@ -69,7 +70,7 @@ export async function reportFailure(
   const { primary, events } = progress;
   // The primary could not be read, so it cannot be written either.
   if (!primary) return memo?.failing ?? { since: last.at };
-  const { since = last.at, reported = false } = streakOf(session, primary) ?? {};
+  const { since = last.at, reported = progress.hasCrashed } = streakOf(session, primary) ?? {};
   // The key goes on failing until its next attempt, and no run comes between to report that.
   const lastsMs = env.clock.now() + (last.againAfterMs ?? Infinity) - since;
   if (!reported && lastsMs < LASTING_MS) return { since };
@@ -84,7 +85,8 @@ export async function reportFailure(
   } catch (error) {
     env.signal.throwIfAborted();
     env.log.warn(`the condition ${session.fn.condition} was not written: ${messageOf(error)}`);
-    last.againAfterMs ??= CONDITION_RETRY_MS;
+    // These refusals would only be repeated.
+    if (!hasCode(error, 400, 403, 404, 422)) last.againAfterMs ??= CONDITION_RETRY_MS;
   }
   return { since, reported: true };
 }

@@ -9,7 +9,7 @@ const MIN_CUT_LENGTH = 8;
 
 export const MASK = "***";
 
-/** Takes the values of the Secrets among `objects` out of a text: as base64, plain, escaped for JSON, or line by line. */
+/** Takes the values of the Secrets among `objects` out of a text: as base64, plain, escaped for JSON or a URL, or line by line. */
 export function maskOf(objects: Manifest[]): (text: string) => string {
   const forms = formsOf(objects);
   return (text) => forms.reduce((left, form) => left.replaceAll(form, MASK), text);
@@ -50,7 +50,12 @@ function formsOf(objects: Manifest[]): string[] {
     .flatMap((bytes) => {
       const value = bytes.toString();
       const lines = value.split("\n").map((line) => line.trim());
-      return [bytes.toString("base64"), JSON.stringify(value).slice(1, -1), ...lines];
+      return [
+        bytes.toString("base64"),
+        JSON.stringify(value).slice(1, -1),
+        encodeURIComponent(value),
+        ...lines,
+      ];
     })
     .filter(({ length }) => length >= MIN_LENGTH)
     .sort((a, b) => b.length - a.length);

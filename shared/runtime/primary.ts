@@ -11,7 +11,7 @@ import { digestJson } from "../util/hash.js";
 import { deleteOrphans, orphansOf, prune } from "./children.js";
 import type { Reports } from "./context.js";
 import { EventRecorder } from "./kube-events.js";
-import { ownConditions } from "./failure.js";
+import { withOwnCondition } from "./failure.js";
 import { releasable, setFinalizer } from "./finalizer.js";
 import { invoke, type Returned } from "./invoke.js";
 import type { Progress } from "./progress.js";
@@ -94,7 +94,8 @@ async function callAndWriteStatus(
   const isSecondRun = session.memo?.editedSpec === true && !session.view.hasChanged(session.ref);
   const write = async (returned?: Returned): Promise<void> => {
     const conditions = [...reports.conditions.values()];
-    if (returned?.status || conditions.length > 0) progress.given = { status: returned?.status, conditions };
+    const given = { status: returned?.status, conditions };
+    if (given.status || conditions.length > 0) progress.given = given;
     let { generation } = primary.metadata;
     const raised = await generationAfterOwnEdit(session, primary);
     // A function that edits its spec runs once more, to see the result. One that edits it on every run must not loop.
@@ -105,17 +106,18 @@ async function callAndWriteStatus(
       session.view.runAgainFor(session.ref);
     }
     const { uid } = primary.metadata;
+    const all = returned ? withOwnCondition(session, primary, given) : given;
     const report = {
       uid,
       generation,
-      given: returned?.status,
-      conditions: returned ? [...conditions, ...ownConditions(session, primary)] : conditions,
+      given: all.status,
+      conditions: all.conditions,
       succeeded: returned !== undefined,
     };
     const perform = (): Promise<Memo["status"]> => writeStatus(session, report);
-    if (!session.env.notes || (!report.given && conditions.length === 0)) progress.status = await perform();
+    if (!session.env.notes || (!given.status && conditions.length === 0)) progress.status = await perform();
     else {
-      const hash = digestJson([report.given, conditions]);
+      const hash = digestJson([given.status, conditions]);
       progress.status = await session.noted({ verb: "status", target: objectId(session.ref), hash }, perform);
     }
   };

@@ -14,6 +14,8 @@ export interface Progress {
   readonly eventLog: EventLog;
   /** Whether an Event that the last run recorded too has happened again. In a resync it has not. */
   readonly countsRepeats: boolean;
+  /** The key has been backed off for ending its worker. */
+  readonly hasCrashed: boolean;
   primary?: KubeObject | undefined;
   /** The primary has the annotation that pauses it. */
   isPaused?: true;

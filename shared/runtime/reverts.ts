@@ -15,7 +15,8 @@ export async function noteReverts(
   { status, ...wanted }: Record<string, unknown>,
 ): Promise<void> {
   const before = memo && entryFor(memo, ref);
-  if (!env.onRevert || !found || !before?.written) return;
+  if (!env.onRevert || !before?.written) return;
+  if (!found) return env.onRevert({ object: objectId(ref), field: "" });
   if (fingerprints(found).shape === before.shape || contains(found, wanted)) return;
   // The cache has no managers. If this read fails, the write will say why.
   const live = managersOf(found) ? found : await env.api.get(ref, env.signal).catch(() => undefined);

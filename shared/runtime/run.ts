@@ -54,6 +54,7 @@ export async function runKey(request: RunRequest, env: Environment): Promise<Run
   const at = env.clock.now();
   const progress: Progress = {
     eventLog: carriedOver(memo?.eventLog, at),
+    hasCrashed: request.hasCrashed ?? false,
     countsRepeats: triggers.some(
       (one) => one.why === "timer" || (one.why === "change" && !one.listed && memo?.eventLog !== undefined),
     ),
@@ -62,8 +63,7 @@ export async function runKey(request: RunRequest, env: Environment): Promise<Run
   let error: unknown;
   try {
     outcome = await reconcileOrFinalize(session, progress, request.primary);
-    if (outcome === "reconciled" || outcome === "finalized")
-      await reportSuccess(session, progress, request.hasCrashed ?? false);
+    if (outcome === "reconciled" || outcome === "finalized") await reportSuccess(session, progress);
   } catch (thrown) {
     env.signal.throwIfAborted();
     outcome =

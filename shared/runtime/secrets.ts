@@ -5,22 +5,19 @@ import { KnownSecrets, secretHolding, textsIn } from "./record/hiding.js";
 
 export class RunSecrets {
   /** They are looked through only if there is something to mask. */
-  readonly #met: { keep?: Question["keep"]; value: unknown }[] = [];
+  readonly #met: unknown[] = [];
 
   /** `value` is what a call was given or has answered. */
   note(value: unknown, keep?: Question["keep"]): void {
-    if (!value) return;
     const first = (Array.isArray(value) ? value[0] : value) as KubeObject | undefined;
-    if (keep === "result" || keep === "secret result" || (first?.kind && isSecret(first)))
-      this.#met.push({ keep, value });
+    // The function may go on to change a result.
+    if (keep === "secret result") this.#met.push(secretHolding(textsIn(value)));
+    else if (keep === "result" || (first?.kind && isSecret(first))) this.#met.push(value);
   }
 
   mask(text: string): string {
     const known = new KnownSecrets();
-    for (const { keep, value } of this.#met) {
-      if (keep === "secret result") known.add(secretHolding(textsIn(value)));
-      else known.findIn(value);
-    }
+    known.findIn(this.#met);
     return known.mask(text);
   }
 }

@@ -8,7 +8,7 @@ import { FailureLog } from "../loops/supervise.js";
 import { scoped } from "../util/signals.js";
 
 /** A collector that is away must not hold up the end of the process. */
-const LAST_EXPORT_MS = 2000;
+const LAST_EXPORT_MS = 4000;
 
 const KINDS = {
   producer: api.SpanKind.PRODUCER,

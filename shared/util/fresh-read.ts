@@ -1,7 +1,7 @@
 /** Wraps `read`. A call resolves after a read that began after it, and calls that are made meanwhile share that read. */
-export function freshRead(read: () => Promise<void>): () => Promise<void> {
+export function freshRead<T>(read: () => Promise<T>): () => Promise<T> {
   let current: Promise<unknown> = Promise.resolve();
-  let next: Promise<void> | undefined;
+  let next: Promise<T> | undefined;
   return () =>
     (next ??= current.then(() => {
       current = next!.catch(() => {});

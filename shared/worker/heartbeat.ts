@@ -1,7 +1,7 @@
 // A revision whose heartbeats have stopped is taken for departed, and the new revision then runs every key a last time.
 // So a worker that has missed its heartbeats, as in a freeze, must show itself again before it touches a key.
 import { type Bus, FullError } from "../ports/bus.js";
-import { EMPTY } from "../protocol/messages.js";
+import { HEARTBEAT } from "../protocol/messages.js";
 import { subjects } from "../protocol/subjects.js";
 import { type Subscription, subscriptionId } from "../protocol/subscription.js";
 import { ALIVE_MS, HEARTBEAT_MS } from "../protocol/timings.js";
@@ -23,7 +23,7 @@ export class Heartbeat {
   /** The beat comes before `subscribe`, or another revision could find the subscription and take it for departed. */
   async beat(subscribe: () => Promise<void>): Promise<void> {
     const at = this.bus.clock.elapsed();
-    await this.bus.publish(this.subject, EMPTY);
+    await this.bus.publish(this.subject, HEARTBEAT);
     await subscribe();
     this.#shownAt = Math.max(this.#shownAt, at);
   }

@@ -102,10 +102,15 @@ it("a failure is seen with kubectl, status and metrics, and pause, resume and re
 
 it("explain --history lists the runs, names a fight, and its last lines replay the key", async () => {
   const sys = await system();
-  const file = functionFile(ECHO.replace("owns:", 'condition: "Reconciled", owns:'));
+  const file = functionFile(
+    ECHO.replace("owns:", 'condition: "Reconciled", owns:').replace(
+      "await ctx.apply",
+      "await ctx.get(ConfigMap, { name }); $&",
+    ),
+  );
   await sys.start(file);
   await sys.widget("a", { text: "ours" });
-  await sys.widget("a2", { text: "calm" });
+  await sys.widget("a-other", { text: "calm" });
   const child = { ...ConfigMap, metadata: { name: "a", namespace: sys.ns } };
   for (let round = 0; round < 4; round++) {
     await sys.idle();
@@ -127,10 +132,9 @@ it("explain --history lists the runs, names a fight, and its last lines replay t
     );
     return explained;
   });
-  if (process.env.SHOW) console.log(stdout);
   expect(stdout).toMatch(/reconciled +.* +ConfigMap a, the primary\n/);
   expect(stdout.match(/reconciled +ConfigMap a changed +ConfigMap a\n/g)).toHaveLength(4);
-  expect(stdout).not.toContain("a2");
+  expect(stdout).not.toContain("a-other");
   expect(JSON.parse((await explain("--json")).stdout)).toMatchObject({
     v: 1,
     teams: [{ functions: [{ history: { fights: [{ field: "data.text", manager: "argocd", times: 4 }] } }] }],
@@ -145,7 +149,6 @@ it("explain --history lists the runs, names a fight, and its last lines replay t
   expect((await run(sys, record!, cwd)).code).toBe(0);
   expect(existsSync(join(cwd, "a.jsonl.gz"))).toBe(true);
   const replayed = await run(sys, replay!, cwd);
-  if (process.env.SHOW) console.log(replayed);
   expect(replayed).toMatchObject({ code: 0, stdout: expect.stringContaining(`${sys.ns}/a`) });
-  expect(replayed.stdout).not.toContain("a2");
+  expect(replayed.stdout).not.toContain("a-other");
 });

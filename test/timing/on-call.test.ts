@@ -152,6 +152,32 @@ describe("a failure", () => {
     }),
   );
 
+  it.each([[undefined], [[]]])(
+    "is never blamed on the spec that mends it, with %j for returned conditions",
+    onVirtualTime(async (sys, conditions) => {
+      sys.forwarder();
+      sys.worker({
+        ...ECHO,
+        condition: "Reconciled",
+        reconcile({ spec }) {
+          if (!spec.text) throw new TerminalError("no text");
+          return { status: { text: spec.text, conditions } };
+        },
+      });
+      const stored = new Set<string>();
+      sys.cluster.onWrite = ({ after }: any) => {
+        if (after.kind !== "Widget" || !after.status) return;
+        const { status, observedGeneration } = after.status.conditions[0];
+        stored.add(`${status} ${observedGeneration}`);
+      };
+      for (const text of ["", "mended"]) {
+        await sys.widget("a", { text });
+        await sys.pass(3 * SECOND);
+      }
+      expect([...stored]).toEqual(["False 1", "True 2"]);
+    }),
+  );
+
   it(
     "in pruning, or in adding the finalizer, is told too, and the condition does not flap",
     onVirtualTime(async (sys) => {
@@ -178,7 +204,7 @@ describe("a failure", () => {
   it.each(["read", "applied", "an effect's"])(
     "quotes no secret value that was %s",
     onVirtualTime(async (sys, how) => {
-      const password = "correct-horse";
+      const password = "correct/horse";
       await sys.apply({
         ...Secret,
         metadata: { name: "login", namespace: HOME },
@@ -193,7 +219,9 @@ describe("a failure", () => {
           else if (how === "applied")
             await ctx.apply({ ...Secret, metadata: { name: "own" }, stringData: { password } });
           else await ctx.effect("mint", () => ({ password }), { secret: true });
-          throw new (spec.isTerminal ? TerminalError : Error)(`postgres://app:${password}@db refused`);
+          throw new (spec.isTerminal ? TerminalError : Error)(
+            `postgres://app:${spec.isTerminal ? encodeURIComponent(password) : password}@db refused`,
+          );
         },
       });
       await sys.widget("a");
@@ -319,8 +347,7 @@ describe("guarantee 14: sluice pause", () => {
       expect((await send(sys, "resume", { namespace: HOME })).error).toMatch(/only be resumed as a whole/);
 
       const ticks = sys.runs("ticks").length;
-      await send(sys, "resume");
-      await sys.pass(4 * SECOND);
+      await Promise.all([send(sys, "resume"), sys.pass(4 * SECOND)]);
       // No garbage collector runs here.
       expect(childrenOf(sys)).toEqual(["changed-y", "deleted-x", "new-x"]);
       expect(sys.runs("ticks")).toHaveLength(ticks + 2);
@@ -373,10 +400,30 @@ describe("guarantee 14: sluice pause", () => {
   );
 
   it(
+    "can come before the first worker, and warns of a worker that knows no pause",
+    onVirtualTime(async (sys) => {
+      sys.forwarder();
+      await sys.widget("a", { text: "one" });
+      await sys.pass(SECOND);
+      expect(await send(sys, "pause")).toMatchObject({ invalid: true });
+      expect(await send(sys, "pause", { force: true })).toMatchObject({ changed: true });
+      sys.worker(ECHO);
+      await sys.pass(10 * SECOND);
+      expect([sys.runs(), (await statusOf(sys)).paused.count]).toEqual([[], 1]);
+
+      const answer = send(sys, "resume");
+      await sys.pass(SECOND);
+      sys.account().publish(sys.subjects("leases.workers.>")[0]!, '{"v":1}');
+      expect(await answer).toMatchObject({ keys: 1, warnings: [expect.stringContaining("an older Sluice")] });
+      expect(sys.find(Widget, "a").status.text).toBe("one");
+    }),
+  );
+
+  it(
     "calls for a worker at its end, if the function was scaled to zero",
     onVirtualTime(async (sys) => {
       sys.forwarder();
-      const worker = sys.worker(ECHO, { idleExitMs: 3 * SECOND });
+      const worker = sys.worker(ECHO, { idleExitMs: 10 * SECOND });
       await sys.pass(SECOND);
       await send(sys, "pause");
       await sys.widget("a", { text: "one" });
@@ -435,7 +482,7 @@ it(
         invalid: true,
       });
     const flood = await Promise.all(Array.from({ length: 20 }, () => send(sys, "retry")));
-    expect(flood.filter(({ error }) => /too many/.test(error))).toHaveLength(12);
+    expect(flood.filter(({ error }) => /too many/.test(error))).toHaveLength(18);
   }),
 );
 

@@ -44,7 +44,9 @@ export function operateCommands(command: AddCommand): void {
     "hold a function's keys on all replicas",
     "sluice pause website -n shop",
     "only this namespace",
-  ).action((fn: string, flags: ActFlags) => send("pause", fn, flags));
+  )
+    .option("--force", "also if no worker has subscribed yet")
+    .action((fn: string, flags: ActFlags) => send("pause", fn, flags));
   act(
     "resume <function>",
     "end a pause, and catch up",

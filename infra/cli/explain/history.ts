@@ -48,8 +48,10 @@ function runLines(runs: PastRun[], { object, next }: KeyExplanation): string[] {
 }
 
 function fightLine({ object, field, manager, times, from, to }: Fight): string {
-  const deed = manager ? `changed back by manager ${manager}` : "removed by someone else";
-  return `Fight: ${field} of ${object} was ${deed}, ${times} times in ${span(Date.parse(to) - Date.parse(from))}`;
+  const deed = manager
+    ? `changed back by manager ${manager}`
+    : `${field ? "removed" : "deleted"} by someone else`;
+  return `Fight: ${field && `${field} of `}${object} was ${deed}, ${times} times in ${span(Date.parse(to) - Date.parse(from))}`;
 }
 
 function takeHome(

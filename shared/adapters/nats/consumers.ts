@@ -11,6 +11,7 @@ interface ConsumerInfo {
   stream_name: "EVENTS" | "WORK";
   name: string;
   config: { durable_name?: string; filter_subject?: string };
+  created: string;
   num_pending: number;
   num_ack_pending: number;
   ack_floor: { stream_seq: number };
@@ -63,6 +64,7 @@ export async function progressOf(
     backlog,
     floor: backlog === 0 ? Infinity : info.ack_floor.stream_seq,
     delivered: info.delivered.consumer_seq,
+    createdAt: Date.parse(info.created),
   };
 }
 

@@ -1,18 +1,19 @@
-// `pause` and `resume`: changes a function's pause record, and waits until its replicas have read it.
+// `pause` and `resume`: changes a function's pause record, and sees whether its replicas have read it.
 import { UsageError } from "../../api/errors.js";
 import type { Result } from "../../protocol/commands.js";
 import type { Key } from "../../protocol/keys.js";
 import { MAX_PAUSES, pauseIn, type PauseRecord } from "../../protocol/pause.js";
 import { subjects } from "../../protocol/subjects.js";
+import { HEARTBEAT_MS } from "../../protocol/timings.js";
 import { readPause, writePause } from "../../records/pause.js";
-import { hasWorkers } from "../../records/presence.js";
+import { hasOlderWorker, hasWorkers } from "../../records/presence.js";
 import { readReplicas } from "../../records/replicas.js";
+import { demandResync } from "../../records/resync.js";
 import { keysOf } from "../account.js";
 import type { Signed, Target } from "./target.js";
 
 const MAX_CONFLICTS = 10;
-/** A replica reports with its heartbeat, which a change of the record brings forward. */
-const CONFIRM = { withinMs: 3000, pollMs: 50 };
+const CONFIRM = { forMs: HEARTBEAT_MS + 200, pollMs: 25 };
 
 export async function pause(target: Target, { namespace = "*", by }: Signed): Promise<Result> {
   const at = Math.round(await target.bus.serverTime());
@@ -45,12 +46,10 @@ export async function resume(target: Target, { namespace = "*" }: Signed): Promi
   const keys = await keysIn(target, "*");
   const count = (pauses: PauseRecord["pauses"]): number =>
     keys.filter((key) => pauseIn({ ...record, pauses }, key.namespace)).length;
-  return {
-    keys: count(lifted),
-    stillPaused: count(record.pauses),
-    changed,
-    warnings: changed ? await confirm(target, record) : [],
-  };
+  const warnings = changed ? await confirm(target, record) : [];
+  // After a rollback, no worker would catch up with what newer ones have dropped.
+  if (warnings.includes(OLDER)) for (const { id } of subscriptions) await demandResync(bus, id);
+  return { keys: count(lifted), stillPaused: count(record.pauses), changed, warnings };
 }
 
 /** `edit` gives the fields to replace, or undefined if all is as it should be. */
@@ -76,24 +75,25 @@ async function keysIn({ bus, subscriptions }: Target, namespace: string): Promis
   return (await Promise.all(subscriptions.map((one) => keysOf(bus, one, namespace)))).flat();
 }
 
-/** Resolves to warnings of the replicas that have not read `record`. */
+const OLDER = "some workers run an older Sluice, which knows no pause";
+
+/** Watches the workers for the time of a heartbeat, by when the change holds on all of them. Resolves to warnings. */
 async function confirm({ bus, subscriptions }: Target, record: PauseRecord): Promise<string[]> {
-  const deadline = bus.clock.elapsed() + CONFIRM.withinMs;
-  for (; ; await bus.clock.sleep(CONFIRM.pollMs)) {
-    const warnings: string[] = [];
-    for (const { id, revisions } of subscriptions) {
-      const replicas = await readReplicas(bus, id);
-      const silent = replicas.filter(({ pause }) => pause !== record.id).length;
-      if (silent > 0)
-        warnings.push(
-          `${silent} of ${replicas.length} replicas have not confirmed it; they do before their next run`,
-        );
-      const mute = revisions.filter(({ revision }) => !replicas.some((one) => one.revision === revision));
-      if (mute.length > 0 && (await hasWorkers(bus, mute)))
-        warnings.push(
-          "some workers report nothing: they have just left, are blocked, or run an older Sluice, which cannot pause",
-        );
-    }
-    if (warnings.length === 0 || bus.clock.elapsed() >= deadline) return [...new Set(warnings)];
-  }
+  const revisions = subscriptions.flatMap((one) => one.revisions);
+  if (!(await hasWorkers(bus, revisions))) return [];
+  let hasOlder = false;
+  for (
+    const end = bus.clock.elapsed() + CONFIRM.forMs;
+    bus.clock.elapsed() < end;
+    await bus.clock.sleep(CONFIRM.pollMs)
+  )
+    hasOlder ||= await hasOlderWorker(bus, revisions);
+  const replicas = (await Promise.all(subscriptions.map(({ id }) => readReplicas(bus, id)))).flat();
+  const silent = replicas.filter(({ pause }) => pause !== record.id).length;
+  return [
+    ...(hasOlder ? [OLDER] : []),
+    ...(silent > 0
+      ? [`${silent} of ${replicas.length} replicas have not confirmed it, and will before their next run`]
+      : []),
+  ];
 }

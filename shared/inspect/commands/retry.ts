@@ -26,14 +26,14 @@ interface Chosen {
 
 export async function retry(target: Target, request: Signed): Promise<Result> {
   const { bus, fn } = target;
-  const { name, by, failing = false, force = false } = request;
+  const { name, by, failing = false, force = failing } = request;
   const warnings: string[] = [];
   const chosen =
     name === undefined ? await chooseMany(target, request, warnings) : await chooseOne(target, request, name);
   const { record } = await readPause(bus, fn);
   const free = chosen.filter(({ key, isAnnotated }) => !isAnnotated && !pauseIn(record, key.namespace));
 
-  const trigger = { why: "timer", retry: { by, force: force || failing } } as const;
+  const trigger = { why: "timer", retry: { by, force } } as const;
   const limit = pLimit(AT_ONCE);
   const lane = name === undefined ? "bulk" : "fresh";
   await Promise.all(
@@ -65,7 +65,6 @@ async function chooseOne(
   return failing && !countOf(record)?.failure ? [] : [{ subscription, key, isAnnotated }];
 }
 
-/** A key that has never run is queued already. */
 async function chooseMany(
   { bus, fn, subscriptions }: Target,
   { namespace = "*", failing }: Signed,

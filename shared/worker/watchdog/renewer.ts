@@ -4,7 +4,7 @@ import { FailureLog } from "../../loops/supervise.js";
 import type { Bus } from "../../ports/bus.js";
 import type { Clock } from "../../ports/clock.js";
 import type { WatchedLease } from "../../ports/watchdog.js";
-import { decodeLease, EMPTY, encodeMessage, type StoredLease } from "../../protocol/messages.js";
+import { decodeLease, HEARTBEAT, encodeMessage, type StoredLease } from "../../protocol/messages.js";
 import { LEASE_RENEW_MS, LEASE_VALID_MS } from "../../protocol/timings.js";
 
 export class Renewer {
@@ -20,7 +20,7 @@ export class Renewer {
   }
 
   async heartbeat(subject: string): Promise<void> {
-    await (await this.#connected()).publish(subject, EMPTY, { timeoutMs: LEASE_RENEW_MS });
+    await (await this.#connected()).publish(subject, HEARTBEAT, { timeoutMs: LEASE_RENEW_MS });
   }
 
   /** Resolves to when the lease now ends; undefined if it is not this holder's. */

@@ -82,6 +82,7 @@ export class MemoryConsumer {
   readonly #unacked = new Map<number, { message: StreamMessage; attempt: number; cancel: () => void }>();
   /** Unacknowledged messages that are to be delivered again, before any new one. */
   readonly #overdue = new Set<number>();
+  readonly #createdAt: number;
   #deliveries = 0;
 
   constructor(
@@ -89,11 +90,17 @@ export class MemoryConsumer {
     private readonly clock: Clock,
   ) {
     this.#matches = matcherOf(filter);
+    this.#createdAt = clock.now();
   }
 
   get progress(): ConsumerProgress {
     const open = [...this.#undelivered.keys(), ...this.#unacked.keys()];
-    return { backlog: open.length, floor: Math.min(...open) - 1, delivered: this.#deliveries };
+    return {
+      backlog: open.length,
+      floor: Math.min(...open) - 1,
+      delivered: this.#deliveries,
+      createdAt: this.#createdAt,
+    };
   }
 
   add(message: StreamMessage): void {
