@@ -12,6 +12,17 @@ imagePullSecrets: []
 openShift: false
 networkPolicies: true
 
+# docs/monitoring.md explains these. The first two need the CRDs of the Prometheus Operator.
+monitoring:
+  podMonitors: false
+  alerts: false
+  # A ConfigMap for Grafana's sidecar.
+  dashboard: false
+  # For those objects, if your Prometheus selects by a label such as release: kube-prometheus-stack.
+  labels: {}
+  # Where Prometheus runs. The NetworkPolicies let that namespace reach the metrics.
+  prometheusNamespace: ""
+
 nats:
   replicas: 3 # Or 1.
   image:
@@ -40,7 +51,7 @@ forwarder:
   namespaces: []
   # A Secret that holds a teams file, teams.yaml, and the logins that it names.
   teamsSecret: ""
-  # Further settings, such as SLUICE_HISTORY: 6h.
+  # Further settings, such as SLUICE_HISTORY: 6h, or OTEL_EXPORTER_OTLP_ENDPOINT for traces.
   env: {}
   resources:
     requests: { cpu: 100m, memory: 256Mi }

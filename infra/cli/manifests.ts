@@ -7,6 +7,7 @@ import { messageOf, UsageError } from "../../shared/api/errors.js";
 import { isDnsLabel, isDnsSubdomain, isLetterLabel } from "../../shared/api/names.js";
 import { loadFunctions } from "../../shared/loader/load.js";
 import { manifestsOf } from "../manifests/index.js";
+import type { Monitoring } from "../manifests/monitoring.js";
 import { bundleFiles, bundleManifests } from "../manifests/olm.js";
 import { PLATFORM, planOf, type Settings, softWarnings } from "../manifests/plan.js";
 import { callWarnings } from "../manifests/rights.js";
@@ -14,7 +15,7 @@ import { METRICS_PORT } from "../manifests/workload.js";
 import { toYaml } from "../manifests/yaml.js";
 import { type ScopeFlags, scopeOf } from "./settings.js";
 
-export interface ManifestsFlags extends ScopeFlags {
+export interface ManifestsFlags extends ScopeFlags, Monitoring {
   namespace: string;
   image: string;
   name?: string;
@@ -27,6 +28,8 @@ export interface ManifestsFlags extends ScopeFlags {
   natsAccount?: string;
   natsMonitor?: string;
   webhookPort?: string;
+  env?: string[];
+  monitoringLabel?: string[];
   keda?: boolean;
   olm?: boolean;
   bundleVersion?: string;
@@ -36,11 +39,23 @@ export interface ManifestsFlags extends ScopeFlags {
 const LABEL = 'up to 63 of a-z, 0-9 and inner "-"';
 const ADDRESS = String.raw`([\w.-]+|\[[\da-fA-F:]+\])`;
 const NATS_URL = new RegExp(String.raw`^((nats|tls)://)?${ADDRESS}(:\d{1,5})?$`);
+const LABEL_WORD = String.raw`[a-zA-Z\d](?:[-\w.]{0,61}[a-zA-Z\d])?`;
+const LABEL_PAIR = new RegExp(`^(?:([^/]+)/)?${LABEL_WORD}=(?:${LABEL_WORD})?$`);
 const VERSION = /^(0|[1-9]\d*)(\.(0|[1-9]\d*)){2}(-[a-z0-9]+([-.][a-z0-9]+)*)?$/;
 
 function check(flag: string, value: string | undefined, rule: string, test: (text: string) => boolean): void {
   if (value !== undefined && !test(value))
     throw new UsageError(`bad ${flag}: ${JSON.stringify(value)} is not ${rule}`);
+}
+
+/** Of a repeated flag's NAME=VALUE words. The last value of a name wins. */
+function pairsOf(words: string[] = []): Record<string, string> {
+  return Object.fromEntries(words.map((word) => word.split(/=(.*)/s, 2) as [string, string]));
+}
+
+function isLabelPair(text: string): boolean {
+  const match = LABEL_PAIR.exec(text);
+  return match !== null && (match[1] === undefined || isDnsSubdomain(match[1]));
 }
 
 /** `platform` is the forwarder's namespace. */
@@ -102,6 +117,13 @@ export function settingsOf(files: string[], flags: ManifestsFlags): Settings {
     /^([1-9]\d{0,2}|1000)$/.test(text),
   );
   check("--out", flags.out, "a path", Boolean);
+  // The word is not repeated in the error, since it may hold a token.
+  if (flags.env?.some((word) => !/^[A-Za-z_]\w*=/.test(word)))
+    throw new UsageError('bad --env: give NAME=VALUE, with a name of letters, digits and "_"');
+  for (const word of flags.monitoringLabel ?? [])
+    check("--monitoring-label", word, "a label such as release=prometheus", isLabelPair);
+  if (flags.monitoringLabel && !(flags.podMonitor || flags.alerts || flags.dashboard))
+    throw new UsageError("--monitoring-label needs --pod-monitor, --alerts or --dashboard");
   if (flags.natsAccount && !flags.keda) throw new UsageError("--nats-account needs --keda");
   if (flags.natsMonitor && !flags.keda) throw new UsageError("--nats-monitor needs --keda");
   if (flags.bundleVersion && !flags.olm) throw new UsageError("--bundle-version needs --olm");
@@ -116,6 +138,8 @@ export function settingsOf(files: string[], flags: ManifestsFlags): Settings {
     forwarder: { namespace: home, name: forwarderName },
     nats,
     webhookPort: flags.webhookPort === undefined ? undefined : Number(flags.webhookPort),
+    env: pairsOf(flags.env),
+    monitoringLabels: pairsOf(flags.monitoringLabel),
   };
 }
 

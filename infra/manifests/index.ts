@@ -3,11 +3,15 @@ import { UsageError } from "../../shared/api/errors.js";
 import type { Manifest } from "../../shared/api/objects.js";
 import { hookRoles, webhookServices, withAdmission } from "./admission.js";
 import { registrationOf, scaledObjectOf } from "./keda.js";
+import { type Monitoring, monitoringOf } from "./monitoring.js";
 import type { Plan } from "./plan.js";
 import { rbacOf } from "./rbac.js";
 import { deploymentOf } from "./workload.js";
 
-export function manifestsOf(given: Plan, { keda = false } = {}): Manifest[] {
+export function manifestsOf(
+  given: Plan,
+  { keda = false, ...monitoring }: { keda?: boolean } & Monitoring = {},
+): Manifest[] {
   if (keda && given.functions.length === 0)
     throw new UsageError("--keda scales by the backlog of work, and a function with no reconcile has none");
   const plan = withAdmission(given);
@@ -20,5 +24,6 @@ export function manifestsOf(given: Plan, { keda = false } = {}): Manifest[] {
     // A worker that is always there subscribes by itself.
     ...(keda && plan.minReplicas === 0 ? [registrationOf(plan)] : []),
     ...(keda ? [scaledObjectOf(plan)] : []),
+    ...monitoringOf(plan, monitoring),
   ];
 }

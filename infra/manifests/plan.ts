@@ -50,6 +50,10 @@ export interface Settings {
   };
   /** Where the Pods serve their webhooks. */
   webhookPort?: number | undefined;
+  /** Further variables of the workers. */
+  env: Record<string, string>;
+  /** Further labels of the objects for Prometheus and Grafana. */
+  monitoringLabels: Record<string, string>;
 }
 
 export interface Plan extends Settings {

@@ -1,4 +1,5 @@
 // The worker's Pod, under the restricted Pod Security profile, and its Deployment.
+import { UsageError } from "../../shared/api/errors.js";
 import type { Manifest } from "../../shared/api/objects.js";
 import { TOKEN_AUDIENCE } from "../../shared/protocol/login.js";
 import { labelsOf, type Plan, PLATFORM } from "./plan.js";
@@ -59,6 +60,14 @@ function loginOf({ functions, nats, forwarder }: Plan): { env: object[]; volume?
   };
 }
 
+/** The rest of the manifests follow from the variables that they set, so the user's may not replace those. */
+function withUsersVariables({ env }: Plan, own: object[]): object[] {
+  const taken = ["WATCH_NAMESPACE_SELECTOR", ...own.map((one) => (one as { name: string }).name)];
+  const clash = taken.find((name) => Object.hasOwn(env, name));
+  if (clash) throw new UsageError(`bad --env: ${clash} is for sluice manifests to set`);
+  return [...own, ...Object.entries(env).map(([name, value]) => variable(name, value))];
+}
+
 export function podOf(plan: Plan, options: PodOptions): object {
   const { scope } = plan;
   const login = loginOf(plan);
@@ -79,7 +88,7 @@ export function podOf(plan: Plan, options: PodOptions): object {
           name: "worker",
           image: plan.image,
           args: ["run", ...files, ...(options.flags ?? [])],
-          env: [
+          env: withUsersVariables(plan, [
             options.watchNamespace ?? variable("WATCH_NAMESPACE", scope.namespaces?.join(",") ?? ""),
             ...(scope.selector ? [variable("WATCH_NAMESPACE_SELECTOR", scope.selector)] : []),
             fromField("POD_NAMESPACE", "metadata.namespace"),
@@ -87,7 +96,7 @@ export function podOf(plan: Plan, options: PodOptions): object {
             variable("SLUICE_CACHE_DIR", CACHE_DIR),
             variable("SLUICE_DRAIN_TIMEOUT", `${DRAIN_SECONDS}s`),
             ...(options.env ?? []),
-          ],
+          ]),
           resources: { requests: { cpu: "100m", memory: "128Mi" }, limits: { memory: "512Mi" } },
           securityContext: {
             allowPrivilegeEscalation: false,

@@ -8,7 +8,10 @@ import { Team } from "../../functions/teams/kind.js";
 import { findPrograms } from "../../infra/local/install/index.js";
 import { toYaml } from "../../infra/manifests/yaml.js";
 import { crdOf } from "../../shared/api/crd.js";
+import { defineFunction } from "../../shared/index.js";
 import { admin, ROOT, tempDir } from "../support/index.js";
+import { generate } from "../support/manifests.js";
+import { FORWARDER, targetLabels, WORKER } from "../support/prometheus.js";
 
 const CHART = join(ROOT, "infra/chart");
 /** Unquoted, YAML would take it for a number. */
@@ -85,6 +88,29 @@ it.each<[string, object]>([
   ["forwarder.teamsSecret", { teams: { enabled: false } }],
 ])("refuses bad values, and names %s", async (word, values) => {
   await expect(template(values)).rejects.toMatchObject({ stderr: expect.stringContaining(word) });
+});
+
+it("writes monitoring only if asked, with the same rules and dashboard as sluice manifests", async () => {
+  expect(await template()).not.toMatch(/monitoring\.coreos\.com|grafana/);
+  const labels = { release: "no" };
+  const monitoring = { podMonitors: true, alerts: true, dashboard: true, labels, prometheusNamespace: "007" };
+  const { one, pods } = await render({ monitoring });
+  const fn = defineFunction({ name: "f", for: Team, reconcile() {} });
+  const flags = { namespace: NAMESPACE, alerts: true, dashboard: true, monitoringLabel: ["release=no"] };
+  for (const object of generate([fn], flags).slice(-2))
+    expect(one(object.kind, object.metadata.name)).toEqual(object);
+
+  const targets = { forwarder: FORWARDER, teams: { ...WORKER, team: "_platform" } };
+  for (const [name, target] of Object.entries(targets)) {
+    const monitor = one("PodMonitor", name);
+    expect(monitor.metadata.labels).toMatchObject(labels);
+    expect(one("Deployment", name).spec.template.metadata.labels).toEqual(monitor.spec.selector.matchLabels);
+    expect(monitor.spec.podMetricsEndpoints[0].port).toBe(pods[name].containers[0].ports[0].name);
+    expect(targetLabels(monitor)).toEqual(target);
+    expect(one("NetworkPolicy", name).spec.ingress[0].from).toContainEqual({
+      namespaceSelector: { matchLabels: { "kubernetes.io/metadata.name": "007" } },
+    });
+  }
 });
 
 type Rendered = Awaited<ReturnType<typeof render>>;

@@ -33,6 +33,37 @@ function rights(objects, forwarder = false) {
   );
 }
 
+describe("monitoring and variables", () => {
+  it("adds only what is asked for, and a PodMonitor selects the Deployment's Pods alone", () => {
+    const plain = generate([fn()], { team: "shop" });
+    const objects = generate([fn()], { team: "shop", podMonitor: true, monitoringLabel: ["a.io/b=no"] });
+    expect(objects.slice(0, -1)).toEqual(plain);
+    const { metadata, spec } = only(parseYaml(toYaml(objects)), "PodMonitor");
+    expect(metadata.labels["a.io/b"]).toBe("no");
+    expect(spec.selector).toEqual(only(plain, "Deployment").spec.selector);
+    expect(spec.podMetricsEndpoints[0].relabelings).toContainEqual(
+      expect.objectContaining({ targetLabel: "team", replacement: "shop" }),
+    );
+  });
+
+  it("gives --env to the Deployment and the Job, as text", () => {
+    const objects = generate([fn()], { keda: true, env: ["A=1", "A=k=$(POD_NAMESPACE)\n", "B="] });
+    for (const kind of ["Deployment", "Job"]) {
+      const { env } = launch(only(objects, kind).spec.template, { namespace: "home" });
+      expect(env).toMatchObject({ A: "k=$(POD_NAMESPACE)\n", B: "" });
+    }
+  });
+
+  it.each([
+    [{ env: ["A"] }, "bad --env: give NAME=VALUE"],
+    [{ env: ["WATCH_NAMESPACE=a"] }, "bad --env: WATCH_NAMESPACE is"],
+    [{ alerts: true, monitoringLabel: ["a=b c"] }, "bad --monitoring-label"],
+    [{ monitoringLabel: ["a=b"] }, "--monitoring-label needs"],
+  ])("refuses %j", (flags, message) => {
+    expect(() => generate([fn()], flags)).toThrow(message);
+  });
+});
+
 describe("RBAC", () => {
   it("gives a function that only reconciles its kind, its status and Events", () => {
     const least = ["events create,patch", "widgets get,list,watch", "widgets/status patch"];

@@ -35,5 +35,9 @@ spec:
       from:
         - namespaceSelector:
             matchLabels: { kube-sluice.dev/monitor: "true" }
+        {{- with ($.Values.monitoring).prometheusNamespace }}
+        - namespaceSelector:
+            matchLabels: { kubernetes.io/metadata.name: {{ quote . }} }
+        {{- end }}
 {{- end }}
 {{- end }}

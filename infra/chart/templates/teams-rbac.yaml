@@ -23,7 +23,7 @@ rules:
   - { apiGroups: [""], resources: [secrets], verbs: [create] }
   - { apiGroups: [""], resources: [secrets], resourceNames: [sluice-root], verbs: [get] }
   - { apiGroups: [""], resources: [configmaps], resourceNames: [sluice-nats], verbs: [create, patch] }
-  # Each Team's viewer: a ServiceAccount and a Role.
+  # Each Team has two Roles, TEAM-viewer and TEAM-oncall, and a ServiceAccount for each.
   - { apiGroups: [""], resources: [serviceaccounts], verbs: [create, patch] }
   - { apiGroups: [rbac.authorization.k8s.io], resources: [roles], verbs: [get, create, patch] }
   # Whoever writes a Role must hold what it gives.

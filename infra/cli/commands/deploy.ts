@@ -23,6 +23,8 @@ import {
 } from "../settings.js";
 import type { AddCommand } from "./group.js";
 
+const repeated = (word: string, earlier: string[] = []): string[] => [...earlier, word];
+
 export function deployCommands(command: AddCommand): void {
   // The NATS flags have no variables: a shell's NATS_URL is for this machine, and may hold a password.
   command(
@@ -52,6 +54,11 @@ export function deployCommands(command: AddCommand): void {
     )
     .option("--no-nats-secret", "for a NATS that asks for no login")
     .option("--webhook-port <port>", "where the Pods serve hooks (default: 9443); 10250 suits private GKE")
+    .option("--env <NAME=VALUE>", "a further variable of the workers; may be repeated", repeated)
+    .option("--pod-monitor", "add a PodMonitor, so that Prometheus scrapes the workers")
+    .option("--alerts", "add the PrometheusRule for all functions; a cluster needs only one")
+    .option("--dashboard", "add the Grafana dashboard for all functions; a cluster needs only one")
+    .option("--monitoring-label <name=value>", "a label for those three objects; may be repeated", repeated)
     .option("--keda", "scale with the backlog, down to zero")
     .option(
       "--nats-account <name>",
@@ -61,7 +68,14 @@ export function deployCommands(command: AddCommand): void {
       "--nats-monitor <host:port>",
       "for --keda, NATS's monitor (default: port 8222 of --nats-url's host, or of the platform's NATS)",
     )
-    .addOption(new Option("--olm", "write an Operator Lifecycle Manager bundle").conflicts("keda"))
+    .addOption(
+      new Option("--olm", "write an Operator Lifecycle Manager bundle").conflicts([
+        "keda",
+        "podMonitor",
+        "alerts",
+        "dashboard",
+      ]),
+    )
     .option("--bundle-version <version>", "for --olm (default: 0.1.0)")
     .option("--out <path>", "a file or, with --olm, a directory (default: standard output)")
     .action(async (files: string[], flags: ManifestsFlags) =>

@@ -1,4 +1,4 @@
-// nats-server and etcd from Debian 13 and 14, whose builds also run on Debian 12. apt works on lists of its own
+// nats-server, etcd and Prometheus from Debian 13 and 14, whose builds also run on Debian 12. apt works on lists of its own
 // and checks the archive's signature, so this needs no root and changes nothing on the system.
 import { mkdir, readdir, rename, writeFile } from "node:fs/promises";
 import { existsSync } from "node:fs";
@@ -7,7 +7,7 @@ import { natsVersion, type Route, run } from "./programs.js";
 
 export const debian: Route = {
   name: "Debian",
-  offers: ["nats-server", "etcd"],
+  offers: ["nats-server", "etcd", "prometheus", "promtool"],
   async fetch(programs, { dir, env, signal }) {
     const options = { env, signal, cwd: dir };
     // Without release information apt lists its sources even if it has never been updated.
@@ -17,7 +17,7 @@ export const debian: Route = {
     if (!mirror) throw new Error("apt has no source for Debian 12 or later");
 
     const suiteOf = (name: string): string =>
-      name === "etcd" || natsVersion(env) === "2.10" ? "trixie" : "forky";
+      name !== "nats-server" || natsVersion(env) === "2.10" ? "trixie" : "forky";
     const suites = [...new Set(programs.map(suiteOf))];
     await writeFile(
       join(dir, "sources.list"),

@@ -13,6 +13,9 @@ export const PROGRAMS = {
   "kube-controller-manager": "1.32",
   kubectl: "1.27",
   helm: "3.14",
+  // Only tests run these two. They come from Debian, since conda-forge has no promtool.
+  prometheus: "2.42",
+  promtool: "2.42",
 };
 
 export type Program = keyof typeof PROGRAMS;
