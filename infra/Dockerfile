@@ -10,9 +10,10 @@ RUN npx tsc --declaration false \
   && npm prune --omit=dev --ignore-scripts --no-audit --no-fund \
   && find node_modules -type f \( -name '*.d.ts' -o -name '*.d.[cm]ts' -o -name '*.map' \) -delete \
   && rm -r dist/.tsbuildinfo functions/watch-forwarder infra/compose/*.ts \
-  && mkdir -p /app/infra \
+  && mkdir -p /app/infra/chart \
   && mv package.json LICENSE node_modules dist functions /app \
   && mv infra/compose infra/page infra/template /app/infra \
+  && mv infra/chart/monitoring /app/infra/chart \
   && chmod -R a+rX /app \
   && chmod a+x /app/dist/infra/cli/main.js
 

@@ -35,6 +35,8 @@ export interface FunctionStatus {
   /** Events and work that are not yet acknowledged, and the age of the oldest. */
   backlog: number;
   oldestWaitSeconds: number;
+  /** Its key, or the object of its event. */
+  oldest?: string | undefined;
   grants: GrantStatus[];
   /** A paused key does not count as failing. */
   failing: { count: number; keys: (Key & Failure)[] };
@@ -71,7 +73,7 @@ export async function readStatus(bus: Bus, census = new KeyCensus(bus)): Promise
     const consumers = consumersOfAll(revisions);
     const problem = await setupProblem(bus, id);
     const backlog = await backlogOf(bus, consumers);
-    const oldest = backlog > 0 ? await oldestWaiting(bus, consumers) : Infinity;
+    const oldest = backlog > 0 ? await oldestWaiting(bus, consumers) : undefined;
     const { record } = await readPause(bus, subscription.function);
     functions.push({
       name: subscription.function,
@@ -81,7 +83,9 @@ export async function readStatus(bus: Bus, census = new KeyCensus(bus)): Promise
       ...ofWorkers(await hasWorkers(bus, revisions), await readReplicas(bus, id)),
       setup: problem && oneLine(problem),
       backlog,
-      oldestWaitSeconds: Math.round(Math.max(0, (await bus.serverTime()) - oldest)) / 1000,
+      oldestWaitSeconds:
+        Math.round(Math.max(0, (await bus.serverTime()) - (oldest?.since ?? Infinity))) / 1000,
+      oldest: oldest?.about,
       grants: grantStatus(subscription, inForce.lists.flat()),
       ...(await ofKeys(bus, subscription, census.of(id), record)),
     });

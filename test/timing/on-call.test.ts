@@ -285,6 +285,8 @@ describe("the annotation", () => {
       expect(await send(sys, "retry")).toMatchObject({ keys: 0, stillPaused: 2 });
       await sys.pass(15 * SECOND);
       expect([sys.runs().length, childrenOf(sys)]).toEqual([2, ["a-dropped", "b-dropped", "b-kept"]]);
+      await send(sys, "pause");
+      expect(await send(sys, "resume")).toMatchObject({ keys: 0, stillPaused: 2 });
       expect(await statusOf(sys)).toMatchObject({ backlog: 0, paused: { count: 2 }, runsPerSecond: 0 });
       expect(await obstacles(sys, "a")).toEqual([
         { code: "paused", message: expect.stringContaining(PAUSED) },
@@ -514,6 +516,7 @@ it(
     expect(await read()).toMatchObject({
       replicas: 0,
       backlog: 2,
+      oldest: "home/ticks",
       oldestWaitSeconds: expect.closeTo(39.5, -0.5),
     });
   }),

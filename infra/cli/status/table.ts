@@ -11,6 +11,7 @@ export type TeamStatus = PerTeam<AccountStatus>;
 
 const MAX_NAMES = 4;
 const MAX_DETAILS = 5;
+const LONG_WAIT_S = 30;
 
 function some(names: string[]): string {
   const shown = names.slice(0, MAX_NAMES).join(",");
@@ -33,8 +34,11 @@ function summaryOf(grants: GrantStatus[]): string {
     .join(", ");
 }
 
-function detailsOf({ grants, failing, paused, pauses, setup }: FunctionStatus): string[] {
+function detailsOf(fn: FunctionStatus): string[] {
+  const { grants, failing, paused, pauses, setup, oldest, oldestWaitSeconds } = fn;
   const lines = setup ? [setup] : [];
+  if (oldest && oldestWaitSeconds >= LONG_WAIT_S)
+    lines.push(`unfinished for ${span(oldestWaitSeconds * 1000)}: ${oldest}`);
   for (const { namespace, by, at } of pauses.slice(0, MAX_DETAILS))
     lines.push(`paused: ${namespace === "*" ? "all keys" : `the keys in ${namespace}`}, by ${by} at ${at}`);
   if (pauses.length > MAX_DETAILS)

@@ -1,7 +1,7 @@
 // `pause` and `resume`: changes a function's pause record, and sees whether its replicas have read it.
 import { UsageError } from "../../api/errors.js";
 import type { Result } from "../../protocol/commands.js";
-import type { Key } from "../../protocol/keys.js";
+import { describeKey, type Key } from "../../protocol/keys.js";
 import { MAX_PAUSES, pauseIn, type PauseRecord } from "../../protocol/pause.js";
 import { subjects } from "../../protocol/subjects.js";
 import { HEARTBEAT_MS } from "../../protocol/timings.js";
@@ -10,6 +10,7 @@ import { hasOlderWorker, hasWorkers } from "../../records/presence.js";
 import { readReplicas } from "../../records/replicas.js";
 import { demandResync } from "../../records/resync.js";
 import { keysOf } from "../account.js";
+import { KeyCensus } from "../census.js";
 import type { Signed, Target } from "./target.js";
 
 const MAX_CONFLICTS = 10;
@@ -43,13 +44,18 @@ export async function resume(target: Target, { namespace = "*" }: Signed): Promi
   });
   // Without this record, a subscription that is scaled to zero is given a worker.
   for (const { id } of subscriptions) await bus.purge("LEASES", subjects.due(id));
-  const keys = await keysIn(target, "*");
-  const count = (pauses: PauseRecord["pauses"]): number =>
-    keys.filter((key) => pauseIn({ ...record, pauses }, key.namespace)).length;
+  const census = new KeyCensus(bus, "counts", subjects.keysIn(fn));
+  // The counts are only for show.
+  await census.update().catch(() => {});
+  const counted = subscriptions.flatMap(({ id }) => census.of(id));
+  const annotated = new Set(counted.flatMap(({ key, failure }) => (failure ? [] : describeKey(key))));
+  const all = await keysIn(target, "*");
+  const free = all.filter((key) => !annotated.has(describeKey(key)) && !pauseIn(record, key.namespace));
+  const keys = free.filter((key) => pauseIn({ ...record, pauses: lifted }, key.namespace)).length;
   const warnings = changed ? await confirm(target, record) : [];
   // After a rollback, no worker would catch up with what newer ones have dropped.
   if (warnings.includes(OLDER)) for (const { id } of subscriptions) await demandResync(bus, id);
-  return { keys: count(lifted), stillPaused: count(record.pauses), changed, warnings };
+  return { keys, stillPaused: all.length - free.length, changed, warnings };
 }
 
 /** `edit` gives the fields to replace, or undefined if all is as it should be. */
