@@ -5,7 +5,7 @@ import { SlowFirst } from "./test/support/sequencer.js";
 /** These run other programs, read large files or pass much virtual time, so `npm run test:fast` leaves them out. */
 const HEAVY = [
   "test/unit/{capture,dev-input,external,install,load,released,replay-command,seal,types}.test.ts",
-  "test/timing/{bulkheads,crashes,grants,on-call,rate-limit,room}.test.ts",
+  "test/timing/{bulkheads,crashes,filters,grants,on-call,rate-limit,room}.test.ts",
 ];
 
 // The servers are Go programs, and trade memory for CPU.

@@ -72,8 +72,8 @@ export class Informer<T> implements Sink {
 
   #set(subject: string, change: Change | undefined): void {
     const before = this.#items.get(subject);
-    if (before?.content === change?.content) return;
-    const after = change && { content: change.content, value: this.extract(change.object) };
+    if (before?.content === change?.body.content) return;
+    const after = change && { content: change.body.content, value: this.extract(change.body.object) };
     if (after) this.#items.set(subject, after);
     else this.#items.delete(subject);
     this.changed([before, after].flatMap((item) => (item ? [item.value] : [])));

@@ -13,6 +13,7 @@ import type { Room } from "../watch-forwarder/publish/room.js";
 import { Publisher } from "../watch-forwarder/publisher.js";
 import type { Watches } from "../watch-forwarder/watch/watches.js";
 import { GrantEnforcer } from "./grants.js";
+import { filtersFor } from "./plan/filters.js";
 import { allowedBy } from "./plan/plan.js";
 import type { Planner } from "./planner.js";
 
@@ -80,7 +81,8 @@ export class LeaderLoop {
           lastRead = state?.controlVersion;
           // A list whose last publish has just failed looks done, and must not be recorded as synced.
           const plan = signal.aborted ? undefined : planner.current;
-          if (plan && (await grants.enforce(plan)))
+          if (plan) await publisher.filterBy(filtersFor(plan));
+          if (plan && !signal.aborted && (await grants.enforce(plan)))
             this.#listsFullAt = LISTS.take(this.#listsFullAt, clock.elapsed());
           if (plan) await publisher.clearTombstones(plan.map(({ subscription }) => subscription));
           await clock.sleep(REST_MS + LISTS.waitMs(this.#listsFullAt, clock.elapsed()), signal);

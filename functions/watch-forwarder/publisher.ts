@@ -2,7 +2,7 @@
 // tells it which feeds to run. A feed is one kind, in one namespace or in all. A change takes three steps:
 //
 //   1. watch/watcher.ts          lists and watches a kind, once for all teams, like client-go's reflector
-//   2. publish/feed.ts           queues the changes that one team is granted
+//   2. publish/feed.ts           queues the changes that one team is granted, and wants (publish/narrow.ts)
 //   3. publish/event-writer.ts   writes them to EVENTS, by compare-and-set
 import type { Logger } from "pino";
 import { messageOf } from "../../shared/api/errors.js";
@@ -91,6 +91,13 @@ export class Publisher {
       await bus.publish(subjects.listed, EMPTY);
     }
     return state;
+  }
+
+  /** Workers are told that a kind is no longer whole before any of it is left out. */
+  async filterBy(filterFor: Feeds["filterFor"]): Promise<void> {
+    this.feeds.filterFor = filterFor;
+    await this.#notePublished();
+    this.feeds.applyFilters();
   }
 
   /** Every few seconds, deletes the tombstones that all of `subscriptions` have consumed. */

@@ -3,7 +3,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { isSecret, type KubeObject } from "../../shared/api/objects.js";
 import type { Message } from "../../shared/ports/bus.js";
-import { decodeEnvelope, type Envelope, travelling } from "../../shared/protocol/envelope.js";
+import { contentsOf, decodeEnvelope, type Envelope, travelling } from "../../shared/protocol/envelope.js";
 import { RunRecord } from "../../shared/protocol/run-record.js";
 import type { Changed } from "../../shared/replay/capture/records.js";
 import { parseAs } from "../../shared/util/json.js";
@@ -62,6 +62,7 @@ export class Journal {
     const isSame = known !== undefined && known.uid === uid && known.resourceVersion === resourceVersion;
     // EVENTS keeps a tombstone for a while, so catching up meets deletions that have been written.
     if (type === "upsert" ? isSame : !known && (via === "list" || isCatchingUp)) return;
+    if (sighting.envelope.left && !known && (via === "list" || isCatchingUp)) return;
     if (via === "list" && !isCatchingUp && covers(this.coverage, object, namespace))
       this.gap("the forwarder found changes by listing, and did not see them happen", sighting.time);
     this.#write(type, sighting, sighting.time);
@@ -85,8 +86,9 @@ export class Journal {
   #write(type: Changed["type"], { subject, envelope }: Sighting, at: number): void {
     const object = this.redactor.apply(travelling(envelope.object));
     const { apiVersion, kind, metadata } = object;
-    this.output.write({ type, at, object, partial: envelope.partial || isSecret(object) });
-    if (type === "delete") this.#known.delete(subject);
+    this.output.write({ type, at, object, partial: contentsOf(envelope) !== "whole" || isSecret(object) });
+    // An object that has left is no longer in EVENTS, and must not be taken for gone.
+    if (type === "delete" || envelope.left) this.#known.delete(subject);
     else this.#known.set(subject, { apiVersion, kind, metadata });
   }
 

@@ -25,8 +25,16 @@ export interface RunResult<Status = Record<string, unknown>> {
   prune?: boolean;
 }
 
-export interface Watch<K extends KindRef = KindRef> {
+/** A kind, with how much of it the function is to be sent. `ctx.get` of the rest asks the API server. */
+export interface Narrowed<K extends KindRef = KindRef, Text = string> {
   readonly kind: K;
+  /** Only objects with these labels wake a key, also as they enter or leave. */
+  readonly selector?: Text;
+  /** Only `apiVersion`, `kind` and `metadata` are sent, and given to `map`. */
+  readonly metadataOnly?: boolean;
+}
+
+export interface Watch<K extends KindRef = KindRef> extends Narrowed<K, Selector> {
   /**
    * The primaries to wake when `object` changes. It must be pure. Without it, a change wakes those whose last
    * run asked `ctx.get` for the object, or made a `ctx.list` that it enters, leaves or is in.
@@ -91,7 +99,7 @@ export interface FunctionDefinition<
   /** The primary kind. A function with no `reconcile` may have several. */
   for: For | readonly For[];
   /** Kinds of children. A change to a child wakes its owner. */
-  owns?: readonly KindRef[];
+  owns?: readonly (KindRef | Narrowed<KindRef, Selector>)[];
   /** Other kinds whose changes matter. */
   watches?: { readonly [Index in keyof Watched]: Watch<Watched[Index]> };
   /** Further rights, for the RBAC that `sluice manifests` writes. */
@@ -146,7 +154,9 @@ export interface SluiceFunction extends Hooks {
   readonly name: string;
   readonly for: KindRef;
   readonly owns: readonly KindRef[];
-  readonly watches: readonly Watch[];
+  /** The entries of `owns`, if any of them is narrowed. */
+  readonly narrowedOwns?: readonly Narrowed[];
+  readonly watches: readonly (Watch & Narrowed)[];
   readonly rights: readonly Right[];
   /** In Kubernetes' text form; "" matches everything. */
   readonly selector: string;
@@ -233,26 +243,40 @@ const adopt = options({
   ),
 });
 
+const selector = z.custom<Selector>().transform((given, ctx) => {
+  try {
+    return selectorText(given);
+  } catch (error) {
+    ctx.addIssue(`is a ${messageOf(error)}`);
+    return z.NEVER;
+  }
+});
+
+const narrowing = { kind, selector: selector.optional(), metadataOnly: z.boolean("must be true or false").optional() };
+const narrowed = options(narrowing);
+
+/** A kind's own `kind` is text. */
+const owned = z.unknown().transform((given, ctx): Narrowed => {
+  const isEntry = isRecord(given) && isRecord(given.kind);
+  const { data, error } = narrowed.safeParse(isEntry ? given : { kind: given });
+  // A selector on the kind itself would otherwise be ignored.
+  if (!isEntry && isRecord(given) && ("selector" in given || "metadataOnly" in given))
+    ctx.addIssue("must be { kind, selector, metadataOnly }, with the kind in a field of its own");
+  for (const { path, message } of error?.issues ?? [])
+    ctx.addIssue({ code: "custom", path: path.slice(isEntry ? 0 : 1), message });
+  return data ?? z.NEVER;
+});
+
 const definition = options({
   name: text('a DNS label (up to 63 lower-case letters, digits and inner "-")', isDnsLabel),
   for: satisfying<KindRef>(
     "one kind, since the function has a reconcile",
     (value) => !Array.isArray(value),
   ).pipe(kind),
-  owns: listOf(kind),
-  watches: listOf(options({ kind, map: callable<Watch["map"]>().optional() })),
+  owns: listOf(owned),
+  watches: listOf(options({ ...narrowing, map: callable<Watch["map"]>().optional() })),
   rights: listOf(right),
-  selector: z
-    .custom<Selector>()
-    .transform((selector, ctx) => {
-      try {
-        return selectorText(selector);
-      } catch (error) {
-        ctx.addIssue(`is a ${messageOf(error)}`);
-        return z.NEVER;
-      }
-    })
-    .default(""),
+  selector: selector.default(""),
   prune: z.boolean("must be true or false").default(false),
   adopt: adopt.optional(),
   timeout: satisfying<Duration>(
@@ -312,10 +336,17 @@ export function defineFunction<
     >,
 ): Defined<Given>;
 export function defineFunction(given: { name: string; reconcile?: unknown }): AnyFunction {
-  const { timeout, ...fn } = standsAlone(given)
-    ? checked("defineFunction", given.name, standalone, given)
-    : checked("defineFunction", given?.name, controller, given);
-  return { ...fn, timeoutMs: toMillis(timeout) ?? DEFAULT_TIMEOUT_MS };
+  if (standsAlone(given)) {
+    const { timeout, ...fn } = checked("defineFunction", given.name, standalone, given);
+    return { ...fn, timeoutMs: toMillis(timeout) ?? DEFAULT_TIMEOUT_MS };
+  }
+  const { timeout, owns, ...fn } = checked("defineFunction", given?.name, controller, given);
+  return {
+    ...fn,
+    owns: owns.map((entry) => entry.kind),
+    ...(owns.some((entry) => entry.selector || entry.metadataOnly) && { narrowedOwns: owns }),
+    timeoutMs: toMillis(timeout) ?? DEFAULT_TIMEOUT_MS,
+  };
 }
 
 /** Whether `value` came from `defineFunction`, and has a `reconcile`. */

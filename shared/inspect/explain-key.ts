@@ -130,7 +130,7 @@ export async function explainKey(bus: Bus, served: Served, object: ObjectRef): P
     const resume = `sluice resume ${subscription.function}${pause.namespace === "*" ? "" : ` -n ${namespace}`}`;
     add("paused", `${describePause(pause)} at ${isoTime(pause.at)}, until \`${resume}\``);
   }
-  const isAnnotated = envelope?.type === "upsert" && hasPauseAnnotation(envelope.object);
+  const isAnnotated = envelope?.type === "upsert" && !envelope.left && hasPauseAnnotation(envelope.object);
   if (isAnnotated) add("paused", `it is paused until its annotation ${PAUSED} is removed`);
   const faults = forwarderAlive
     ? subscription.kinds.map((kind) => grantObstacle(served, kind, namespace))
@@ -157,12 +157,16 @@ export async function explainKey(bus: Bus, served: Served, object: ObjectRef): P
   if (problem) add("setup", `a worker takes no keys: ${problem}`);
 
   const isVisible = forwarderAlive && !faults[0];
+  const selectors = [...new Set(revisions.flatMap(({ selector }) => selector || []))];
+  const unselected = `its labels do not match the function's selector, ${selectors.join(" or ")}`;
   if (envelope?.type !== "upsert") {
-    if (isVisible) obstacles.push(await notSeen(bus, object));
+    // The forwarder publishes no primary that no selector matches.
+    if (isVisible && revisions.every(({ filters }) => filters?.[kindId(object)]))
+      add("not-selected", `it does not exist, or ${unselected}`);
+    else if (isVisible) obstacles.push(await notSeen(bus, object));
   } else {
     const { deletionTimestamp, finalizers = [] } = envelope.object.metadata;
     const isIdle = state === "idle";
-    const selectors = [...new Set(revisions.flatMap(({ selector }) => selector || []))];
     if (isBlamed(lease.crashes) && state !== "running")
       add("crashing", `it is backed off: ${describeCrashes(lease.crashes)}`);
     else if (isIdle && memo?.last.outcome === "terminal")
@@ -178,7 +182,7 @@ export async function explainKey(bus: Bus, served: Served, object: ObjectRef): P
       selectors.length > 0 &&
       (!memo || memo.last.outcome === "ignored")
     )
-      add("not-selected", `its labels do not match the function's selector, ${selectors.join(" or ")}`);
+      add("not-selected", unselected);
   }
 
   const last = memo && {

@@ -12,8 +12,12 @@ export interface Envelope {
   type: "upsert" | "delete";
   /** Whether a watch reported it, or a list found it. */
   via: "watch" | "list";
-  /** `object` holds metadata only. */
+  /** `object` is not to be read as the object: it holds metadata only, or is not kept up to date. */
   partial: boolean;
+  /** What a partial `object` holds, if that is more than metadata with only Sluice's own annotations. */
+  holds?: "whole" | "metadata" | undefined;
+  /** No function wants the object any more, so its further changes are not published. */
+  left?: boolean | undefined;
   /** Labels and owners that the object had in earlier messages which a consumer may have missed. */
   former: Relations[];
   /** The W3C `traceparent` of the span that published it, if the forwarder traces. */
@@ -34,6 +38,8 @@ const Envelope: z.ZodType<Envelope> = z.object({
   type: z.enum(["upsert", "delete"]),
   via: z.enum(["watch", "list"]),
   partial: z.boolean(),
+  holds: z.enum(["whole", "metadata"]).optional(),
+  left: z.boolean().optional(),
   former: z.array(z.custom<Relations>(isRecord)),
   trace: z.string().optional(),
   object: z.custom<KubeObject>(isObject),
@@ -41,6 +47,11 @@ const Envelope: z.ZodType<Envelope> = z.object({
 
 export function decodeEnvelope(text: string): Envelope | undefined {
   return parseAs(Envelope, text);
+}
+
+/** "least" is metadata with no annotations but Sluice's own. */
+export function contentsOf({ partial, holds }: Envelope): "whole" | "metadata" | "least" {
+  return partial ? (holds ?? "least") : "whole";
 }
 
 function ownAnnotations({ annotations = {} }: Metadata): Record<string, string> | undefined {
@@ -85,7 +96,7 @@ export function encodeEnvelope(
   const whole = `${JSON.stringify(head).slice(0, -1)},"object":${json}}`;
   const bytes = Buffer.byteLength(whole);
   if (bytes <= maxBytes && hasRoomFor(bytes)) return whole;
-  const small = { ...head, partial: true, object: metadataOnly(object) };
+  const small = { ...head, partial: true, holds: undefined, object: metadataOnly(object) };
   if (Buffer.byteLength(JSON.stringify(small)) <= maxBytes) return JSON.stringify(small);
   const { name, namespace, uid, resourceVersion } = object.metadata;
   return JSON.stringify({

@@ -1,5 +1,5 @@
 // A grant stays `synced` while a new leader publishes its objects again, as after NATS has lost them. So a leader also
-// says which kinds it has listed itself. Only then does EVENTS hold all of their objects.
+// says which kinds it has listed itself, with no filter. Only then does EVENTS hold all of their objects.
 import { z } from "zod";
 import { kindId, type KindRef } from "../api/objects.js";
 import type { Bus } from "../ports/bus.js";

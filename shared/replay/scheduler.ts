@@ -95,8 +95,10 @@ export class Scheduler {
       for (const { key, trigger } of router.route({ object, deleted: !after, former }, namespaced))
         if (this.options.only?.(fn, key) !== false) this.#tell(this.#job(fn, key), trigger, after);
     }
-    for (const job of this.#readers.wokenBy([before, after].filter((state) => state !== undefined)))
-      this.#tell(job, { why: "change", source: refOf(object), role: "read" }, after);
+    const states = [before, after].filter((state) => state !== undefined);
+    for (const job of this.#readers.wokenBy(states))
+      if (this.#routers.some(([fn, router]) => fn === job.fn && router.reachesReaders(states)))
+        this.#tell(job, { why: "change", source: refOf(object), role: "read" }, after);
   }
 
   /** Runs a key because the live worker did, whether or not anything has woken it here. */

@@ -72,7 +72,7 @@ export function createContext(
         const question = {
           verb: "get",
           target: objectId(ref),
-          keep: session.keeps(ref, ref.namespace),
+          keep: session.keepsRead(ref, ref.namespace),
         } as const;
         const { object } = view.note(ref, await session.noted(question, () => view.read(ref, signal)));
         if (object) session.missed.delete(objectId(ref));

@@ -3,6 +3,7 @@ import type { ListOptions } from "../api/context.js";
 import { fieldSelectorText, fieldTerms, isBuiltInField } from "../api/field-selector.js";
 import { kindId, type KindRef, type KubeObject, refOf } from "../api/objects.js";
 import { selectorText } from "../api/selector.js";
+import { isFiltered } from "../protocol/filters.js";
 import { describeList, listId, type ListScope } from "../protocol/lists.js";
 import { misuse } from "./arguments.js";
 import { fromCache, membershipOf } from "./cached-list.js";
@@ -34,7 +35,7 @@ export async function list(
   };
   // Only the API server knows what else a built-in kind can be selected by.
   const mayUseCache =
-    cached && (custom || fieldTerms(scope.fieldSelector).every(({ field }) => isBuiltInField(kind, field)));
+    cached && !isFiltered(fn, kind) && (custom || fieldTerms(scope.fieldSelector).every(({ field }) => isBuiltInField(kind, field)));
 
   async function read(): Promise<KubeObject[]> {
     signal.throwIfAborted();
@@ -43,7 +44,7 @@ export async function list(
   }
 
   return turns.list(kind, async () => {
-    const keep = session.keeps(kind, scope.namespace || (namespaced ? undefined : ""));
+    const keep = session.keepsRead(kind, scope.namespace || (namespaced ? undefined : ""));
     const objects = await session.noted({ verb: "list", target: describeList(scope), keep }, () =>
       wakesListers(fn, kind) ? registerAndRead(session, scope, read) : read(),
     );

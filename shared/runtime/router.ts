@@ -1,9 +1,10 @@
 // From a change of an object to the keys that it concerns: the rules of `for`, `owns` and `map`. No I/O.
 import { z } from "zod";
-import type { SluiceFunction } from "../api/function.js";
+import type { Narrowed, SluiceFunction } from "../api/function.js";
 import { type KindRef, type KubeObject, refOf, sameKind } from "../api/objects.js";
 import { compileSelector } from "../api/selector.js";
 import type { Relations } from "../protocol/envelope.js";
+import { ownedBy } from "../protocol/filters.js";
 import type { ChangeTrigger, Key, Wake } from "../protocol/keys.js";
 import { controllerOf, finalizerOf, markOf } from "../protocol/marks.js";
 
@@ -22,6 +23,7 @@ const Mapped = z.array(z.object({ name: z.string().min(1), namespace: z.string()
 
 export class Router {
   readonly #selects: ReturnType<typeof compileSelector>;
+  readonly #owned: readonly Narrowed[];
 
   constructor(
     private readonly fn: SluiceFunction,
@@ -29,6 +31,13 @@ export class Router {
     private readonly mapFailed: (error: unknown, object: KubeObject) => void,
   ) {
     this.#selects = compileSelector(fn.selector);
+    this.#owned = ownedBy(fn);
+  }
+
+  /** Whether a change with these states wakes the keys that read or listed its object. */
+  reachesReaders(states: KubeObject[]): boolean {
+    const selects = (entry: Narrowed): boolean => selectsAny(entry, states);
+    return this.#owned.some(selects) || this.fn.watches.some((watch) => !watch.map && selects(watch));
   }
 
   /** Whether the function has anything to do with this primary. */
@@ -57,7 +66,7 @@ export class Router {
     if (sameKind(object, fn.for) && (deleted || states.some((state) => this.concerns(state))))
       wake(source, "primary");
 
-    for (const { metadata } of fn.owns.some((kind) => sameKind(kind, object)) ? states : []) {
+    for (const { metadata } of this.#owned.some((entry) => selectsAny(entry, states)) ? states : []) {
       const mark = markOf(metadata, fn);
       const controller = controllerOf(metadata);
       if (mark) wake(mark.owner, mark.soft ? "soft" : "marked", mark.owner.uid);
@@ -65,14 +74,17 @@ export class Router {
         wake({ name: controller.name }, "child", controller.uid);
     }
 
-    for (const { kind, map } of fn.watches) {
+    for (const watch of fn.watches) {
+      const { kind, map, metadataOnly } = watch;
       if (!map || !sameKind(kind, object)) continue;
       // That object may be of a later state than the event.
       const own = forMaps?.get(kind.apiVersion);
       const ownStates = own ? statesOf(own, [object.metadata, ...former]) : [];
       for (const state of forMaps?.has(kind.apiVersion) ? ownStates : states) {
+        if (!selectsAny(watch, [state])) continue;
         try {
-          const mapped = map(structuredClone(state));
+          const { apiVersion, metadata } = state;
+          const mapped = map(structuredClone(metadataOnly ? { apiVersion, kind: state.kind, metadata } : state));
           if (mapped?.length > MAX_MAPPED)
             throw new Error(`map may return ${MAX_MAPPED} keys, and returned ${mapped.length}`);
           const keys = Mapped.safeParse(mapped).data;
@@ -88,6 +100,16 @@ export class Router {
     }
     return [...wakes.values()];
   }
+}
+
+const compiled = new WeakMap<Narrowed, ReturnType<typeof compileSelector>>();
+
+/** Whether an entry of `owns` or `watches` takes in any of one object's states. */
+export function selectsAny(entry: Narrowed, states: KubeObject[]): boolean {
+  if (!sameKind(entry.kind, states[0]!)) return false;
+  if (!entry.selector) return true;
+  if (!compiled.has(entry)) compiled.set(entry, compileSelector(entry.selector));
+  return states.some(({ metadata }) => compiled.get(entry)!(metadata.labels));
 }
 
 /** The object, and the object with each of its former labels and owners. */

@@ -9,6 +9,7 @@ import type { Clock } from "../ports/clock.js";
 import type { KubeApi } from "../ports/kube.js";
 import type { Notes, Question } from "../ports/notes.js";
 import type { LeaseWatch } from "../ports/watchdog.js";
+import { isFiltered } from "../protocol/filters.js";
 import type { Key } from "../protocol/keys.js";
 import type { Memo, RememberedList } from "../protocol/memo.js";
 import type { Revert } from "../protocol/run-record.js";
@@ -114,8 +115,16 @@ export class Session {
    * namespace, so it holds none of another namespace.
    */
   keeps(kind: KindRef, namespace: string | undefined): Question["keep"] {
-    const isNear = namespace === "" || namespace === this.ref.namespace;
-    return isNear && !this.view.isDeclared(kind) ? "objects" : undefined;
+    return this.#isNear(namespace) && !this.view.isDeclared(kind) ? "objects" : undefined;
+  }
+
+  /** As `keeps`, for a read. That may also be of what a filter keeps out of the stream. */
+  keepsRead(kind: KindRef, namespace: string | undefined): Question["keep"] {
+    return this.#isNear(namespace) && isFiltered(this.fn, kind) ? "objects" : this.keeps(kind, namespace);
+  }
+
+  #isNear(namespace: string | undefined): boolean {
+    return namespace === "" || namespace === this.ref.namespace;
   }
 
   /** Every write goes through here, except those of Kubernetes Events. */

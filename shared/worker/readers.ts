@@ -2,12 +2,12 @@
 import { KindMissingError } from "../api/errors.js";
 import { isMetadataField } from "../api/field-selector.js";
 import { kindId, type KindRef, type KubeObject, refOf } from "../api/objects.js";
-import type { Envelope } from "../protocol/envelope.js";
+import { contentsOf, type Envelope } from "../protocol/envelope.js";
 import { describeKey } from "../protocol/keys.js";
 import { bucketsFor, needsWholeObject, type Pattern, scopeTest } from "../protocol/lists.js";
 import type { Lister } from "../protocol/messages.js";
 import { keysThatRead, listersIn, patternsOf, patternsVersion } from "../records/readers.js";
-import { type ChangeWake, statesOf, wakesListers, wakesReaders } from "../runtime/router.js";
+import { type ChangeWake, statesOf, wakesReaders } from "../runtime/router.js";
 import type { WorkerContext } from "./context.js";
 
 export class ReaderIndex {
@@ -17,8 +17,8 @@ export class ReaderIndex {
   constructor(private readonly context: WorkerContext) {}
 
   async wakes(kind: KindRef, envelope: Envelope): Promise<ChangeWake[]> {
-    const { fn, bus } = this.context;
-    if (!wakesListers(fn, kind)) return [];
+    const { fn, bus, router } = this.context;
+    if (!router.reachesReaders(statesOf(envelope.object, envelope.former))) return [];
     const trigger = { why: "change", source: refOf(envelope.object), role: "read" } as const;
     const wakes = new Map<string, ChangeWake>();
     const patterns = await this.#patternsOf(kind);
@@ -47,7 +47,7 @@ export class ReaderIndex {
 
   async #listers(pattern: Pattern, envelope: Envelope): Promise<Lister[]> {
     const { fn, bus } = this.context;
-    const hasFields = !envelope.partial && envelope.object.apiVersion === pattern.apiVersion;
+    const hasFields = contentsOf(envelope) === "whole" && envelope.object.apiVersion === pattern.apiVersion;
     const needsFields = !hasFields && !pattern.fields.every(isMetadataField);
     const object = needsFields ? await this.#whole(envelope.object, pattern.apiVersion) : envelope.object;
     // It is gone, and the keys whose lists had it are its readers.

@@ -11,6 +11,11 @@ export const MUTANTS: Record<string, { file: string; from: string; to: string }>
     from: 'await enqueueAll(context, { why: "resync" }, namespace, queued);',
     to: "",
   },
+  "leaving-is-silent": {
+    file: "functions/watch-forwarder/publish/narrow",
+    from: 'isBusy || stored?.state === "live"',
+    to: "false",
+  },
   "takes-rivals-child": { file: "shared/runtime/adoption", from: "if (rival)", to: "if (false)" },
   "readopts-orphan": {
     file: "shared/runtime/adoption",

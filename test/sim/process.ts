@@ -54,6 +54,7 @@ export class Process {
     const definition = shop({
       revision,
       pacing,
+      isNarrowed: this.world.narrowed.includes(revision),
       random: random.next,
       sleep: (millis, signal) => this.clock.sleep(millis, signal),
       begin: (handler, widget) => checker.runBegins(this, handler, widget),

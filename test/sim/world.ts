@@ -39,6 +39,8 @@ export class World {
   readonly trace = new Trace(this.time);
   readonly random: Random;
   readonly pacing: Pacing;
+  /** The revisions whose `owns` and `watches` have filters. */
+  readonly narrowed: string[];
   /** The servers' clock, and the users'. */
   readonly clock: VirtualClock;
   readonly cluster: MemoryCluster;
@@ -64,6 +66,7 @@ export class World {
   constructor(seed: string) {
     this.random = seeded(seed);
     this.pacing = seeded(`${seed} pacing`).pick(PACINGS);
+    this.narrowed = seeded(`${seed} filters`).pick([[], ["1", "2", "3"], ["1", "3"]]);
     this.clock = new VirtualClock(this.time, this.random.next);
     this.violated = new Promise((resolve) => (this.violate = resolve));
     this.cluster = new MemoryCluster(this.clock, {

@@ -1,6 +1,8 @@
 // Barriers, after which "nothing ran" means something. They wait for no length of time: each step is a fact that a
 // server reports, so a slow machine makes them slower and never wrong.
 import { isDeepStrictEqual } from "node:util";
+import { kindId, sameKind } from "../../shared/api/objects.js";
+import { compileFilter } from "../../shared/protocol/filters.js";
 import type { Client } from "./client.js";
 import type { natsClient } from "./system.js";
 
@@ -32,7 +34,7 @@ export async function assertDrained(nats: Nats): Promise<void> {
 }
 
 /**
- * Throws unless EVENTS has the latest write to every granted object, all of that is handled, and the handling has
+ * Throws unless EVENTS has the latest write to every granted object that is wanted, all of that is handled, and the handling has
  * written nothing more. The latest writes are the sentinels: an object made for the purpose would wake functions.
  * Of a grant for all namespaces only `home` counts, since other tests write to the rest.
  */
@@ -46,16 +48,22 @@ export async function assertIdle(nats: Nats, client: Client, home: string): Prom
   for (const { kind, namespaces } of grants.filter(({ state }) => state === "synced"))
     for (const namespace of namespaces.map((name) => (name === "*" ? home : name)))
       places.set(placeOf(kind, namespace), { kind, namespace });
+  const revisions = await stored(nats, "CONTROL", "control.subscription.>");
+  function isWanted(object) {
+    const takers = revisions.filter(({ kinds }) => kinds.some((kind) => sameKind(kind, object)));
+    const wants = takers.flatMap(({ filters }) => filters?.[kindId(object)] ?? { selector: "" });
+    return compileFilter(wants, false)?.wanted(object) !== "nothing";
+  }
   async function inCluster() {
     const lists = [...places.values()].map(({ kind, namespace }) => client.list(kind, namespace));
-    return versionsOf((await Promise.all(lists)).flat());
+    return versionsOf((await Promise.all(lists)).flat().filter(isWanted));
   }
 
   const written = await inCluster();
   const forwarded = versionsOf(
     (await stored(nats, "EVENTS", "events.*.*.*.*"))
       .filter(
-        ({ type, object }) => type === "upsert" && places.has(placeOf(object, object.metadata.namespace)),
+        ({ type, left, object }) => type === "upsert" && !left && places.has(placeOf(object, object.metadata.namespace)),
       )
       .map(({ object }) => object),
   );

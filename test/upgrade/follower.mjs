@@ -4,7 +4,7 @@ import { defineFunction } from "kube-sluice";
 
 const ConfigMap = { apiVersion: "v1", kind: "ConfigMap" };
 
-export default defineFunction({
+const definition = {
   name: "follower",
   for: { apiVersion: "test.example.com/v1", kind: "Gadget" },
   watches: [{ kind: ConfigMap }],
@@ -19,4 +19,15 @@ export default defineFunction({
     ctx.condition({ type: "Waiting", status: wait > 0, reason: "Timer" });
     return wait > 0 ? { requeueAfter: wait } : { status: { rangFor: ringAt } };
   },
-});
+};
+
+/** The release refuses a selector. So this checkout's forwarder has to widen and narrow what it sends, as workers roll. */
+function narrowedIfPossible() {
+  try {
+    return defineFunction({ ...definition, watches: [{ kind: ConfigMap, selector: "source" }] });
+  } catch {
+    return defineFunction(definition);
+  }
+}
+
+export default narrowedIfPossible();

@@ -61,6 +61,7 @@ export class Followers {
   }
 
   #writeSource(index: number): Promise<unknown> {
-    return this.admin.apply({ ...ConfigMap, metadata: sourceOf(index), data: { text: `${++this.#serial}` } });
+    const metadata = { ...sourceOf(index), labels: { source: "yes" } };
+    return this.admin.apply({ ...ConfigMap, metadata, data: { text: `${++this.#serial}` } });
   }
 }

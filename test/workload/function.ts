@@ -30,6 +30,7 @@ export interface Pacing {
 export interface Harness {
   revision: string;
   pacing: Pacing;
+  isNarrowed?: boolean;
   random(): number;
   sleep(millis: number, signal: AbortSignal): Promise<void>;
   /** Is told that a run begins. The result is called when it ends. */
@@ -39,6 +40,24 @@ export interface Harness {
   /** Is told of each object that `ctx.get` finds. */
   read?(widget: any, object: any): void;
 }
+
+const map = ({ metadata: { labels } }) => (labels?.for ? [{ name: labels.for }] : []);
+
+const WHOLE = { owns: [ConfigMap, Secret], watches: [{ kind: ConfigMap }, { kind: ConfigMap, map }] };
+
+/** The same job, with only the objects that it needs. Notes enter and leave these selectors. */
+const NARROWED = {
+  owns: [
+    { kind: ConfigMap, selector: "child" },
+    { kind: ConfigMap, selector: "receipt" },
+    { kind: Secret, metadataOnly: true },
+  ],
+  watches: [
+    { kind: ConfigMap, selector: "input" },
+    { kind: ConfigMap, selector: "tag", metadataOnly: true },
+    { kind: ConfigMap, selector: "for", map },
+  ],
+};
 
 /** Gives the argument for `defineFunction`. */
 export function shop(harness: Harness) {
@@ -76,7 +95,7 @@ export function shop(harness: Harness) {
           })
         : { text: "intact" };
     await ctx.apply(
-      { ...kind, metadata: { name, namespace, annotations }, data },
+      { ...kind, metadata: { name, namespace, annotations, labels: { child: "yes" } }, data },
       { owner: isSoft(part) ? "soft" : "controller", existing: part.endsWith("2") ? "refuse" : "adopt" },
     );
   }
@@ -142,11 +161,7 @@ export function shop(harness: Harness) {
   return {
     name: FUNCTION,
     for: Widget,
-    owns: [ConfigMap, Secret],
-    watches: [
-      { kind: ConfigMap },
-      { kind: ConfigMap, map: ({ metadata: { labels } }) => (labels?.for ? [{ name: labels.for }] : []) },
-    ],
+    ...(harness.isNarrowed ? NARROWED : WHOLE),
     prune: true,
     condition: "Reconciled",
     adopt: ADOPT,

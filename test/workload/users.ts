@@ -42,7 +42,7 @@ export class Users {
       as,
     );
     await this.#put(UNOWNED);
-    for (const name of INPUTS) await this.#put({ name, namespace: "home" });
+    for (const name of INPUTS) await this.#put({ name, namespace: "home", labels: { input: "yes" } });
     await this.setSpec(POISON, { parts: [], items: [], failures: 1e9 });
     await Promise.all([...Object.keys(HOT), ...this.cold.slice(2)].map((name) => this.setSpec(name)));
   }
@@ -105,11 +105,11 @@ export class Users {
 
     for (const { metadata, status, ...object } of random.shuffle([widget, ...children])) {
       await clock.sleep(random.pick([0, 10, 30, 1000]));
-      const { name, namespace, finalizers } = metadata;
+      const { name, namespace, finalizers, labels } = metadata;
       const annotations = { ...metadata.annotations, by: "restore" };
       // What is there already is skipped.
       await api
-        .create({ ...object, metadata: { name, namespace, finalizers, annotations } }, { manager: "restore" })
+        .create({ ...object, metadata: { name, namespace, finalizers, labels, annotations } }, { manager: "restore" })
         .catch(() => {});
     }
   }
@@ -120,7 +120,7 @@ export class Users {
     if (INPUTS.includes(name))
       return random.chance(0.2)
         ? this.#delete(await api.get({ ...ConfigMap, name, namespace }))
-        : this.#put({ name, namespace });
+        : this.#put({ name, namespace, labels: { input: "yes" } });
     const ref = { ...Widget, name, namespace };
     const [widget, child] = await Promise.all([api.get(ref), api.get(childRef(name, random.pick(PARTS)))]);
     const note = { name: `${name}-note${random.between(0, 1)}`, namespace };

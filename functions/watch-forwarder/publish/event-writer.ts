@@ -3,6 +3,7 @@
 import { isOlder } from "../../../shared/api/objects.js";
 import { type Bus, SIZE_HEADER } from "../../../shared/ports/bus.js";
 import {
+  contentsOf,
   encodeEnvelope,
   type Envelope,
   type Relations,
@@ -11,7 +12,8 @@ import {
 import { isOverlong } from "../../../shared/protocol/subjects.js";
 import { lastEnvelope } from "../../../shared/records/cache.js";
 import { digestJson } from "../../../shared/util/hash.js";
-import { type Change, changeOf } from "../watch/change.js";
+import { Body, type Change, changeOf } from "../watch/change.js";
+import type { State, Stored } from "./narrow.js";
 import type { Room } from "./room.js";
 
 /** Lets a forwarder that starts compare without reading any body: "<content> <relations> <flags>". */
@@ -21,17 +23,21 @@ const MAX_CONFLICTS = 10;
 /** About what NATS stores beside a message's text: its subject, its headers and a frame. */
 const OVERHEAD_BYTES = 200;
 
-interface Entry {
+const FLAGS: Record<State, string> = { live: "", deleted: "d", left: "l", parked: "p" };
+
+/** Such a message is deleted once every consumer has read it. */
+const isPassing = (entry: Stored | undefined): boolean => entry?.state === "deleted" || entry?.state === "left";
+
+interface Entry extends Stored {
   seq: number;
   bytes: number;
-  content: string;
   relations: string;
-  deleted: boolean;
   hasFormer: boolean;
 }
 
 export interface Update {
   change: Change;
+  state: State;
   /** Relations of states that were replaced before they could be published. */
   skipped: Relations[];
   /** Publish it even if EVENTS has it. */
@@ -42,7 +48,7 @@ export interface Update {
 
 export class EventWriter {
   readonly #entries = new Map<string, Entry>();
-  /** Subjects whose message is a tombstone or has former relations, and so waits on the consumers. */
+  /** Subjects whose message is passing or has former relations, and so waits on the consumers. */
   readonly #unconsumed = new Set<string>();
   #consumed = 0;
   #loaded = 0;
@@ -79,7 +85,7 @@ export class EventWriter {
           bytes: OVERHEAD_BYTES + Number(message.header(SIZE_HEADER)),
           content,
           relations,
-          deleted: flags.includes("d"),
+          state: (["deleted", "left", "parked"] as const).find((one) => flags.includes(FLAGS[one])) ?? "live",
           hasFormer: flags.includes("f"),
         });
       }
@@ -88,51 +94,65 @@ export class EventWriter {
   }
 
   #set(subject: string, entry: Entry | undefined): void {
-    this.#live += Number(entry?.deleted === false) - Number(this.#entries.get(subject)?.deleted === false);
+    this.#live += Number(entry?.state === "live") - Number(this.#entries.get(subject)?.state === "live");
     this.#newest = Math.max(this.#newest, entry?.seq ?? 0);
     if (entry) this.#entries.set(subject, entry);
     else this.#entries.delete(subject);
-    if (entry?.deleted || entry?.hasFormer) this.#unconsumed.add(subject);
+    if (isPassing(entry) || entry?.hasFormer) this.#unconsumed.add(subject);
     else this.#unconsumed.delete(subject);
   }
 
-  /** How many objects, tombstones aside. */
+  /** How many live objects. */
   get size(): number {
     return this.#live;
   }
 
+  stored(subject: string): Stored | undefined {
+    return this.#entries.get(subject);
+  }
+
+  /** Those whose object is thought to exist. */
   *liveSubjects(): Generator<string> {
-    for (const [subject, { deleted }] of this.#entries) if (!deleted) yield subject;
+    for (const [subject, { state }] of this.#entries) if (state !== "deleted") yield subject;
   }
 
-  has({ subject, content, deleted }: Change): boolean {
-    const entry = this.#entries.get(subject);
-    return entry?.content === content && entry.deleted === deleted;
+  has({ change, state, skipped }: Update): boolean {
+    const entry = this.#entries.get(change.subject);
+    // Nobody need hear again that an object has left, unless it came back in between.
+    const isRepeat = state !== "deleted" && state !== "live" && change.via === "watch" && skipped.length === 0;
+    if (isRepeat && entry?.state !== "live") return true;
+    return entry?.content === change.body.content && entry.state === state;
   }
 
-  async write({ change, skipped, again }: Update, trace?: string): Promise<void> {
-    const { subject, object, deleted } = change;
-    for (let attempt = 0; again || !this.has(change); attempt++) {
+  async write(update: Update, trace?: string): Promise<void> {
+    const { change, state, skipped, again } = update;
+    const { subject, body } = change;
+    const { object, holds } = body;
+    const [deleted, left] = [state === "deleted", state === "left" || state === "parked"];
+    const partial = left || holds !== "whole";
+    for (let attempt = 0; again || !this.has(update); attempt++) {
       if (attempt > MAX_CONFLICTS) throw new Error(`something else keeps writing ${subject}`);
       const former = await this.#formerOf(change, skipped);
       const envelope: Envelope = {
         v: 1,
         type: deleted ? "delete" : "upsert",
         via: change.via,
-        partial: change.partial,
+        partial,
+        holds: partial && holds !== "least" ? holds : undefined,
+        left: left || undefined,
         former,
         trace,
         object,
       };
       const replaced = this.#entries.get(subject)?.bytes ?? 0;
-      const text = encodeEnvelope(envelope, change.json, this.bus.maxPayload, (bytes) =>
+      const text = encodeEnvelope(envelope, body.json, this.bus.maxPayload, (bytes) =>
         this.room.admits(OVERHEAD_BYTES + bytes, replaced, deleted),
       );
       const entry = {
         bytes: OVERHEAD_BYTES + Buffer.byteLength(text),
-        content: change.content,
-        relations: change.relations,
-        deleted,
+        content: body.content,
+        relations: body.relations,
+        state,
         hasFormer: former.length > 0,
       };
       this.assertActive();
@@ -141,7 +161,7 @@ export class EventWriter {
         expect: this.#entries.get(subject)?.seq ?? 0,
         header: [
           STATE_HEADER,
-          `${entry.content} ${entry.relations} -${deleted ? "d" : ""}${entry.hasFormer ? "f" : ""}`,
+          `${entry.content} ${entry.relations} -${FLAGS[state]}${entry.hasFormer ? "f" : ""}`,
         ],
       });
       if (seq !== undefined) {
@@ -161,11 +181,12 @@ export class EventWriter {
     const known = this.#entries.get(subject)?.seq;
     const envelope = isOverlong(subject) ? undefined : await this.#reload(subject);
     const entry = this.#entries.get(subject);
-    if (!entry || entry.deleted) return;
+    if (!entry || entry.state === "deleted") return;
     if (!envelope) return this.#remove(subject, entry);
     if (entry.seq !== known && isOlder(version, envelope.object.metadata.resourceVersion)) return;
     await this.write({
-      change: { ...changeOf(envelope.object, "list", true), subject, partial: envelope.partial },
+      change: { subject, body: new Body(envelope.object, contentsOf(envelope)), via: "list", deleted: true },
+      state: "deleted",
       skipped: [],
       again: false,
     });
@@ -173,13 +194,13 @@ export class EventWriter {
 
   async #reload(subject: string): Promise<Envelope | undefined> {
     const { seq, bytes, envelope } = await lastEnvelope(this.bus, subject);
-    const { content = "", relations = "" } = envelope ? changeOf(envelope.object, "list") : {};
-    const entry = {
+    const { content = "", relations = "" } = envelope ? changeOf(envelope.object, "list").body : {};
+    const entry: Entry = {
       seq,
       bytes: OVERHEAD_BYTES + bytes,
       content,
       relations,
-      deleted: envelope?.type === "delete",
+      state: envelope?.type === "delete" ? "deleted" : envelope?.left ? "left" : "live",
       hasFormer: Boolean(envelope?.former.length),
     };
     this.#set(subject, seq === 0 ? undefined : entry);
@@ -190,7 +211,7 @@ export class EventWriter {
   async #formerOf(change: Change, skipped: Relations[]): Promise<Relations[]> {
     const entry = this.#entries.get(change.subject);
     const inherits = entry !== undefined && entry.hasFormer && entry.seq > this.#consumed;
-    const moved = entry !== undefined && entry.relations !== change.relations;
+    const moved = entry !== undefined && entry.relations !== change.body.relations;
     if (!inherits && !moved && skipped.length === 0) return [];
     const previous = inherits || moved ? (await lastEnvelope(this.bus, change.subject)).envelope : undefined;
     const all = [
@@ -198,16 +219,17 @@ export class EventWriter {
       ...skipped,
     ];
     const distinct = new Map(all.map((relations) => [digestJson(relations), relations]));
-    distinct.delete(change.relations);
+    distinct.delete(change.body.relations);
     // The oldest is the one that consumers last saw, so it is kept along with the newest.
     const former = [...distinct.values()];
     return former.toSpliced(1, Math.max(0, former.length - MAX_FORMER));
   }
 
+  /** With the messages of objects that have left. */
   get tombstones(): Pick<Entry, "seq" | "bytes">[] {
     return [...this.#unconsumed]
       .flatMap((subject) => this.#entries.get(subject) ?? [])
-      .filter(({ deleted }) => deleted);
+      .filter(isPassing);
   }
 
   /** The newest sequence, if any message waits on the consumers. */
@@ -224,14 +246,14 @@ export class EventWriter {
     this.#consumed = Math.max(before, seq);
     return [...this.#unconsumed].filter((subject) => {
       const entry = this.#entries.get(subject);
-      if (entry && !entry.deleted && entry.seq <= seq) this.#unconsumed.delete(subject);
-      return entry?.deleted && entry.seq <= before;
+      if (entry && !isPassing(entry) && entry.seq <= seq) this.#unconsumed.delete(subject);
+      return entry && isPassing(entry) && entry.seq <= before;
     });
   }
 
   async clearTombstone(subject: string): Promise<void> {
     const entry = this.#entries.get(subject);
-    if (entry?.deleted && entry.seq <= this.#consumed) await this.#remove(subject, entry);
+    if (entry && isPassing(entry) && entry.seq <= this.#consumed) await this.#remove(subject, entry);
   }
 
   async #remove(subject: string, { seq }: Entry): Promise<void> {

@@ -4,6 +4,7 @@ import { messageOf } from "../../../shared/api/errors.js";
 import { kindId, type KindRef, refOf } from "../../../shared/api/objects.js";
 import type { Bus } from "../../../shared/ports/bus.js";
 import { objectAttributes, type Tracer } from "../../../shared/ports/tracer.js";
+import type { Filter } from "../../../shared/protocol/filters.js";
 import { relationsOf } from "../../../shared/protocol/envelope.js";
 import { subjects } from "../../../shared/protocol/subjects.js";
 import type { Change } from "../watch/change.js";
@@ -11,6 +12,7 @@ import type { ListPass, Refusal, Sink } from "../watch/sink.js";
 import type { Attachment, Watches } from "../watch/watches.js";
 import { EventWriter, type Update } from "./event-writer.js";
 import type { Backpressure } from "./backpressure.js";
+import { narrow } from "./narrow.js";
 import type { Room } from "./room.js";
 
 export interface FeedSettings {
@@ -34,7 +36,7 @@ const JOB_OVERHEAD = 200;
 const MAX_SKIPPED = 8;
 /** The other jobs hold no object, and there is at most one for each message of EVENTS. */
 const weightOf = (job: Job | undefined): number =>
-  job && "change" in job ? JOB_OVERHEAD + job.change.json.length : 0;
+  job && "change" in job ? JOB_OVERHEAD + job.change.body.json.length : 0;
 
 /** A request to publish a namespace's objects again, changed or not. */
 export interface Republish {
@@ -47,6 +49,8 @@ export class Feed implements Sink {
   readonly writer: EventWriter;
   /** Whether a complete list has been published. */
   hasListed = false;
+  /** Whether a complete list has been published since there was a filter. */
+  #hasListedAll = false;
   readonly #jobs = new Map<string, Job>();
   readonly #sending = new Map<string, Promise<void>>();
   readonly #republishes = new Set<Republish>();
@@ -59,6 +63,7 @@ export class Feed implements Sink {
   constructor(
     readonly kind: KindRef,
     readonly namespace: string,
+    private filter: Filter | undefined,
     private readonly settings: FeedSettings,
   ) {
     const { signal } = this.#stop;
@@ -117,6 +122,18 @@ export class Feed implements Sink {
     return this.#wasRefused ? 0 : this.writer.size;
   }
 
+  /** Whether EVENTS holds every object whole, and would go on to under `next`. */
+  holdsAllUnder(next: Filter | undefined): boolean {
+    return this.#hasListedAll && !next;
+  }
+
+  /** A list then publishes what is wanted now, and takes back what is not. */
+  setFilter(filter: Filter | undefined): void {
+    if (filter?.id === this.filter?.id) return;
+    [this.filter, this.#hasListedAll, this.#pass] = [filter, false, undefined];
+    if (!this.#isSilent) this.#attachment?.watcher.requestList(this);
+  }
+
   republish(namespace: string): Republish {
     const republish = { namespace, done: false };
     this.#republishes.add(republish);
@@ -134,6 +151,7 @@ export class Feed implements Sink {
   }
 
   beginList(): ListPass {
+    const { filter } = this;
     const republishes = [...this.#republishes];
     const pass = { seen: new Set<string>(), again: new Set(republishes.map(({ namespace }) => namespace)) };
     this.#pass = pass;
@@ -158,6 +176,7 @@ export class Feed implements Sink {
             this.#republishes.delete(republish);
           }
           this.hasListed = true;
+          this.#hasListedAll = !filter && !this.filter;
           this.settings.listed();
           this.settings.changed();
         });
@@ -169,32 +188,36 @@ export class Feed implements Sink {
     for (const subject of new Set([...this.writer.liveSubjects(), ...this.#sending.keys()])) {
       if (seen.has(subject)) continue;
       const queued = this.#jobs.get(subject);
-      if (queued && "change" in queued) queued.change = { ...queued.change, deleted: true };
+      if (queued && "change" in queued) queued.state = "deleted";
       else this.#enqueue(subject, { missingAt: version });
     }
   }
 
-  #update(change: Change): void {
-    const { subject } = change;
+  #update(seen: Change): void {
+    const { subject } = seen;
+    const isBusy = this.#sending.has(subject);
+    const narrowed = narrow(seen, this.filter, this.writer.stored(subject), isBusy);
+    if (!narrowed) return;
+    const { change, state } = narrowed;
     const republished = this.#pass?.again;
     const update: Update = {
       change,
+      state,
       skipped: [],
       seenAt: this.settings.tracer && this.settings.bus.clock.elapsed(),
       again:
         republished !== undefined &&
-        (republished.has("*") || republished.has(change.object.metadata.namespace ?? "")),
+        (republished.has("*") || republished.has(change.body.object.metadata.namespace ?? "")),
     };
     const queued = this.#jobs.get(subject);
     if (queued && "change" in queued) {
       update.again ||= queued.again;
       update.skipped =
-        queued.change.relations === change.relations
+        queued.change.body.relations === change.body.relations
           ? queued.skipped
-          : [...queued.skipped, relationsOf(queued.change.object)].slice(-MAX_SKIPPED);
+          : [...queued.skipped, relationsOf(queued.change.body.object)].slice(-MAX_SKIPPED);
     }
-    if (update.again || this.#sending.has(subject) || !this.writer.has(change))
-      this.#enqueue(subject, update);
+    if (update.again || isBusy || !this.writer.has(update)) this.#enqueue(subject, update);
   }
 
   /** Deletes the tombstones that every consumer has passed. */
@@ -239,7 +262,8 @@ export class Feed implements Sink {
   /** A trace begins where a watch reports a change. */
   #publish(update: Update): Promise<void> {
     const { tracer, bus } = this.settings;
-    const { via, deleted, object } = update.change;
+    const { via, deleted } = update.change;
+    const { object } = update.change.body;
     if (!tracer || via === "list") return this.writer.write(update);
     const span = tracer.start(`watch ${kindId(this.kind)}`, {
       kind: "producer",

@@ -1,6 +1,7 @@
 // The feeds of one team: just those that its grants need.
 import { kindId, type KindRef, sameKind } from "../../../shared/api/objects.js";
 import { eventConsumer } from "../../../shared/protocol/consumers.js";
+import type { Filter } from "../../../shared/protocol/filters.js";
 import type { MergedSubscription } from "../../../shared/protocol/subscription.js";
 import { demandResync } from "../../../shared/records/resync.js";
 import { Feed, type FeedSettings } from "./feed.js";
@@ -29,6 +30,8 @@ export function feedsFor(specs: FeedSpec[]): Map<string, FeedSpec> {
 export class Feeds {
   readonly #feeds = new Map<string, Feed>();
   #allowed = new Map<string, FeedSpec>();
+  /** What the team wants. It is in force in new feeds at once, and in the others from `applyFilters`. */
+  filterFor: (kind: KindRef, namespace: string) => Filter | undefined = () => undefined;
   #closing: Promise<unknown> = Promise.resolve();
 
   constructor(private readonly settings: FeedSettings) {}
@@ -43,12 +46,18 @@ export class Feeds {
     return [...this.#feeds.values()].reduce((sum, { size }) => sum + size, 0);
   }
 
-  /** The kinds whose feeds have all published a list, or been refused. By `kindId`. */
+  /** The kinds whose feeds have all published a list with no filter, or been refused. By `kindId`. */
   get listedKinds(): string[] {
     const feeds = [...this.#feeds.values()];
     const kinds = new Set(feeds.map(({ kind }) => kindId(kind)));
-    for (const { kind, hasListed, refusal } of feeds) if (!hasListed && !refusal) kinds.delete(kindId(kind));
+    for (const feed of feeds)
+      if (!feed.refusal && !feed.holdsAllUnder(this.filterFor(feed.kind, feed.namespace)))
+        kinds.delete(kindId(feed.kind));
     return [...kinds];
+  }
+
+  applyFilters(): void {
+    for (const feed of this.#feeds.values()) feed.setFilter(this.filterFor(feed.kind, feed.namespace));
   }
 
   /** Whether a feed is keeping `kind` in `namespace` up to date. */
@@ -81,7 +90,7 @@ export class Feeds {
     const before = this.#feeds.size;
     for (const [id, { kind, namespace }] of feedsFor(specs)) {
       if (!this.#feeds.has(id) && this.#allows(id, kind))
-        this.#feeds.set(id, new Feed(kind, namespace, this.settings));
+        this.#feeds.set(id, new Feed(kind, namespace, this.filterFor(kind, namespace), this.settings));
     }
     return this.#feeds.size > before;
   }
