@@ -69,14 +69,15 @@ function detailsOf(fn: FunctionStatus): string[] {
 type Columns = Record<string, (fn: FunctionStatus) => string | number>;
 
 const NAMES: Columns = { FUNCTION: ({ name }) => name, NAMESPACES: scopeOf };
-const KEYS: Columns = { FAILING: ({ failing }) => failing.count, PAUSED: ({ paused }) => paused.count };
+const FAILING: Columns = { FAILING: ({ failing }) => failing.count };
+const PAUSED: Columns = { PAUSED: ({ paused }) => paused.count };
 
 const ONCE: Columns = {
   ...NAMES,
   WORKERS: ({ workersAlive }) => (workersAlive ? "alive" : "none"),
   GRANTS: ({ grants }) => summaryOf(grants),
   BACKLOG: ({ backlog }) => backlog,
-  ...KEYS,
+  ...FAILING,
 };
 
 export const LIVE: Columns = {
@@ -85,12 +86,13 @@ export const LIVE: Columns = {
   "ERRORS/S": ({ errorsPerSecond }) => errorsPerSecond.toFixed(1),
   BACKLOG: ({ backlog }) => backlog,
   OLDEST: ({ backlog, oldestWaitSeconds }) => (backlog > 0 ? span(oldestWaitSeconds * 1000) : "-"),
-  ...KEYS,
+  ...FAILING,
+  ...PAUSED,
   REPLICAS: ({ replicas }) => replicas,
   REVISIONS: ({ revisions }) => some(revisions.map((one) => `${one.revision}(${one.replicas})`)) || "-",
 };
 
-function linesOf(team: TeamStatus, shown: Columns): string[] {
+function linesOf(team: TeamStatus, chosen: Columns): string[] {
   const title = team.name === null ? "" : `Team ${team.name}. `;
   if ("error" in team) return [plain(`${title}Unknown: ${team.error}`)];
   const { forwarderAlive, functions, warnings } = team;
@@ -99,6 +101,7 @@ function linesOf(team: TeamStatus, shown: Columns): string[] {
   if (warnings.length > MAX_DETAILS) lines.push(`Warning: ${warnings.length - MAX_DETAILS} more; see --json`);
   if (functions.length === 0) return [...lines, "No function has subscribed."];
 
+  const shown = { ...chosen, ...(functions.some(({ paused }) => paused.count > 0) && PAUSED) };
   const rows = functions.map((fn) => Object.values(shown).map((cell) => String(cell(fn))));
   lines.push("", ...columns([Object.keys(shown), ...rows]));
   for (const fn of functions) {
