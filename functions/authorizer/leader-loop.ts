@@ -81,8 +81,8 @@ export class LeaderLoop {
           lastRead = state?.controlVersion;
           // A list whose last publish has just failed looks done, and must not be recorded as synced.
           const plan = signal.aborted ? undefined : planner.current;
-          if (plan) await publisher.filterBy(filtersFor(plan));
-          if (plan && !signal.aborted && (await grants.enforce(plan)))
+          const isRefiltered = plan && (await publisher.filterBy(filtersFor(plan)));
+          if (plan && !signal.aborted && ((await grants.enforce(plan)) || isRefiltered))
             this.#listsFullAt = LISTS.take(this.#listsFullAt, clock.elapsed());
           if (plan) await publisher.clearTombstones(plan.map(({ subscription }) => subscription));
           await clock.sleep(REST_MS + LISTS.waitMs(this.#listsFullAt, clock.elapsed()), signal);

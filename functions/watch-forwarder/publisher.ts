@@ -93,11 +93,11 @@ export class Publisher {
     return state;
   }
 
-  /** Workers are told that a kind is no longer whole before any of it is left out. */
-  async filterBy(filterFor: Feeds["filterFor"]): Promise<void> {
+  /** Workers are told that a kind is no longer whole before any of it is left out. Resolves to whether any feed lists. */
+  async filterBy(filterFor: Feeds["filterFor"]): Promise<boolean> {
     this.feeds.filterFor = filterFor;
     await this.#notePublished();
-    this.feeds.applyFilters();
+    return this.feeds.applyFilters();
   }
 
   /** Every few seconds, deletes the tombstones that all of `subscriptions` have consumed. */

@@ -29,6 +29,8 @@ export class Journal {
   beganAt = 0;
   /** By subject, the live objects, cut down to their metadata. */
   readonly #known = new Map<string, KubeObject>();
+  /** Those of which only metadata was asked for. */
+  readonly #trimmed = new Set<string>();
   #gap = { reason: "", at: 0 };
   #hasUnreadableRuns = false;
 
@@ -59,7 +61,10 @@ export class Journal {
     const { type, via, object } = sighting.envelope;
     const { uid, resourceVersion, namespace } = object.metadata;
     const known = this.#known.get(sighting.subject)?.metadata;
-    const isSame = known !== undefined && known.uid === uid && known.resourceVersion === resourceVersion;
+    const isFilledIn = contentsOf(sighting.envelope) === "whole" && this.#trimmed.has(sighting.subject);
+    const isSame =
+      known !== undefined && known.uid === uid && known.resourceVersion === resourceVersion && !isFilledIn;
+    if (sighting.envelope.left) this.#known.delete(sighting.subject);
     // EVENTS keeps a tombstone for a while, so catching up meets deletions that have been written.
     if (type === "upsert" ? isSame : !known && (via === "list" || isCatchingUp)) return;
     if (sighting.envelope.left && !known && (via === "list" || isCatchingUp)) return;
@@ -87,6 +92,8 @@ export class Journal {
     const object = this.redactor.apply(travelling(envelope.object));
     const { apiVersion, kind, metadata } = object;
     this.output.write({ type, at, object, partial: contentsOf(envelope) !== "whole" || isSecret(object) });
+    if (type !== "delete" && !envelope.left && envelope.holds === "metadata") this.#trimmed.add(subject);
+    else this.#trimmed.delete(subject);
     // An object that has left is no longer in EVENTS, and must not be taken for gone.
     if (type === "delete" || envelope.left) this.#known.delete(subject);
     else this.#known.set(subject, { apiVersion, kind, metadata });

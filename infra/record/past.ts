@@ -58,7 +58,11 @@ export async function snapshotAsOf(
     const { object } = envelope;
     const isEvent = envelope.via === "watch" || envelope.type === "delete";
     if (isEvent) delete object.metadata.deletionTimestamp;
-    journal.snapshot({ ...place, envelope: { ...envelope, type: "upsert", object } }, at, isEvent);
+    journal.snapshot(
+      { ...place, envelope: { ...envelope, type: "upsert", left: undefined, object } },
+      at,
+      isEvent,
+    );
   }
   if (guessed.length > 0) {
     const names = guessed.slice(0, NAMES_SHOWN).map(({ envelope }) => objectId(refOf(envelope.object)));

@@ -252,7 +252,11 @@ const selector = z.custom<Selector>().transform((given, ctx) => {
   }
 });
 
-const narrowing = { kind, selector: selector.optional(), metadataOnly: z.boolean("must be true or false").optional() };
+const narrowing = {
+  kind,
+  selector: selector.optional(),
+  metadataOnly: z.boolean("must be true or false").optional(),
+};
 const narrowed = options(narrowing);
 
 /** A kind's own `kind` is text. */

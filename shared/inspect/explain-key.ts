@@ -160,10 +160,10 @@ export async function explainKey(bus: Bus, served: Served, object: ObjectRef): P
   const selectors = [...new Set(revisions.flatMap(({ selector }) => selector || []))];
   const unselected = `its labels do not match the function's selector, ${selectors.join(" or ")}`;
   if (envelope?.type !== "upsert") {
+    if (isVisible) obstacles.push(await notSeen(bus, object));
     // The forwarder publishes no primary that no selector matches.
-    if (isVisible && revisions.every(({ filters }) => filters?.[kindId(object)]))
-      add("not-selected", `it does not exist, or ${unselected}`);
-    else if (isVisible) obstacles.push(await notSeen(bus, object));
+    if (isVisible && !envelope && revisions.every(({ filters }) => filters?.[kindId(object)]))
+      add("not-selected", `if it exists, ${unselected}`);
   } else {
     const { deletionTimestamp, finalizers = [] } = envelope.object.metadata;
     const isIdle = state === "idle";

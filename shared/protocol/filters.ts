@@ -4,6 +4,7 @@ import { z } from "zod";
 import type { Narrowed, SluiceFunction } from "../api/function.js";
 import { kindId, type KindRef, type KubeObject } from "../api/objects.js";
 import { compileSelector } from "../api/selector.js";
+import { digestJson } from "../util/hash.js";
 import { finalizerOf } from "./marks.js";
 
 /** One reason to want an object. */
@@ -11,7 +12,7 @@ const Want = z.object({
   /** "" matches everything. */
   selector: z.string(),
   /** Only objects that have this finalizer. */
-  finalizer: z.string().optional(),
+  finalizer: z.string().max(128).optional(),
   metadataOnly: z.boolean().optional(),
 });
 export type Want = z.infer<typeof Want>;
@@ -20,9 +21,8 @@ export type Want = z.infer<typeof Want>;
 export const Filters = z.record(z.string(), z.array(Want));
 export type Filters = z.infer<typeof Filters>;
 
-/** A team's forwarder tries these on each change. Beyond either limit, it sends everything. */
-const MAX_WANTS = 256;
-const MAX_SELECTOR_LENGTH = 4096;
+/** The shared forwarder tries these on each change. Beyond any of the limits, it sends the team everything. */
+const LIMITS = { wants: 1000, oneSelector: 1024, allSelectors: 16_384 };
 
 const known = new WeakMap<SluiceFunction, Filters | undefined>();
 
@@ -51,7 +51,31 @@ export function isFiltered(fn: SluiceFunction, kind: KindRef): boolean {
   return filtersOf(fn)?.[kindId(kind)] !== undefined;
 }
 
-const wantsAll = ({ selector, finalizer, metadataOnly }: Want): boolean => !selector && !finalizer && !metadataOnly;
+const wantsAll = ({ selector, finalizer, metadataOnly }: Want): boolean =>
+  !selector && !finalizer && !metadataOnly;
+
+const compiled = new WeakMap<object, ReturnType<typeof compileSelector>>();
+
+/** The test of a want or an entry, compiled once. */
+export function selectorOf(holder: { selector?: string }): ReturnType<typeof compileSelector> {
+  if (!compiled.has(holder)) compiled.set(holder, compileSelector(holder.selector ?? ""));
+  return compiled.get(holder)!;
+}
+
+const selects = (want: Want, { labels, finalizers }: KubeObject["metadata"]): boolean =>
+  selectorOf(want)(labels) && (!want.finalizer || finalizers?.includes(want.finalizer) === true);
+
+/** Whether the function's own filters would keep this state out of EVENTS. */
+export function isUnwanted(fn: SluiceFunction, object: KubeObject): boolean {
+  return filtersOf(fn)?.[kindId(object)]?.every((want) => !selects(want, object.metadata)) ?? false;
+}
+
+/** A hash of the selectors in `owns` and `watches`, by which workers drop events. Undefined if there are none. */
+export function selectorsOf(fn: SluiceFunction): string | undefined {
+  const entries = [...ownedBy(fn), ...fn.watches];
+  const all = entries.map(({ kind, selector }) => [kindId(kind), selector]);
+  return entries.some(({ selector }) => selector) ? digestJson(all) : undefined;
+}
 
 /** What a team wants of one kind. */
 export interface Filter {
@@ -66,25 +90,28 @@ export interface Filter {
 
 /** Undefined if everything is to be sent. `wants` come from a team, and in doubt it gets everything. */
 export function compileFilter(wants: Want[], hasPrimaries: boolean): Filter | undefined {
+  const lengths = wants.map(({ selector }) => selector.length);
+  const isTooMuch =
+    wants.length > LIMITS.wants ||
+    Math.max(...lengths) > LIMITS.oneSelector ||
+    lengths.reduce((sum, length) => sum + length, 0) > LIMITS.allSelectors;
+  if (isTooMuch || wants.length === 0 || wants.some(wantsAll)) return undefined;
   const distinct = new Map(wants.map((want) => [JSON.stringify(want), want]));
-  const isTooLong = ({ selector }: Want): boolean => selector.length > MAX_SELECTOR_LENGTH;
-  if (wants.length === 0 || distinct.size > MAX_WANTS || wants.some(wantsAll) || wants.some(isTooLong))
-    return undefined;
-  let tests: (Want & { selects: ReturnType<typeof compileSelector> })[];
+  const tried = [...distinct.values()];
   try {
-    tests = [...distinct.values()].map((want) => ({ ...want, selects: compileSelector(want.selector) }));
+    for (const want of tried) selectorOf(want);
   } catch {
     return undefined;
   }
   return {
     id: [hasPrimaries, ...[...distinct.keys()].sort()].join(),
     hasPrimaries,
-    wantsBodies: tests.some(({ metadataOnly }) => !metadataOnly),
-    wanted({ metadata: { labels, finalizers } }) {
+    wantsBodies: tried.some(({ metadataOnly }) => !metadataOnly),
+    wanted({ metadata }) {
       let wanted: "metadata" | "nothing" = "nothing";
-      for (const { selects, finalizer, metadataOnly } of tests) {
-        if (!selects(labels) || (finalizer && !finalizers?.includes(finalizer))) continue;
-        if (!metadataOnly) return "whole";
+      for (const want of tried) {
+        if (!selects(want, metadata)) continue;
+        if (!want.metadataOnly) return "whole";
         wanted = "metadata";
       }
       return wanted;

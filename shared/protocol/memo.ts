@@ -33,6 +33,8 @@ const Entry = z.object({
       created: z.literal(true).optional(),
     })
     .optional(),
+  /** The function's filters keep that state out of EVENTS. */
+  unsent: z.literal(true).optional(),
   /** The key is registered as a reader of the object. */
   read: z.boolean().optional(),
 });

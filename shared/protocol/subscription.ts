@@ -6,7 +6,7 @@ import { isDefinedKind } from "../api/kind.js";
 import { isDnsLabel } from "../api/names.js";
 import { kindId, type KindRef } from "../api/objects.js";
 import { digestJson } from "../util/hash.js";
-import { Filters, filtersOf } from "./filters.js";
+import { Filters, filtersOf, selectorsOf } from "./filters.js";
 import { Scope } from "./scope.js";
 
 export const MAX_KINDS = 64;
@@ -29,6 +29,8 @@ export const Subscription = z.object({
   kinds: z.tuple([KindName], KindName).refine((kinds) => kinds.length <= MAX_KINDS),
   /** Absent if it wants all of its kinds whole. An older forwarder sends everything anyway. */
   filters: Filters.optional(),
+  /** From `selectorsOf`. */
+  selectors: z.string().optional(),
   /** This and `aliases` are for `sluice explain` alone. */
   selector: z.string().optional(),
   /** By kind, the plural and the short names of those that the function defines. */
@@ -93,14 +95,14 @@ export function declaredKinds(fn: SluiceFunction): KindRef[] {
 }
 
 export function subscriptionOf(fn: SluiceFunction, codeRevision: string, scope: Scope): Subscription {
-  const [kinds, filters] = [declaredKinds(fn), filtersOf(fn)];
+  const [kinds, filters, selectors] = [declaredKinds(fn), filtersOf(fn), selectorsOf(fn)];
   // A pinned `version` must not hide a change of kinds or filters, or two workers would fight over one record.
   // Nor one of the interval or the condition, since only a run sets those.
   const revision = digestJson([
     codeRevision,
     kinds,
     fn.selector,
-    ...[fn.every, fn.condition, filters].filter(Boolean),
+    ...[fn.every, fn.condition, filters, selectors].filter(Boolean),
   ]);
   const defined = kindsOf(fn).filter(isDefinedKind);
   const aliases = Object.fromEntries(
@@ -113,6 +115,7 @@ export function subscriptionOf(fn: SluiceFunction, codeRevision: string, scope: 
     revision,
     kinds,
     ...(filters && { filters }),
+    ...(selectors && { selectors }),
     selector: fn.selector,
     aliases,
     ...(hasAdmission(fn) && { admission: true }),

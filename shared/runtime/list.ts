@@ -35,7 +35,9 @@ export async function list(
   };
   // Only the API server knows what else a built-in kind can be selected by.
   const mayUseCache =
-    cached && !isFiltered(fn, kind) && (custom || fieldTerms(scope.fieldSelector).every(({ field }) => isBuiltInField(kind, field)));
+    cached &&
+    !isFiltered(fn, kind) &&
+    (custom || fieldTerms(scope.fieldSelector).every(({ field }) => isBuiltInField(kind, field)));
 
   async function read(): Promise<KubeObject[]> {
     signal.throwIfAborted();

@@ -4,7 +4,7 @@ import type { Narrowed, SluiceFunction } from "../api/function.js";
 import { type KindRef, type KubeObject, refOf, sameKind } from "../api/objects.js";
 import { compileSelector } from "../api/selector.js";
 import type { Relations } from "../protocol/envelope.js";
-import { ownedBy } from "../protocol/filters.js";
+import { ownedBy, selectorOf } from "../protocol/filters.js";
 import type { ChangeTrigger, Key, Wake } from "../protocol/keys.js";
 import { controllerOf, finalizerOf, markOf } from "../protocol/marks.js";
 
@@ -84,7 +84,9 @@ export class Router {
         if (!selectsAny(watch, [state])) continue;
         try {
           const { apiVersion, metadata } = state;
-          const mapped = map(structuredClone(metadataOnly ? { apiVersion, kind: state.kind, metadata } : state));
+          const mapped = map(
+            structuredClone(metadataOnly ? { apiVersion, kind: state.kind, metadata } : state),
+          );
           if (mapped?.length > MAX_MAPPED)
             throw new Error(`map may return ${MAX_MAPPED} keys, and returned ${mapped.length}`);
           const keys = Mapped.safeParse(mapped).data;
@@ -102,14 +104,11 @@ export class Router {
   }
 }
 
-const compiled = new WeakMap<Narrowed, ReturnType<typeof compileSelector>>();
-
 /** Whether an entry of `owns` or `watches` takes in any of one object's states. */
 export function selectsAny(entry: Narrowed, states: KubeObject[]): boolean {
-  if (!sameKind(entry.kind, states[0]!)) return false;
-  if (!entry.selector) return true;
-  if (!compiled.has(entry)) compiled.set(entry, compileSelector(entry.selector));
-  return states.some(({ metadata }) => compiled.get(entry)!(metadata.labels));
+  return (
+    sameKind(entry.kind, states[0]!) && states.some(({ metadata }) => selectorOf(entry)(metadata.labels))
+  );
 }
 
 /** The object, and the object with each of its former labels and owners. */

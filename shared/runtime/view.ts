@@ -17,6 +17,7 @@ import type { Cache, Cached } from "../ports/cache.js";
 import type { Clock } from "../ports/clock.js";
 import type { KubeApi } from "../ports/kube.js";
 import type { Notes } from "../ports/notes.js";
+import { isUnwanted } from "../protocol/filters.js";
 import { fingerprints } from "../protocol/fingerprint.js";
 import { type ListScope, reaches, scopeTest } from "../protocol/lists.js";
 import type { Entry } from "../protocol/memo.js";
@@ -256,7 +257,9 @@ export class RunView {
   async entries(keepChildren: boolean): Promise<Entry[]> {
     const entries = [...this.#tracked.values()]
       .filter(({ ref, applied, fields, child }) => this.isDeclared(ref) || applied || fields || child)
-      .map(entryOf);
+      .map((one): Entry =>
+        one.object && isUnwanted(this.fn, one.object) ? { ...entryOf(one), unsent: true } : entryOf(one),
+      );
     for (const [id, entry] of this.#before) {
       if (this.#tracked.has(id)) continue;
       const { read, ...kept } = entry;

@@ -2,7 +2,7 @@
 // It guards against accidents, and is no sandbox. A function that is not sealed is only watched, and warned of.
 import * as timers from "node:timers/promises";
 import { NotCapturedError, UsageError } from "../api/errors.js";
-import type { SluiceFunction, Watch } from "../api/function.js";
+import type { Narrowed, SluiceFunction, Watch } from "../api/function.js";
 import { type Guard, guarded } from "../util/guarded.js";
 import { interceptPrograms } from "./programs.js";
 import { interceptSockets } from "./sockets.js";
@@ -80,8 +80,8 @@ export class Seal {
   guard(fn: SluiceFunction): SluiceFunction {
     const { name, reconcile, finalize } = fn;
     if (fn.setup) this.#sealedNames.add(name);
-    const guardMap = ({ kind, map }: Watch): Watch => ({
-      kind,
+    const guardMap = ({ map, ...entry }: Watch & Narrowed): Watch & Narrowed => ({
+      ...entry,
       map: map && ((object) => this.#map(name, () => map(object))),
     });
     return {

@@ -8,6 +8,7 @@ import type { Subscription } from "../protocol/subscription.js";
 import type { StreamKeeper } from "../records/connection.js";
 import { readSubscriptions, writeSubscription } from "../records/control.js";
 import { hasWorkers, reportSetup } from "../records/presence.js";
+import { demandResync } from "../records/resync.js";
 import { removeDeadReplicas, writeReplica } from "../records/replicas.js";
 import type { WorkerContext } from "./context.js";
 
@@ -48,9 +49,9 @@ export async function keepMembership(
   watchdog?.keepHeartbeat(heartbeat.subject, signal);
   let warnAt = clock.elapsed() + FORWARDER_EXPECTED_MS;
 
+  let revisions: Subscription[] = [];
   await supervise({ clock, log, signal, maxDelayMs: 1000, fault: nats }, async (healthy) => {
     let lastRead: string | undefined;
-    let revisions: Subscription[] = [];
     for await (const { identity, controlVersion } of streams.follow(signal)) {
       await heartbeat.beat(async () => {
         if (setup.problem) await reportSetup(bus, self.subscription, setup.problem);
@@ -80,6 +81,9 @@ export async function keepMembership(
       }
     }
   });
+  // This may be a rollback to the first release, which would not make up for the events that selectors have dropped here.
+  if (subscription.selectors && revisions.some(({ selectors }) => !selectors))
+    await demandResync(bus, self.subscription).catch(() => {});
   bus.purge("LEASES", subjects.replica(self.subscription, bus.id)).catch(() => {});
 }
 

@@ -108,7 +108,9 @@ it("keeps the newest state when forwarders race to write one object", async () =
       const metadata = { name: "raced", namespace: "elsewhere", uid: "raced", resourceVersion };
       return changeOf({ ...ConfigMap, metadata, data: { resourceVersion } }, "watch");
     });
-    await Promise.all(changes.map((change, n) => writers[n].write({ change, state: "live", skipped: [], again: false })));
+    await Promise.all(
+      changes.map((change, n) => writers[n].write({ change, state: "live", skipped: [], again: false })),
+    );
     const { envelope } = await lastEnvelope(buses[0], changes[0].subject);
     expect(envelope.object.metadata.resourceVersion).toBe(`${102 + round * 3}`);
   }

@@ -42,12 +42,14 @@ it("keeps what no function wants out of the account, and a replay matches the ru
   await sys.drained();
   await worker.stop();
   await recorder.stop("SIGINT");
-  expect(new Set(events.published.map(({ object }) => object.metadata.name))).toEqual(new Set(["a", "input"]));
+  expect(new Set(events.published.map(({ object }) => object.metadata.name))).toEqual(
+    new Set(["a", "input"]),
+  );
   expect(events.buried()).toEqual([]);
 
   const replay = sluice(["replay", out, file]);
   expect((await replay.exited).code).toBe(0);
-  expect(replay.stdout).toMatch(/(\d+) of \1 recorded runs matched/);
+  expect(replay.stdout).toMatch(/([1-9]) of \1 recorded runs matched/);
   expect(replay.stdout).toContain('"left,unsent"');
   expect(replay.stdout).not.toContain("deleted");
 });

@@ -63,7 +63,8 @@ export async function assertIdle(nats: Nats, client: Client, home: string): Prom
   const forwarded = versionsOf(
     (await stored(nats, "EVENTS", "events.*.*.*.*"))
       .filter(
-        ({ type, left, object }) => type === "upsert" && !left && places.has(placeOf(object, object.metadata.namespace)),
+        ({ type, left, object }) =>
+          type === "upsert" && !left && places.has(placeOf(object, object.metadata.namespace)),
       )
       .map(({ object }) => object),
   );

@@ -2,7 +2,15 @@
 import { expect, it } from "vitest";
 import { refOf } from "../../shared/api/objects.js";
 import { defineFunction } from "../../shared/index.js";
-import { ConfigMap, ECHO, HOME, onVirtualTime, SECOND, type VirtualSystem, Widget } from "../support/virtual.js";
+import {
+  ConfigMap,
+  ECHO,
+  HOME,
+  onVirtualTime,
+  SECOND,
+  type VirtualSystem,
+  Widget,
+} from "../support/virtual.js";
 
 /** Long enough for a message that every consumer has read to be deleted. */
 const CLEARED_MS = 12 * SECOND;
@@ -10,8 +18,12 @@ const CLEARED_MS = 12 * SECOND;
 const put = (sys: VirtualSystem, name: string, labels: object, text = "one", more = {}) =>
   sys.apply({ ...ConfigMap, metadata: { name, namespace: HOME, labels, ...more }, data: { text } });
 const stored = (sys: VirtualSystem, kind = "ConfigMap") =>
-  sys.stored(`events.*.*.${kind}.*`).map(({ object }) => object.metadata.name).sort();
-const published = (sys: VirtualSystem, name: string) => sys.events().filter(({ object }) => object.metadata.name === name);
+  sys
+    .stored(`events.*.*.${kind}.*`)
+    .map(({ object }) => object.metadata.name)
+    .sort();
+const published = (sys: VirtualSystem, name: string) =>
+  sys.events().filter(({ object }) => object.metadata.name === name);
 
 /** Copies the text of the ConfigMap `spec.from` into its status. */
 const reader = (watch: object, name = "reader") => ({
@@ -89,7 +101,8 @@ it(
     const worker = sys.worker(reader({ metadataOnly: true, map }));
     await sys.widget("a", { from: "input" });
     await sys.pass(3 * SECOND);
-    const reads = () => worker.requests.filter(({ verb, kind }) => verb === "get" && kind === "ConfigMap").length;
+    const reads = () =>
+      worker.requests.filter(({ verb, kind }) => verb === "get" && kind === "ConfigMap").length;
     await put(sys, "other", {}, "private", { annotations: { for: "nobody" } });
     const before = reads();
     await sys.pass(SECOND);
@@ -164,7 +177,11 @@ it(
     await sys.pass(SECOND);
     expect([sys.cluster.objects(Widget), sys.cluster.objects(ConfigMap)]).toEqual([[], []]);
     await sys.pass(CLEARED_MS);
-    expect([published(sys, "nobody"), stored(sys, "Widget"), sys.subjects("leases.key.>")]).toEqual([[], [], []]);
+    expect([published(sys, "nobody"), stored(sys, "Widget"), sys.subjects("leases.key.>")]).toEqual([
+      [],
+      [],
+      [],
+    ]);
   }),
 );
 
@@ -176,12 +193,17 @@ it(
       ...ECHO,
       owns: [{ kind: ConfigMap, selector: "own" }],
       prune: true,
-      reconcile: async (_, ctx) => void (await ctx.apply({ ...ConfigMap, metadata: { name: "child", labels: { own: "" } } })),
+      reconcile: async (_, ctx) =>
+        void (await ctx.apply({ ...ConfigMap, metadata: { name: "child", labels: { own: "" } } })),
     });
     await Promise.all([sys.widget("a"), put(sys, "noise", {})]);
     await sys.pass(3 * SECOND);
     const { metadata } = sys.find(ConfigMap, "child");
-    await sys.cluster.patch(refOf(sys.find(ConfigMap, "child")), { metadata: { labels: null } }, { manager: "user" });
+    await sys.cluster.patch(
+      refOf(sys.find(ConfigMap, "child")),
+      { metadata: { labels: null } },
+      { manager: "user" },
+    );
     await sys.pass(SECOND);
     expect(sys.find(ConfigMap, "child").metadata).toMatchObject({ uid: metadata.uid, labels: { own: "" } });
     expect(stored(sys)).toEqual(["child"]);
@@ -198,4 +220,6 @@ it.each([
   [{ owns: [{ kind: ConfigMap, metadataOnly: "yes" }] }, /owns\[0\].metadataOnly must be true or false/],
   [{ owns: [{ kind: ConfigMap, selectr: "a" }] }, /owns\[0\] has no option "selectr"/],
   [{ owns: [{ ...ConfigMap, selector: "a" }] }, /owns\[0\] must be \{ kind, selector, metadataOnly \}/],
-])("refuses %j", (options, message) => expect(() => defineFunction({ ...ECHO, ...options } as any)).toThrow(message));
+])("refuses %j", (options, message) =>
+  expect(() => defineFunction({ ...ECHO, ...options } as any)).toThrow(message),
+);

@@ -78,7 +78,10 @@ describe("defineFunction", () => {
     [{ for: "ConfigMap" }, "for must be a kind"],
     [{ for: undefined }, "for must be a kind"],
     [{ owns: [{ kind: "Pod" }] }, "owns[0].apiVersion must be"],
-    [{ watches: [ConfigMap] }, 'watches[0] has no option "apiVersion" (it has kind, map)'],
+    [
+      { watches: [ConfigMap] },
+      'watches[0] has no option "apiVersion" (it has kind, selector, metadataOnly, map)',
+    ],
     [{ selector: "a in b" }, 'selector is a bad label selector "a in b"'],
     [{ selector: { matchLabels: { a: 1 } } }, 'the value of "a" must be a string'],
     [{ selector: null }, "must be text, a map of labels, or a LabelSelector"],

@@ -1,6 +1,6 @@
 // The soak's function has no reader and no timer, so this one runs beside it. A Gadget either copies the text of a
 // ConfigMap to its status, or notes there that the time in its spec has come.
-import { defineFunction } from "kube-sluice";
+import { narrowedIfPossible } from "./narrowed.mjs";
 
 const ConfigMap = { apiVersion: "v1", kind: "ConfigMap" };
 
@@ -21,13 +21,4 @@ const definition = {
   },
 };
 
-/** The release refuses a selector. So this checkout's forwarder has to widen and narrow what it sends, as workers roll. */
-function narrowedIfPossible() {
-  try {
-    return defineFunction({ ...definition, watches: [{ kind: ConfigMap, selector: "source" }] });
-  } catch {
-    return defineFunction(definition);
-  }
-}
-
-export default narrowedIfPossible();
+export default narrowedIfPossible(definition, { watches: [{ kind: ConfigMap, selector: "source" }] });

@@ -109,7 +109,10 @@ export class Users {
       const annotations = { ...metadata.annotations, by: "restore" };
       // What is there already is skipped.
       await api
-        .create({ ...object, metadata: { name, namespace, finalizers, labels, annotations } }, { manager: "restore" })
+        .create(
+          { ...object, metadata: { name, namespace, finalizers, labels, annotations } },
+          { manager: "restore" },
+        )
         .catch(() => {});
     }
   }

@@ -8,7 +8,8 @@ const EVERYTHING = [{ selector: "" }];
 
 /** Gives undefined for a feed that is to send everything. A revision of an older Sluice has no filters, and so wants that. */
 export function filtersFor(plan: Planned[]): (kind: KindRef, namespace: string) => Filter | undefined {
-  if (plan.every(({ subscription }) => subscription.revisions.every(({ filters }) => !filters))) return () => undefined;
+  if (plan.every(({ subscription }) => subscription.revisions.every(({ filters }) => !filters)))
+    return () => undefined;
   // A decision that is still out leaves its grant as it was.
   const served = plan.map(({ subscription, decisions }) => ({
     subscription,
@@ -27,7 +28,13 @@ export function filtersFor(plan: Planned[]): (kind: KindRef, namespace: string) 
     const takers = served.filter(({ places }) => asked.some((place) => places.has(place)));
     const name = [id, ...takers.map(({ subscription }) => subscription.id)].join();
     if (!compiled.has(name))
-      compiled.set(name, filterOf(kind, takers.flatMap(({ subscription }) => subscription.revisions)));
+      compiled.set(
+        name,
+        filterOf(
+          kind,
+          takers.flatMap(({ subscription }) => subscription.revisions),
+        ),
+      );
     return compiled.get(name);
   };
 }

@@ -26,7 +26,8 @@ const OVERHEAD_BYTES = 200;
 const FLAGS: Record<State, string> = { live: "", deleted: "d", left: "l", parked: "p" };
 
 /** Such a message is deleted once every consumer has read it. */
-const isPassing = (entry: Stored | undefined): boolean => entry?.state === "deleted" || entry?.state === "left";
+const isPassing = (entry: Stored | undefined): boolean =>
+  entry?.state === "deleted" || entry?.state === "left";
 
 interface Entry extends Stored {
   seq: number;
@@ -119,7 +120,8 @@ export class EventWriter {
   has({ change, state, skipped }: Update): boolean {
     const entry = this.#entries.get(change.subject);
     // Nobody need hear again that an object has left, unless it came back in between.
-    const isRepeat = state !== "deleted" && state !== "live" && change.via === "watch" && skipped.length === 0;
+    const isRepeat =
+      state !== "deleted" && state !== "live" && change.via === "watch" && skipped.length === 0;
     if (isRepeat && entry?.state !== "live") return true;
     return entry?.content === change.body.content && entry.state === state;
   }
@@ -200,7 +202,8 @@ export class EventWriter {
       bytes: OVERHEAD_BYTES + bytes,
       content,
       relations,
-      state: envelope?.type === "delete" ? "deleted" : envelope?.left ? "left" : "live",
+      // In doubt, the message of an object that has left is kept.
+      state: envelope?.type === "delete" ? "deleted" : envelope?.left ? "parked" : "live",
       hasFormer: Boolean(envelope?.former.length),
     };
     this.#set(subject, seq === 0 ? undefined : entry);
@@ -227,9 +230,7 @@ export class EventWriter {
 
   /** With the messages of objects that have left. */
   get tombstones(): Pick<Entry, "seq" | "bytes">[] {
-    return [...this.#unconsumed]
-      .flatMap((subject) => this.#entries.get(subject) ?? [])
-      .filter(isPassing);
+    return [...this.#unconsumed].flatMap((subject) => this.#entries.get(subject) ?? []).filter(isPassing);
   }
 
   /** The newest sequence, if any message waits on the consumers. */

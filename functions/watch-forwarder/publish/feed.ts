@@ -127,11 +127,12 @@ export class Feed implements Sink {
     return this.#hasListedAll && !next;
   }
 
-  /** A list then publishes what is wanted now, and takes back what is not. */
-  setFilter(filter: Filter | undefined): void {
-    if (filter?.id === this.filter?.id) return;
+  /** A list then publishes what is wanted now, and takes back what is not. Returns whether it needs one. */
+  setFilter(filter: Filter | undefined): boolean {
+    if (filter?.id === this.filter?.id) return false;
     [this.filter, this.#hasListedAll, this.#pass] = [filter, false, undefined];
     if (!this.#isSilent) this.#attachment?.watcher.requestList(this);
+    return true;
   }
 
   republish(namespace: string): Republish {

@@ -56,8 +56,10 @@ export class Feeds {
     return [...kinds];
   }
 
-  applyFilters(): void {
-    for (const feed of this.#feeds.values()) feed.setFilter(this.filterFor(feed.kind, feed.namespace));
+  /** Returns whether any feed has to list. */
+  applyFilters(): boolean {
+    const feeds = [...this.#feeds.values()];
+    return feeds.filter((feed) => feed.setFilter(this.filterFor(feed.kind, feed.namespace))).length > 0;
   }
 
   /** Whether a feed is keeping `kind` in `namespace` up to date. */

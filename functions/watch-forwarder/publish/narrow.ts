@@ -31,7 +31,8 @@ export function narrow(
 
   if (isBusy || stored?.state === "live") {
     // Then it is the filter that has changed, and no key has anything to hear.
-    const isAsStored = via === "list" && [body.content, body.asMetadata.content].includes(stored?.content ?? "");
+    const isAsStored =
+      via === "list" && [body.content, body.asMetadata.content].includes(stored?.content ?? "");
     if (isAsStored) return { change: asMetadata(), state: "left" };
     // A `map` is promised the whole of the state that it loses.
     const last = filter.wantsBodies ? change : asMetadata();

@@ -34,7 +34,9 @@ export class Body {
 
   get asMetadata(): Body {
     const { apiVersion, kind, metadata } = this.object;
-    return this.holds === "whole" ? (this.#metadata ??= new Body({ apiVersion, kind, metadata }, "metadata")) : this;
+    return this.holds === "whole"
+      ? (this.#metadata ??= new Body({ apiVersion, kind, metadata }, "metadata"))
+      : this;
   }
 }
 

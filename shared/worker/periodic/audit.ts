@@ -93,7 +93,8 @@ function auditOther(
   entry: Entry,
   cached: KubeObject | undefined,
 ): Trigger | undefined {
-  const { ref: source, version, fields } = entry;
+  const { ref: source, version, fields, unsent } = entry;
+  if (unsent && !cached) return undefined;
   // The state that the run saw may have been all that led to the key, and have come and gone while no forwarder was watching.
   const isFoundByState = isMapped(fn, source) || memo.lists?.some(({ scope }) => reaches(scope, source));
   const mayBeMissed = isFoundByState && fields === undefined && version !== cached?.metadata.resourceVersion;
