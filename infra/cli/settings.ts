@@ -85,7 +85,7 @@ export const kubeSettings = group("Kubernetes:", [
     "defaults to the in-cluster account, else ~/.kube/config",
     text,
   ),
-  setting("--context <name>", "KUBE_CONTEXT", "the kubeconfig context to use", text),
+  setting("--context <name>", "KUBE_CONTEXT", "the kubeconfig context to use; defaults to the current one", text),
 ]);
 
 export interface ScopeFlags {
@@ -131,19 +131,19 @@ export const natsSettings = group("NATS:", [
   setting(
     "--nats-url <urls>",
     "NATS_URL",
-    "may hold user:password@, and may be a comma list",
+    "a URL or a comma list; may hold user:password@, percent-encoded",
     text,
     DEFAULT_NATS_URL,
   ),
   setting("--nats-creds <file>", "NATS_CREDS", "a .creds file", text),
   setting("--nats-nkey <file>", "NATS_NKEY", "a file with an nkey seed", text),
-  setting("--nats-ca <file>", "NATS_CA", "the CA that signed the server's certificate", text),
+  setting("--nats-ca <file>", "NATS_CA", "the CA that signed the server's certificate; this, or tls://, makes TLS required", text),
   setting("--nats-cert <file>", "NATS_CERT", "a client certificate", text),
   setting("--nats-key <file>", "NATS_KEY", "the client certificate's key", text),
   setting(
     "--nats-replicas <n>",
     "NATS_REPLICAS",
-    "copies of each new stream; 3 on a NATS cluster, else 1",
+    "copies of each new stream; 3 on a NATS cluster that allows it, else 1",
     wholeNumber(1, 5),
   ),
 ]);
@@ -195,7 +195,7 @@ export const metricsSettings = group("Monitoring:", [
   setting(
     "--metrics-address <address>",
     "SLUICE_METRICS_ADDRESS",
-    "serve /metrics, /healthz and /readyz on [host]:port",
+    "serve /metrics, /healthz and /readyz on [host]:port, with an IPv6 host in brackets; :8080 is every interface, and port 0 picks a free one",
     address,
   ),
 ]);
@@ -215,13 +215,13 @@ export const webhookUrlSettings = group("Admission:", [
   setting(
     "--webhook-url <url>",
     "WEBHOOK_URL",
-    "where the API server reaches the hooks, in place of a Service",
+    "https://host[:port] at which the API server reaches the hooks, in place of a Service; outside a Pod, defaults to where they listen",
     origin,
   ),
   setting(
     "--webhook-address <address>",
     "WEBHOOK_ADDRESS",
-    "serve the hooks on [host]:port; :9443 in a cluster",
+    "serve the hooks on [host]:port; defaults to :9443 in a cluster, else the URL's port, else a free port on loopback",
     address,
   ),
 ]);
@@ -230,7 +230,7 @@ export const webhookSettings = group("Admission:", [
   setting(
     "--webhook-service <name>",
     "WEBHOOK_SERVICE",
-    "the hooks' Service; defaults to FUNCTION-webhook",
+    "the hooks' Service, on port 443; defaults to FUNCTION-webhook",
     label,
   ),
   setting(
@@ -248,13 +248,13 @@ export const webhookSettings = group("Admission:", [
   setting(
     "--webhook-cert-dir <dir>",
     "WEBHOOK_CERT_DIR",
-    "holds tls.crt, tls.key and ca.crt; without it, certificates are self-signed",
+    "holds tls.crt, tls.key and, optionally, ca.crt; without it, certificates are self-signed",
     text,
   ),
   setting(
     "--webhook-registration <on|off>",
     "WEBHOOK_REGISTRATION",
-    "off if something else writes the webhook configurations",
+    "off if something else writes the webhook configurations, which needs --webhook-cert-dir",
     oneOf(["on", "off"]),
     "on",
   ),

@@ -58,12 +58,12 @@ export function functionMetrics(registry: Registry, { accounts, clock }: Vitals)
   );
   perFunction(
     "sluice_function_failing_keys",
-    "Keys in backoff, or with a terminal error.",
+    "Keys in backoff, or with a terminal error, that are not paused.",
     (fn) => fn.failing.count,
   );
   perFunction(
     "sluice_function_paused_keys",
-    "Keys that an annotation or sluice pause holds.",
+    "Keys that an annotation or sluice pause holds. An annotation counts once a worker has seen it.",
     (fn) => fn.paused.count,
   );
   perFunction(

@@ -10,20 +10,20 @@ export function stateMetrics(
   { accounts, functions, watches }: Vitals,
   api: LastContact,
 ): Pick<Meter, "listed" | "watchFailed"> {
-  gauge(registry, "sluice_api_server_up", "Whether the API server answers.", [], () => [
+  gauge(registry, "sluice_api_server_up", "1 if the API server answers, and accepts the credentials.", [], () => [
     [{}, Number(api.isUp)],
   ]);
-  gauge(registry, "sluice_nats_up", "Whether the account's streams can be used.", ["team"], () =>
+  gauge(registry, "sluice_nats_up", "1 if the account's streams can be used.", ["team"], () =>
     [...accounts].map(({ team, nats, leadership }) => [{ team }, Number(nats.isUp && !leadership.message)]),
   );
   gauge(
     registry,
     "sluice_nats_storage_ratio",
-    "The share of its storage that the account has used.",
+    "The share of its storage that the account has used; 0 if it has no limit.",
     ["team"],
     () => [...accounts].flatMap(({ team, fill }): Sample[] => (fill === undefined ? [] : [[{ team }, fill]])),
   );
-  gauge(registry, "leader_election_master_status", "1 if active, 0 on standby.", ["name", "team"], () =>
+  gauge(registry, "leader_election_master_status", "1 if active, 0 on standby. The name is all, or a hash of the forwarder's scope.", ["name", "team"], () =>
     [...accounts].flatMap(({ team, forwarder, leading }): Sample[] =>
       forwarder ? [[{ name: forwarder, team }, leading ? 1 : 0]] : [],
     ),
@@ -31,7 +31,7 @@ export function stateMetrics(
   gauge(
     registry,
     "sluice_grants",
-    "Pairs of a kind and a namespace that a function asks for.",
+    "Pairs of a kind and a namespace that a function asks for, by state. All namespaces count as one.",
     ["team", "controller", "state"],
     () => [
       ...[...functions].flatMap((served): Sample[] => [
@@ -48,7 +48,7 @@ export function stateMetrics(
   gauge(
     registry,
     "sluice_consumer_last_contact_seconds",
-    "Seconds since the function's most silent consumer answered.",
+    "Seconds since the function's most silent consumer answered. A full consumer is not silent.",
     ["controller"],
     () =>
       oldest(
@@ -59,7 +59,7 @@ export function stateMetrics(
       ),
   );
   // Registered before the counters, which it starts at zero.
-  gauge(registry, "sluice_watches", "Watches, by state.", ["kind", "state"], () =>
+  gauge(registry, "sluice_watches", `Watches, by state: ${WATCH_STATES.join(", ")}.`, ["kind", "state"], () =>
     [...watches].flatMap(({ kind, state: current }) => {
       for (const count of [lists, restarts]) count.inc({ kind }, 0);
       return WATCH_STATES.map((state): Sample => [{ kind, state }, Number(state === current)]);
@@ -68,7 +68,7 @@ export function stateMetrics(
   gauge(
     registry,
     "sluice_watch_last_contact_seconds",
-    "Seconds since the kind's most silent watch was heard from.",
+    "Seconds since the kind's most silent watch was heard from. A quiet watch reaches the length of a watch request.",
     ["kind"],
     () =>
       oldest(
@@ -77,7 +77,7 @@ export function stateMetrics(
       ),
   );
   const lists = counter(registry, "sluice_watch_lists_total", "Complete lists.", ["kind"]);
-  const restarts = counter(registry, "sluice_watch_restarts_total", "Watches that failed.", ["kind"]);
+  const restarts = counter(registry, "sluice_watch_restarts_total", "Watches that failed and began again.", ["kind"]);
   return { listed: (kind) => lists.inc({ kind }), watchFailed: (kind) => restarts.inc({ kind }) };
 }
 

@@ -1,10 +1,12 @@
-// Installs the package as users do, outside the checkout. It needs the npm registry, or a warm npm cache.
+// Installs the package as users do, outside the checkout, and follows the tutorial with it. It needs the npm registry,
+// or a warm npm cache.
 import { execFile } from "node:child_process";
 import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
 import { beforeAll, expect, it } from "vitest";
+import { followTutorial } from "../docs/tutorial.js";
 import { ROOT, tempDir } from "../support/index.js";
 
 const SLOW = { timeout: 600_000 };
@@ -18,17 +20,18 @@ export async function use(ctx: Context) {
   await ctx.apply({ apiVersion: "v1", kind: "ConfigMap", metadata: { name: "a" }, date: { text } });
 }`;
 
-async function run(cwd: string, command: string, ...args: string[]) {
+const env = {
   // `npm test` exports settings, such as its prefix, that would point a nested npm back at the checkout.
-  const env = Object.fromEntries(
+  ...Object.fromEntries(
     Object.entries(process.env).filter(([name]) => !/^npm_(?!config_(registry|cache)$)/.test(name)),
-  );
+  ),
   // As variables, these also reach the npm that prepares a package from git.
-  Object.assign(env, {
-    npm_config_prefer_offline: "true",
-    npm_config_audit: "false",
-    npm_config_fund: "false",
-  });
+  npm_config_prefer_offline: "true",
+  npm_config_audit: "false",
+  npm_config_fund: "false",
+};
+
+async function run(cwd: string, command: string, ...args: string[]) {
   const { stdout } = await promisify(execFile)(command, args, { cwd, env }).catch((error) => {
     throw new Error(`${error.message}\n${error.stdout}`);
   });
@@ -75,14 +78,9 @@ beforeAll(async () => {
   );
 });
 
-/** `start` makes the app's package.json, and resolves to what to install besides. */
-async function install(start: (app: string) => Promise<string[]>) {
-  const app = tempDir({
-    "typed.ts": TYPED,
-    "wrong.ts": 'import { z } from "kube-sluice"; export default z.string();',
-  });
+async function checkCommand(app: string) {
+  writeFileSync(join(app, "wrong.ts"), 'import { z } from "kube-sluice"; export default z.string();');
   cpSync(join(ROOT, "functions/website/index.ts"), join(app, "website.ts"));
-  await run(app, "npm", "install", ...(await start(app)));
   expect(existsSync(join(app, "node_modules/kube-sluice/dist/.tsbuildinfo"))).toBe(false);
 
   const sluice = join(app, "node_modules/.bin/sluice");
@@ -93,19 +91,16 @@ async function install(start: (app: string) => Promise<string[]>) {
   await expect(run(app, sluice, "run", "website.ts", "wrong.ts")).rejects.toThrow(
     "cannot load wrong.ts: its default export",
   );
-  return app;
 }
 
 it(
-  "gives a working command, typed imports and a passing test in a project from sluice init",
+  "does all that the tutorial says, and gives its project a working command and typed imports",
   SLOW,
   async () => {
     // The test from git builds from nothing. This one packs the checkout's build.
-    const app = await install(async (app) => {
-      await run(app, process.execPath, join(ROOT, "dist/infra/cli/main.js"), "init");
-      return [];
-    });
-    expect(await run(app, "npm", "test")).toMatch(/pass 3\b/);
+    const app = await followTutorial(env);
+    await checkCommand(app);
+    writeFileSync(join(app, "typed.ts"), TYPED);
 
     const tsc = [
       join(ROOT, "node_modules/typescript/bin/tsc"),
@@ -122,10 +117,9 @@ it(
 );
 
 it("gives a working command and its types when installed from git", SLOW, async () => {
-  const app = await install(async (app) => {
-    writeFileSync(join(app, "package.json"), '{ "type": "module" }');
-    return [`git+${pathToFileURL(repo)}`];
-  });
+  const app = tempDir({ "package.json": '{ "type": "module" }' });
+  await run(app, "npm", "install", `git+${pathToFileURL(repo)}`);
+  await checkCommand(app);
   const types = (root) => readFileSync(join(root, "dist/shared/index.d.ts"), "utf8");
   expect(types(join(app, "node_modules/kube-sluice"))).toBe(types(ROOT));
 

@@ -36,17 +36,17 @@ export function deployCommands(command: AddCommand): void {
     .requiredOption("-n, --namespace <name>", "where the worker runs")
     .requiredOption("--image <image>", "holds the files, and has sluice as its entry point")
     .option("--team <name>", "log in to NATS as a member of this Team, with no key")
-    .option("--name <name>", "of the Deployment and its ServiceAccount (default: the first function's)")
+    .option("--name <name>", "names the Deployment and ServiceAccount that all the functions share (default: the first function's)")
     .option("--replicas <n>", "how many workers (default: 2); with --keda, the most (default: 5)")
     .addOption(
-      new Option("--crds <which>", "own leaves out kinds that are only watched")
+      new Option("--crds <which>", "the CRDs to write; own leaves out kinds that are only watched")
         .choices(["own", "all", "none"])
         .default("own"),
     )
     .option("--forwarder <namespace/name>", "the forwarder's ServiceAccount (default: sluice/forwarder)")
     .option(
       "--nats-url <urls>",
-      "NATS as a Pod reaches it (default: found by a team's workers, else nats://nats.sluice.svc:4222)",
+      "NATS as a Pod reaches it, with no login; NATS_URL is not read (default: found by a team's workers, else nats://nats.sluice.svc:4222)",
     )
     .option(
       "--nats-secret <name>",
@@ -77,7 +77,7 @@ export function deployCommands(command: AddCommand): void {
       ]),
     )
     .option("--bundle-version <version>", "for --olm (default: 0.1.0)")
-    .option("--out <path>", "a file or, with --olm, a directory (default: standard output)")
+    .option("--out <path>", "a file or, with --olm, a directory, which is overwritten (default: standard output)")
     .action(async (files: string[], flags: ManifestsFlags) =>
       (await import("../manifests.js")).manifests(files, flags),
     );
@@ -103,19 +103,19 @@ export function deployCommands(command: AddCommand): void {
       setting(
         "--watch-timeout <duration>",
         "SLUICE_WATCH_TIMEOUT",
-        "the longest that a watch request lasts",
+        "the longest that a watch request lasts, and so that a dead watch can go unseen",
         duration("1s", "1h"),
         "1m",
       ),
     )
     .addOption(
-      setting("--teams <file>", "SLUICE_TEAMS", "serve these teams, each with what its RBAC allows", text),
+      setting("--teams <file>", "SLUICE_TEAMS", "serve these teams, each with what its RBAC allows; with no teams, the forwarder itself is the only one", text),
     )
     .addOption(
       setting(
         "--team-objects <on|off>",
         "SLUICE_TEAM_OBJECTS",
-        "serve the cluster's Teams, beside those of --teams",
+        "serve the cluster's Teams, beside those of --teams; a Team replaces the entry of its name",
         oneOf(["on", "off"]),
         "off",
       ),

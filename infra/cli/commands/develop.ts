@@ -24,7 +24,7 @@ const repeated = (value: string, earlier: string[] = []): string[] => [...earlie
 export function developCommands(command: AddCommand): void {
   command(
     "init [dir]",
-    "start a project with one function, its test and a Dockerfile",
+    "start a project with one function, its test, a Dockerfile, and a copy of this Sluice in vendor/",
     "sluice init greeter",
     [],
   ).action(async (dir?: string) => (await import("../init.js")).init(dir));
@@ -41,7 +41,7 @@ export function developCommands(command: AddCommand): void {
       repeated,
     )
     // No variable: a KUBECONFIG left over in the shell must not point unfinished code at a real cluster.
-    .option("--kubeconfig <file>", "use this file's current context in place of a local cluster")
+    .option("--kubeconfig <file>", "use this file's current context in place of a local cluster, and install the CRDs there")
     .option("--inspect", "let a debugger attach to the worker, on 127.0.0.1:9229")
     .option(
       "--inspect-wait",
@@ -58,10 +58,10 @@ export function developCommands(command: AddCommand): void {
     "sluice types --cluster --group cert-manager.io --out kinds.ts",
     [kubeSettings],
   )
-    .option("--cluster", "read the cluster's CRDs in place of files")
+    .option("--cluster", "read the cluster's CRDs in place of files; needs the right to list them")
     .option("--kind <kinds>", "only these kinds, such as Certificate,issuers; may be repeated", repeated)
     .option("--group <groups>", "only these API groups, and the kinds of --kind; may be repeated", repeated)
-    .option("--out <file>", "write this file in place of standard output")
+    .option("--out <file>", "write or overwrite this file, in place of standard output")
     .action(async (paths: string[], flags: TypesFlags) => (await import("../types.js")).types(paths, flags));
 
   command(
@@ -103,7 +103,7 @@ export function developCommands(command: AddCommand): void {
       throw new UsageError(`bad --until: ${JSON.stringify(value)} is not the number of an event`);
     })
     .addOption(
-      new Option("--can <answer>", "what ctx.can answers; without it, ctx.can throws").choices(["yes", "no"]),
+      new Option("--can <answer>", "what ctx.can answers; without it, ctx.can throws unless the capture has the answer").choices(["yes", "no"]),
     )
     .addOption(
       new Option("--against <file>", "show how the writes differ from this other version's; may be repeated")
@@ -114,7 +114,7 @@ export function developCommands(command: AddCommand): void {
       new Option("--save <file>", "save the writes and outcomes as an expectation").conflicts("expect"),
     )
     .option("--expect <file>", "exit 1 unless the writes and outcomes are the saved ones")
-    .option("--html <file>", "write the timeline as one self-contained web page")
+    .option("--html <file>", "write the timeline as one self-contained web page, in place of printing it")
     .option("--json", "print JSON Lines")
     .action(async (capture: string, files: string[], flags: ReplayFlags) =>
       (await import("../replay/index.js")).replay(capture, files, flags),
@@ -128,7 +128,7 @@ export function developCommands(command: AddCommand): void {
   )
     .option(
       "-n, --namespace <names>",
-      "only primaries in these namespaces, and cluster-scoped ones; may be repeated",
+      "only primaries in these namespaces, and cluster-scoped ones; may be repeated; WATCH_NAMESPACE is not read",
       repeated,
     )
     .option("--only <object>", "run one object's keys: [KIND/][NAMESPACE/]NAME")

@@ -24,7 +24,7 @@ export function operateCommands(command: AddCommand): void {
     "sluice explain website/hello -n shop",
     [teamSettings, kubeSettings, natsSettings],
   )
-    .option("-n, --namespace <name>", "the object's namespace", "default")
+    .option("-n, --namespace <name>", "the object's namespace; ignored for a cluster-scoped kind", "default")
     .addOption(setting("--teams <file>", "SLUICE_TEAMS", "ask every team in a teams file", text))
     .option("--history", "also list its recent runs, and any fight over a field")
     .option("--json", "print JSON")
@@ -69,11 +69,11 @@ export function operateCommands(command: AddCommand): void {
     [teamSettings, kubeSettings, scopeSettings, natsSettings],
   )
     .option("--release-finalizers", "first remove its finalizer from every object, with no clean-up")
-    .option("--kind <apiVersion/Kind>", "the kind to release, if the subscription or its grants are gone")
+    .option("--kind <apiVersion/Kind>", "the kind to release, such as example.com/v1/Widget, if the subscription or its grants are gone")
     .addOption(
       new Option(
         "--webhooks",
-        "only remove its webhook configurations, as after dropping its hooks",
+        "only remove its webhook configurations, as after dropping its hooks; needs no NATS",
       ).conflicts("releaseFinalizers"),
     )
     .action(async (name: string, flags: ForgetFlags) => (await import("../forget.js")).forget(name, flags));
