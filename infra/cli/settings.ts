@@ -85,7 +85,12 @@ export const kubeSettings = group("Kubernetes:", [
     "defaults to the in-cluster account, else ~/.kube/config",
     text,
   ),
-  setting("--context <name>", "KUBE_CONTEXT", "the kubeconfig context to use; defaults to the current one", text),
+  setting(
+    "--context <name>",
+    "KUBE_CONTEXT",
+    "the kubeconfig context to use; defaults to the current one",
+    text,
+  ),
 ]);
 
 export interface ScopeFlags {
@@ -137,7 +142,12 @@ export const natsSettings = group("NATS:", [
   ),
   setting("--nats-creds <file>", "NATS_CREDS", "a .creds file", text),
   setting("--nats-nkey <file>", "NATS_NKEY", "a file with an nkey seed", text),
-  setting("--nats-ca <file>", "NATS_CA", "the CA that signed the server's certificate; this, or tls://, makes TLS required", text),
+  setting(
+    "--nats-ca <file>",
+    "NATS_CA",
+    "the CA that signed the server's certificate; this, or tls://, makes TLS required",
+    text,
+  ),
   setting("--nats-cert <file>", "NATS_CERT", "a client certificate", text),
   setting("--nats-key <file>", "NATS_KEY", "the client certificate's key", text),
   setting(

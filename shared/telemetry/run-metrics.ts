@@ -29,16 +29,29 @@ export function runMetrics(registry: Registry, vitals: Vitals): RunMeter {
     [...vitals.functions].map(sample);
 
   // Registered before the counters, which it starts at zero: `rate` misses the first count of a new series.
-  gauge(registry, "controller_runtime_max_concurrent_reconciles", "Slots for runs, as set by --concurrency.", CONTROLLER, () =>
-    [...vitals.functions].map(({ name: controller, concurrency }) => {
-      for (const result of RESULTS) total.inc({ controller, result }, 0);
-      for (const count of [errors, terminal, cutShort, backOffs]) count.inc({ controller }, 0);
-      retries.inc(queue(controller), 0);
-      return [{ controller }, concurrency];
-    }),
+  gauge(
+    registry,
+    "controller_runtime_max_concurrent_reconciles",
+    "Slots for runs, as set by --concurrency.",
+    CONTROLLER,
+    () =>
+      [...vitals.functions].map(({ name: controller, concurrency }) => {
+        for (const result of RESULTS) total.inc({ controller, result }, 0);
+        for (const count of [errors, terminal, cutShort, backOffs]) count.inc({ controller }, 0);
+        retries.inc(queue(controller), 0);
+        return [{ controller }, concurrency];
+      }),
   );
-  const total = counter(registry, "controller_runtime_reconcile_total", "Runs, by result: success, error or requeue_after. A skipped echo of a write is no run.", ["controller", "result"]);
-  const errors = perController("controller_runtime_reconcile_errors_total", "Runs that failed, including terminal errors and runs cut short.");
+  const total = counter(
+    registry,
+    "controller_runtime_reconcile_total",
+    "Runs, by result: success, error or requeue_after. A skipped echo of a write is no run.",
+    ["controller", "result"],
+  );
+  const errors = perController(
+    "controller_runtime_reconcile_errors_total",
+    "Runs that failed, including terminal errors and runs cut short.",
+  );
   const terminal = perController(
     "controller_runtime_terminal_reconcile_errors_total",
     "Runs that failed and wait for a change.",
@@ -52,8 +65,16 @@ export function runMetrics(registry: Registry, vitals: Vitals): RunMeter {
     "Runs put off because the key's runs end their process.",
   );
   const retries = counter(registry, "workqueue_retries_total", "Retries and requeues that were set.", QUEUE);
-  const time = histogram("controller_runtime_reconcile_time_seconds", "How long runs took, with their writes.", CONTROLLER);
-  const wait = histogram("workqueue_queue_duration_seconds", "How long keys waited in the queue. If changes coalesce, from the last of them.", QUEUE);
+  const time = histogram(
+    "controller_runtime_reconcile_time_seconds",
+    "How long runs took, with their writes.",
+    CONTROLLER,
+  );
+  const wait = histogram(
+    "workqueue_queue_duration_seconds",
+    "How long keys waited in the queue. If changes coalesce, from the last of them.",
+    QUEUE,
+  );
   const turnWait = histogram(
     "sluice_rate_limit_wait_seconds",
     "How long keys waited for a turn under runsPerSecond.",
@@ -89,8 +110,12 @@ export function runMetrics(registry: Registry, vitals: Vitals): RunMeter {
     CONTROLLER,
     each((served) => [{ controller: served.name }, Number(served.setupProblem() !== undefined)]),
   );
-  gauge(registry, "workqueue_depth", "Work that no replica has finished: a key counts once for each cause, and a timer once it is due.", QUEUE, () =>
-    backlogs(vitals, "WORK", queue),
+  gauge(
+    registry,
+    "workqueue_depth",
+    "Work that no replica has finished: a key counts once for each cause, and a timer once it is due.",
+    QUEUE,
+    () => backlogs(vitals, "WORK", queue),
   );
   gauge(registry, "sluice_event_backlog", "Events that no replica has finished with.", CONTROLLER, () =>
     backlogs(vitals, "EVENTS", (controller) => ({ controller })),

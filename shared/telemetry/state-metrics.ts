@@ -10,9 +10,13 @@ export function stateMetrics(
   { accounts, functions, watches }: Vitals,
   api: LastContact,
 ): Pick<Meter, "listed" | "watchFailed"> {
-  gauge(registry, "sluice_api_server_up", "1 if the API server answers, and accepts the credentials.", [], () => [
-    [{}, Number(api.isUp)],
-  ]);
+  gauge(
+    registry,
+    "sluice_api_server_up",
+    "1 if the API server answers, and accepts the credentials.",
+    [],
+    () => [[{}, Number(api.isUp)]],
+  );
   gauge(registry, "sluice_nats_up", "1 if the account's streams can be used.", ["team"], () =>
     [...accounts].map(({ team, nats, leadership }) => [{ team }, Number(nats.isUp && !leadership.message)]),
   );
@@ -23,10 +27,15 @@ export function stateMetrics(
     ["team"],
     () => [...accounts].flatMap(({ team, fill }): Sample[] => (fill === undefined ? [] : [[{ team }, fill]])),
   );
-  gauge(registry, "leader_election_master_status", "1 if active, 0 on standby. The name is all, or a hash of the forwarder's scope.", ["name", "team"], () =>
-    [...accounts].flatMap(({ team, forwarder, leading }): Sample[] =>
-      forwarder ? [[{ name: forwarder, team }, leading ? 1 : 0]] : [],
-    ),
+  gauge(
+    registry,
+    "leader_election_master_status",
+    "1 if active, 0 on standby. The name is all, or a hash of the forwarder's scope.",
+    ["name", "team"],
+    () =>
+      [...accounts].flatMap(({ team, forwarder, leading }): Sample[] =>
+        forwarder ? [[{ name: forwarder, team }, leading ? 1 : 0]] : [],
+      ),
   );
   gauge(
     registry,
@@ -77,7 +86,9 @@ export function stateMetrics(
       ),
   );
   const lists = counter(registry, "sluice_watch_lists_total", "Complete lists.", ["kind"]);
-  const restarts = counter(registry, "sluice_watch_restarts_total", "Watches that failed and began again.", ["kind"]);
+  const restarts = counter(registry, "sluice_watch_restarts_total", "Watches that failed and began again.", [
+    "kind",
+  ]);
   return { listed: (kind) => lists.inc({ kind }), watchFailed: (kind) => restarts.inc({ kind }) };
 }
 

@@ -84,7 +84,12 @@ function metricTable(register: (registry: Registry, vitals: Vitals) => unknown):
   register(registry, new Vitals(systemClock));
   const rows = (registry.getMetricsAsArray() as any[])
     .sort((a, b) => (a.name < b.name ? -1 : 1))
-    .map(({ name, type, labelNames, help }) => [code(name), type, labelNames.map(code).join(", "), prose(help)]);
+    .map(({ name, type, labelNames, help }) => [
+      code(name),
+      type,
+      labelNames.map(code).join(", "),
+      prose(help),
+    ]);
   return table(["metric", "type", "labels", "meaning"], rows);
 }
 

@@ -34,7 +34,9 @@ function asModule({ code }: Block): string {
 }
 
 function globals(): string {
-  const exported = read(GIVENS).matchAll(/^export (?:\{(.*)\}|(?:declare )?(?:const|function|class) (\w+))/gm);
+  const exported = read(GIVENS).matchAll(
+    /^export (?:\{(.*)\}|(?:declare )?(?:const|function|class) (\w+))/gm,
+  );
   const names = [...exported].flatMap(([, list, name]) => name ?? list!.match(/\w+(?=,| $)/g)!);
   const lines = names.map((name) => `const ${name}: typeof givens.${name};`);
   return `import type * as givens from "./${GIVENS.replace(/ts$/, "js")}";\ndeclare global {\n${lines.join("\n")}\n}`;
@@ -59,12 +61,15 @@ it("has only TypeScript that compiles", async () => {
       if (block.file && block.language === "diff") files[edited] = patched(files[edited]!, block.code);
       else if (block.file) files[edited] += block.code;
       // The padding makes an error name the line of the page.
-      else if (block.language === "ts") files[`${page}.${block.line}.ts`] = "\n".repeat(block.line) + asModule(block);
+      else if (block.language === "ts")
+        files[`${page}.${block.line}.ts`] = "\n".repeat(block.line) + asModule(block);
     }
   }
   const tsc = join(ROOT, "node_modules/typescript/bin/tsc");
   const errors = await new Promise((resolve) =>
-    execFile(process.execPath, [tsc], { cwd: tempDir(files) }, (error, stdout) => resolve(stdout || (error?.message ?? ""))),
+    execFile(process.execPath, [tsc], { cwd: tempDir(files) }, (error, stdout) =>
+      resolve(stdout || (error?.message ?? "")),
+    ),
   );
   expect(errors).toBe("");
 });

@@ -36,7 +36,10 @@ export function deployCommands(command: AddCommand): void {
     .requiredOption("-n, --namespace <name>", "where the worker runs")
     .requiredOption("--image <image>", "holds the files, and has sluice as its entry point")
     .option("--team <name>", "log in to NATS as a member of this Team, with no key")
-    .option("--name <name>", "names the Deployment and ServiceAccount that all the functions share (default: the first function's)")
+    .option(
+      "--name <name>",
+      "names the Deployment and ServiceAccount that all the functions share (default: the first function's)",
+    )
     .option("--replicas <n>", "how many workers (default: 2); with --keda, the most (default: 5)")
     .addOption(
       new Option("--crds <which>", "the CRDs to write; own leaves out kinds that are only watched")
@@ -77,7 +80,10 @@ export function deployCommands(command: AddCommand): void {
       ]),
     )
     .option("--bundle-version <version>", "for --olm (default: 0.1.0)")
-    .option("--out <path>", "a file or, with --olm, a directory, which is overwritten (default: standard output)")
+    .option(
+      "--out <path>",
+      "a file or, with --olm, a directory, which is overwritten (default: standard output)",
+    )
     .action(async (files: string[], flags: ManifestsFlags) =>
       (await import("../manifests.js")).manifests(files, flags),
     );
@@ -109,7 +115,12 @@ export function deployCommands(command: AddCommand): void {
       ),
     )
     .addOption(
-      setting("--teams <file>", "SLUICE_TEAMS", "serve these teams, each with what its RBAC allows; with no teams, the forwarder itself is the only one", text),
+      setting(
+        "--teams <file>",
+        "SLUICE_TEAMS",
+        "serve these teams, each with what its RBAC allows; with no teams, the forwarder itself is the only one",
+        text,
+      ),
     )
     .addOption(
       setting(

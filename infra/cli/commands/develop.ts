@@ -41,7 +41,10 @@ export function developCommands(command: AddCommand): void {
       repeated,
     )
     // No variable: a KUBECONFIG left over in the shell must not point unfinished code at a real cluster.
-    .option("--kubeconfig <file>", "use this file's current context in place of a local cluster, and install the CRDs there")
+    .option(
+      "--kubeconfig <file>",
+      "use this file's current context in place of a local cluster, and install the CRDs there",
+    )
     .option("--inspect", "let a debugger attach to the worker, on 127.0.0.1:9229")
     .option(
       "--inspect-wait",
@@ -103,7 +106,10 @@ export function developCommands(command: AddCommand): void {
       throw new UsageError(`bad --until: ${JSON.stringify(value)} is not the number of an event`);
     })
     .addOption(
-      new Option("--can <answer>", "what ctx.can answers; without it, ctx.can throws unless the capture has the answer").choices(["yes", "no"]),
+      new Option(
+        "--can <answer>",
+        "what ctx.can answers; without it, ctx.can throws unless the capture has the answer",
+      ).choices(["yes", "no"]),
     )
     .addOption(
       new Option("--against <file>", "show how the writes differ from this other version's; may be repeated")

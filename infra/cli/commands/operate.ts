@@ -69,7 +69,10 @@ export function operateCommands(command: AddCommand): void {
     [teamSettings, kubeSettings, scopeSettings, natsSettings],
   )
     .option("--release-finalizers", "first remove its finalizer from every object, with no clean-up")
-    .option("--kind <apiVersion/Kind>", "the kind to release, such as example.com/v1/Widget, if the subscription or its grants are gone")
+    .option(
+      "--kind <apiVersion/Kind>",
+      "the kind to release, such as example.com/v1/Widget, if the subscription or its grants are gone",
+    )
     .addOption(
       new Option(
         "--webhooks",

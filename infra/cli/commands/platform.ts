@@ -19,7 +19,10 @@ export function platformCommands(command: AddCommand): void {
     [kubeSettings, platformSettings],
   )
     .requiredOption("--accounts-dir <dir>", "where the server keeps its accounts, on the volume of its store")
-    .option("--out <dir>", "on the server's host: write sluice.conf there, and sign the accounts anew if the root key was replaced")
+    .option(
+      "--out <dir>",
+      "on the server's host: write sluice.conf there, and sign the accounts anew if the root key was replaced",
+    )
     .option("--hosts <names>", "with --out, also write ca.crt, tls.crt and tls.key for this comma list")
     .action(async (flags: NatsConfigFlags) => (await import("../nats-config.js")).natsConfig(flags));
 }
