@@ -3,9 +3,10 @@ import { writeFileSync } from "node:fs";
 import { availableParallelism, cpus, tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { Argument, Command, InvalidArgumentError } from "commander";
+import { messageOf } from "../../shared/api/errors.js";
 import { scratchDir } from "../../shared/util/scratch.js";
 import { chart } from "./chart.js";
-import type { Contender } from "./contenders/index.js";
+import { build, type Contender } from "./contenders/index.js";
 import { markdown, type Report, summarize, type Summary } from "./report.js";
 import { coldStart } from "./scenarios/cold-start.js";
 import { SCENARIOS } from "./scenarios/index.js";
@@ -20,16 +21,28 @@ const upTo = (max: number) => (text: string) => {
   throw new InvalidArgumentError(`It must be a whole number from 1 to ${max}.`);
 };
 
+/** On the command line, a contender's name has hyphens for its spaces. */
+function contenderList(text: string): Contender[] {
+  const all = new Set(SCENARIOS.flatMap(({ contenders }) => contenders));
+  const byName = new Map([...all].map((contender) => [contender.replaceAll(" ", "-"), contender]));
+  return text.split(",").map((name) => {
+    if (byName.has(name)) return byName.get(name)!;
+    throw new InvalidArgumentError(`"${name}" is not one of ${[...byName.keys()].join(", ")}.`);
+  });
+}
+
 const fromCaller = (path: string) => resolve(process.env.INIT_CWD ?? "", path);
 
 const command = new Command("npm run bench --")
   .addArgument(
-    new Argument("[scenario...]", "by default, all but the teams scenarios").choices(
+    new Argument("[scenario...]", "by default, all but those that run only when named").choices(
       SCENARIOS.map(({ name }) => name),
     ),
   )
   .option("--objects <n>", "how many objects; each scenario has a default", upTo(200_000))
   .option("--rounds <n>", "how many times each contender runs each scenario", upTo(100))
+  .option("--controllers <n>", "how many controllers, in shared-pods and many-controllers", upTo(50))
+  .option("--contenders <a,b>", "only these; by default, all that a scenario has", contenderList)
   .option("--json", "print JSON, with every round's figures")
   .option("--profile <dir>", "write CPU profiles of the last round, which slows all rounds", fromCaller)
   .option("--chart <file>", "draw the ratios to the informer as SVG", fromCaller)
@@ -40,15 +53,44 @@ const {
   json,
   profile,
   chart: chartFile,
+  contenders: wanted,
+  controllers,
   ...asked
-} = command.opts<Partial<TrialOptions> & { rounds?: number; json?: boolean; chart?: string }>();
-const chosen = SCENARIOS.filter(({ name, onlyByName }) =>
-  command.args.length === 0 ? !onlyByName : command.args.includes(name),
-);
+} = command.opts<
+  Partial<TrialOptions> & { rounds?: number; json?: boolean; chart?: string; contenders?: Contender[] }
+>();
 
-const sizeOf = ({ objects = USUAL.objects, rounds = USUAL.rounds }: AnyScenario) => ({
+// Stdout is for the report alone, whatever a build prints.
+console.log = console.error;
+
+/** Leaves in each scenario the contenders that pass `test`, and drops a scenario that has none left. */
+const narrow = (scenarios: AnyScenario[], test: (contender: Contender) => boolean): AnyScenario[] =>
+  scenarios
+    .map((scenario) => ({ ...scenario, contenders: scenario.contenders.filter(test) }))
+    .filter(({ contenders }) => contenders.length > 0);
+const contendersOf = (scenarios: AnyScenario[]) => new Set(scenarios.flatMap(({ contenders }) => contenders));
+
+const named = narrow(
+  SCENARIOS.filter(({ name, onlyByName }) =>
+    command.args.length === 0 ? !onlyByName : command.args.includes(name),
+  ),
+  (contender) => wanted?.includes(contender) ?? true,
+);
+if (named.length === 0) command.error("none of these contenders takes part in these scenarios");
+
+const skipped: Report["skipped"] = {};
+for (const contender of contendersOf(named)) {
+  await build(contender).catch((error) => {
+    skipped[contender] = messageOf(error);
+    console.error(`skipping the ${contender}, which cannot be built here: ${skipped[contender]}`);
+  });
+}
+const chosen = narrow(named, (contender) => !(contender in skipped));
+
+const sizeOf = ({ objects = USUAL.objects, rounds = USUAL.rounds, ...scenario }: AnyScenario) => ({
   objects,
   rounds,
+  ...(scenario.controllers && { controllers: controllers ?? scenario.controllers }),
   ...asked,
 });
 
@@ -73,11 +115,18 @@ async function takeTurns(
   return summarize(results);
 }
 
-function compare(stage: Stage | undefined, dir: string, scenario: AnyScenario): Promise<Summary> {
-  const options = { objects: sizeOf(scenario).objects, profile };
-  if ("offline" in scenario) return takeTurns(scenario, () => scenario.offline(dir, options.objects));
-  if ("measure" in scenario)
-    return takeTurns(scenario, (contender) => Trial.run(stage!, scenario, contender, dir, options));
+async function compare(stage: Stage | undefined, dir: string, scenario: AnyScenario): Promise<Summary> {
+  const options = { ...sizeOf(scenario), profile };
+  if ("offline" in scenario)
+    return takeTurns(scenario, (contender) => scenario.offline(dir, options.objects, contender));
+  if ("measure" in scenario) {
+    const remove = await scenario.furnish?.(stage!, options);
+    const summary = await takeTurns(scenario, (contender) =>
+      Trial.run(stage!, scenario, contender, dir, options),
+    );
+    await remove?.();
+    return summary;
+  }
   console.error(`${scenario.name}, setting up`);
   const measure = async (trial: Trial) => takeTurns(scenario, await scenario.setUp(trial));
   return Trial.run(stage!, { name: scenario.name, measure }, "sluice", dir, options);
@@ -85,7 +134,7 @@ function compare(stage: Stage | undefined, dir: string, scenario: AnyScenario): 
 
 async function benchmark(stage: Stage | undefined, dir: string): Promise<Report> {
   await stage?.install();
-  for (const contender of chosen.some(({ needsWarmUp }) => needsWarmUp) ? coldStart.contenders : []) {
+  for (const contender of contendersOf(chosen.filter(({ needsWarmUp }) => needsWarmUp))) {
     console.error(`warming up with ${contender}`);
     await Trial.run(stage!, coldStart, contender, dir, {
       objects: Math.min(sizeOf(coldStart).objects, WARM_UP_OBJECTS),
@@ -100,7 +149,7 @@ async function benchmark(stage: Stage | undefined, dir: string): Promise<Report>
     node: process.versions.node,
     kubernetes: (await stage?.client.request("GET", "/version"))?.gitVersion,
   };
-  return { version: 1, setup, scenarios };
+  return { version: 1, setup, skipped, scenarios };
 }
 
 const scratch = await scratchDir(join(tmpdir(), "sluice-bench-"));
@@ -109,7 +158,7 @@ try {
   if (chosen.some((scenario) => !("offline" in scenario))) stage = await Stage.start(scratch.path);
   const report = await benchmark(stage, scratch.path);
   if (chartFile) writeFileSync(chartFile, chart(report));
-  console.log(json ? JSON.stringify(report, null, 2) : markdown(report));
+  process.stdout.write(`${json ? JSON.stringify(report, null, 2) : markdown(report)}\n`);
 } finally {
   await stage?.plane.stop();
   await scratch.remove();

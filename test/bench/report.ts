@@ -9,13 +9,15 @@ export interface Report {
   version: 1;
   setup: {
     /** By scenario. */
-    sizes: Record<string, { objects: number; rounds: number }>;
+    sizes: Record<string, { objects: number; rounds: number; controllers?: number }>;
     cores: number;
     cpu: string;
     node: string;
     /** Absent if no scenario needed it. */
     kubernetes?: string;
   };
+  /** By contender, why it could not be built. */
+  skipped: Record<string, string>;
   scenarios: Record<string, Summary>;
 }
 
@@ -36,15 +38,17 @@ export function summarize(results: Map<string, Figures[]>): Summary {
   return summary;
 }
 
-export function markdown({ setup, scenarios }: Report): string {
+export function markdown({ setup, skipped, scenarios }: Report): string {
   const { sizes, cores, cpu, node, kubernetes } = setup;
   const sections = Object.entries(scenarios).flatMap(([name, summary]) => {
-    const { objects, rounds } = sizes[name]!;
+    const { objects, rounds, controllers } = sizes[name]!;
     const sampling = rounds > 1 ? `medians of ${rounds} rounds, with Sluice's range` : "one round";
-    return [`${objects} objects; ${sampling}.`, table(name, summary)];
+    const size = `${objects} objects${controllers ? ` and ${controllers} controllers` : ""}`;
+    return [`${size}; ${sampling}.`, table(name, summary)];
   });
   return [
     `${cores} cores (${cpu}), Node ${node}${kubernetes ? `, Kubernetes ${kubernetes}` : ""}.`,
+    ...Object.entries(skipped).map(([contender, reason]) => `The ${contender} was skipped: ${reason}`),
     ...sections,
   ].join("\n\n");
 }
@@ -52,11 +56,26 @@ export function markdown({ setup, scenarios }: Report): string {
 const number = (value: number) =>
   value.toFixed(value >= 100 || Number.isInteger(value) ? 0 : value >= 10 ? 1 : 2);
 
+/** Sluice is divided by each of its peers. A variant of Sluice is divided by the informer, and by plain Sluice. */
+function ratiosAmong(contenders: string[]): [string, string][] {
+  const isVariant = (contender: string) => contender.startsWith("sluice ");
+  const pairs = contenders.flatMap((contender): [string, string][] =>
+    isVariant(contender)
+      ? [
+          [contender, "informer"],
+          [contender, "sluice"],
+        ]
+      : [["sluice", contender]],
+  );
+  return pairs.filter(
+    ([over, under]) => over !== under && contenders.includes(over) && contenders.includes(under),
+  );
+}
+
 function table(name: string, summary: Summary): string {
   const contenders = [...new Set(Object.values(summary).flatMap(Object.keys))];
-  const peers = contenders.filter((contender) => contender !== "sluice");
+  const ratios = ratiosAmong(contenders);
   const rows = Object.entries(summary).map(([label, cells]) => {
-    const { sluice } = cells;
     const cell = (contender: string) => {
       if (!cells[contender]) return "";
       const { median, rounds } = cells[contender];
@@ -64,11 +83,11 @@ function table(name: string, summary: Summary): string {
       const range = contender === "sluice" && low !== high ? ` (${low}-${high})` : "";
       return number(median) + range;
     };
-    const ratio = (peer: string) =>
-      sluice && cells[peer]?.median ? (sluice.median / cells[peer].median).toFixed(2) : "";
-    return [label, ...contenders.map(cell), ...peers.map(ratio)];
+    const ratio = ([over, under]: [string, string]) =>
+      cells[over] && cells[under]?.median ? (cells[over].median / cells[under].median).toFixed(2) : "";
+    return [label, ...contenders.map(cell), ...ratios.map(ratio)];
   });
-  const head = [name, ...contenders, ...peers.map((peer) => `sluice / ${peer}`)];
+  const head = [name, ...contenders, ...ratios.map((pair) => pair.join(" / "))];
   const widths = head.map((_, column) => Math.max(...[head, ...rows].map((row) => row[column]!.length)));
   const rule = widths.map((width, column) => (column ? ":" : "-").padStart(width, "-"));
   const pad = (text: string, column: number) => text[column ? "padStart" : "padEnd"](widths[column]!);

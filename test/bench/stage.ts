@@ -10,6 +10,7 @@ import { sum } from "./usage.js";
 
 export const Note = { apiVersion: "bench.example.com/v1", kind: "Note" };
 export const ConfigMap = { apiVersion: "v1", kind: "ConfigMap" };
+export const Pod = { apiVersion: "v1", kind: "Pod" };
 export const NAMESPACES = Array.from({ length: 20 }, (_, index) => `bench-${index}`);
 
 export const keyOf = ({ metadata }: any) => `${metadata.namespace}/${metadata.name}`;
@@ -49,8 +50,11 @@ export class Stage {
   }
 
   /** Throws unless there are `count` Notes, each with its ConfigMap and its status, written in that order. */
-  async verify(count: number): Promise<void> {
-    const [notes, children] = await Promise.all([this.#all(Note), this.#all(ConfigMap)]);
+  async verify(count: number, namespaces = NAMESPACES): Promise<void> {
+    const [notes, children] = await Promise.all([
+      this.#all(Note, namespaces),
+      this.#all(ConfigMap, namespaces),
+    ]);
     assert.deepEqual({ notes: notes.length, children: children.length }, { notes: count, children: count });
     const byKey = new Map(children.map((child) => [keyOf(child), child]));
     for (const note of notes) {
@@ -67,19 +71,24 @@ export class Stage {
     }
   }
 
-  /** Leaves nothing of a trial behind, not even in etcd's history. */
-  async clear(): Promise<void> {
+  /** Deletes the Notes and ConfigMaps in these namespaces. */
+  async empty(namespaces: string[]): Promise<void> {
     for (const kind of [Note, ConfigMap]) {
-      await Promise.all(NAMESPACES.map((namespace) => this.client.delete({ ...kind, namespace })));
-      assert.equal((await this.#all(kind)).length, 0);
+      await Promise.all(namespaces.map((namespace) => this.client.delete({ ...kind, namespace })));
+      assert.equal((await this.#all(kind, namespaces)).length, 0);
     }
-    const { header } = await this.#etcd("maintenance/status", {});
-    await this.#etcd("kv/compaction", { revision: header.revision, physical: true });
   }
 
-  /** The API server's own counts for Notes and ConfigMaps: requests so far, and the watches that are open. */
+  /** Leaves nothing of a trial behind, not even in etcd's history. */
+  async clear(): Promise<void> {
+    await this.empty(NAMESPACES);
+    const { header } = await this.etcd("maintenance/status", {});
+    await this.etcd("kv/compaction", { revision: header.revision, physical: true });
+  }
+
+  /** The API server's own counts for Notes, ConfigMaps and Pods: requests so far, and the watches that are open. */
   async requests(): Promise<Record<"writes" | "reads" | "lists" | "watches", number>> {
-    const total = await this.#counter("notes|configmaps");
+    const total = await this.#counter("notes|configmaps|pods");
     return {
       writes: total("apiserver_request_total", "APPLY|PATCH|POST|PUT|DELETE"),
       reads: total("apiserver_request_total", "GET|LIST"),
@@ -101,11 +110,12 @@ export class Stage {
     };
   }
 
-  async #all(kind: typeof Note): Promise<any[]> {
-    return (await this.client.list(kind)).filter(({ metadata }) => NAMESPACES.includes(metadata.namespace));
+  async #all(kind: typeof Note, namespaces: string[]): Promise<any[]> {
+    return (await this.client.list(kind)).filter(({ metadata }) => namespaces.includes(metadata.namespace));
   }
 
-  async #etcd(path: string, body: object): Promise<any> {
+  /** A call of etcd's JSON gateway. */
+  async etcd(path: string, body: object): Promise<any> {
     const url = `${this.plane.etcd.url}/v3/${path}`;
     const response = await fetch(url, { method: "POST", body: JSON.stringify(body) });
     if (!response.ok) throw new Error(`etcd refused ${path}: ${await response.text()}`);

@@ -1,13 +1,11 @@
 // Teams for the benchmark: their namespaces, RBAC and NATS accounts, and a forwarder that serves them.
-import { execFileSync } from "node:child_process";
-import { readFileSync, writeFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { connect, nkeyAuthenticator } from "nats";
 import { writeKubeconfig } from "../../infra/local/control-plane.js";
-import { startNats } from "../../infra/local/nats.js";
 import { subjects } from "../../shared/protocol/subjects.js";
 import { subscriptionId } from "../../shared/protocol/subscription.js";
-import { SLUICE } from "./contenders/index.js";
+import { startAccounts } from "./accounts.js";
 import { ConfigMap, Note } from "./stage.js";
 import type { Trial } from "./trial.js";
 
@@ -61,13 +59,7 @@ export async function tenancy(trial: Trial, { watchesRbac, scoped }: Arrangement
   const kubeconfig = join(dir, "kubeconfig");
   await writeKubeconfig(kubeconfig, { ...stage.plane, token });
 
-  const entries = names.map((name) => ({ name, serviceAccount: `default/${name}`, storage: "32Mi" }));
-  writeFileSync(join(dir, "teams.yaml"), JSON.stringify({ teams: entries }));
-  execFileSync(process.execPath, [SLUICE, "accounts", join(dir, "teams.yaml"), "--out", dir]);
-  const [storeDir, configFile] = [join(dir, "store"), join(dir, "nats.conf")];
-  writeFileSync(configFile, `jetstream { store_dir: "${storeDir}" }\ninclude ./accounts.conf\n`);
-  const nats = await startNats({ storeDir, configFile, jetstream: false });
-  trial.adopt(nats);
+  const { nats, keyFile, startForwarder } = await startAccounts(trial, names, "32Mi");
 
   async function prepare(team: string) {
     const count = Math.max(2, Math.round(options.objects / names.length));
@@ -84,7 +76,7 @@ export async function tenancy(trial: Trial, { watchesRbac, scoped }: Arrangement
     }
     await client.delete(bindingIn(namespaces[0]!));
 
-    const seed = readFileSync(join(dir, "workers", `${team}.nk`), "utf8").trim();
+    const seed = readFileSync(keyFile(team), "utf8").trim();
     const connection = await connect({
       servers: nats.url,
       authenticator: nkeyAuthenticator(Buffer.from(seed)),
@@ -112,16 +104,8 @@ export async function tenancy(trial: Trial, { watchesRbac, scoped }: Arrangement
     };
   }
 
-  const args = [
-    "--teams",
-    join(dir, "forwarder", "teams.yaml"),
-    "--nats-url",
-    nats.url,
-    "--kubeconfig",
-    kubeconfig,
-  ];
   return {
     teams: await Promise.all(names.map(prepare)),
-    startForwarder: () => trial.spawn("forwarder", [SLUICE, "forward", ...args]).pid!,
+    startForwarder: () => startForwarder(kubeconfig),
   };
 }

@@ -5,12 +5,13 @@ import { once } from "node:events";
 import { closeSync, openSync, readFileSync } from "node:fs";
 import { mkdtemp, rm } from "node:fs/promises";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { spawnTied } from "../../infra/local/leftovers.js";
 import type { Server } from "../../infra/local/server.js";
 import { type Contender, CONTENDERS } from "./contenders/index.js";
 import { type Judge, startJudge, type Subject } from "./judge.js";
 import type { Stage } from "./stage.js";
-import { cpuSeconds, quiet, rssMiB, sum } from "./usage.js";
+import { cpuSeconds, pssMiB, quiet, rssMiB, sum } from "./usage.js";
 
 /** By label, which ends in its unit. A label that starts with "- " is a part of the figure above it. */
 export type Figures = Record<string, number>;
@@ -25,12 +26,16 @@ export interface Scenario {
   needsWarmUp?: boolean;
   /** Left out of a run that names no scenario. */
   onlyByName?: boolean;
+  /** How many controllers run side by side, in a scenario that has several. */
+  controllers?: number;
+  /** Stores objects that all trials share. It resolves to a function that removes them. */
+  furnish?(stage: Stage, options: TrialOptions): Promise<() => Promise<void>>;
   measure(trial: Trial): Promise<Figures>;
 }
 
 /** One that needs no server. */
 export interface OfflineScenario extends Omit<Scenario, "measure"> {
-  offline(dir: string, objects: number): Promise<Figures>;
+  offline(dir: string, objects: number, contender: Contender): Promise<Figures>;
 }
 
 /** One whose set-up is too slow to repeat. All rounds take their turns in one trial. */
@@ -42,19 +47,29 @@ export type AnyScenario = Scenario | OfflineScenario | SharedScenario;
 
 export interface TrialOptions {
   objects: number;
+  controllers?: number;
   /** A folder for the CPU profiles of Node processes. */
   profile?: string;
 }
 
-/** A figure for all of a contender's processes and, if there are several, one for each. */
+/**
+ * A figure for all of a contender's processes and, if they have several roles, one for each role. Processes that are
+ * named "worker#1" and "worker#2" have the same role.
+ */
 function withParts(what: string, unit: string, parts: [string, number][]): Figures {
-  const each = parts.length > 1 ? parts.map(([name, value]) => [`- ${name} ${what} (${unit})`, value]) : [];
-  return Object.fromEntries([[`${what} (${unit})`, sum(parts.map(([, value]) => value))], ...each]);
+  const roles: Figures = {};
+  for (const [name, value] of parts) {
+    const label = `- ${name.split("#")[0]} ${what} (${unit})`;
+    roles[label] = (roles[label] ?? 0) + value;
+  }
+  return { [`${what} (${unit})`]: sum(Object.values(roles)), ...(Object.keys(roles).length > 1 && roles) };
 }
 
 export class Trial {
   readonly #pids = new Map<string, number>();
   readonly #kills = new Map<string, (signal: NodeJS.Signals) => Promise<void>>();
+  /** The processes that are meant to end by themselves. */
+  readonly #mayEnd = new Set<string>();
   readonly #stops: (() => unknown)[] = [];
   #fail!: (error: Error) => void;
   readonly #failure = new Promise<never>((_, reject) => (this.#fail = reject));
@@ -96,24 +111,41 @@ export class Trial {
     const profiling = profile
       ? ["--cpu-prof", `--cpu-prof-dir=${profile}`, `--cpu-prof-name=${this.label}-${name}.cpuprofile`]
       : [];
+    return this.spawnProgram(name, process.execPath, [...profiling, ...args], env);
+  }
+
+  /** As `spawn`, for any program. */
+  spawnProgram(
+    name: string,
+    program: string,
+    args: string[],
+    env: Record<string, string> = {},
+  ): ChildProcess {
     const logFile = join(this.dir, `${name}.log`);
     const log = openSync(logFile, "a");
     const { PATH, HOME, XDG_CACHE_HOME, SLUICE_CACHE_DIR } = process.env;
-    const child = spawnTied(process.execPath, [...profiling, ...args], {
+    const child = spawnTied(program, args, {
       stdio: ["pipe", log, log],
       env: { PATH, HOME, XDG_CACHE_HOME, SLUICE_CACHE_DIR, KUBECONFIG: this.stage.plane.kubeconfig, ...env },
     });
     closeSync(log);
-    const ended = once(child, "exit").then(() => {
-      if (!child.killed)
+    const ended = once(child, "exit").then(([code]) => {
+      if (!child.killed && !(code === 0 && this.#mayEnd.has(name)))
         this.#fail(
           new Error(`${name} ended. Its last output:\n${readFileSync(logFile, "utf8").slice(-2000)}`),
         );
     });
     this.#kills.set(name, (signal) => (child.kill(signal), ended));
     this.#pids.set(name, child.pid!);
-    this.#stops.push(() => (child.kill(profile ? "SIGTERM" : "SIGKILL"), ended));
+    this.#stops.push(() => (child.kill(this.options.profile ? "SIGTERM" : "SIGKILL"), ended));
     return child;
+  }
+
+  /** Spawns a Node process, and waits until it has ended by itself. */
+  async runToEnd(name: string, args: string[], env: Record<string, string>): Promise<void> {
+    this.#mayEnd.add(name);
+    await once(this.spawn(name, args, env), "exit");
+    this.#pids.delete(name);
   }
 
   /** Ends a process that `spawn` started, and waits until it is gone. */
@@ -135,9 +167,9 @@ export class Trial {
     this.#stops.push(stop);
   }
 
-  /** Resolves once the servers and all of the trial's processes are at rest. */
-  rest(): Promise<void> {
-    return quiet([...this.stage.pids, ...this.#pids.values()]);
+  /** Resolves once the servers and all of the trial's processes are at rest, as `quiet` defines that. */
+  rest(cores?: number): Promise<void> {
+    return quiet([...this.stage.pids, ...this.#pids.values()], cores);
   }
 
   async judge(subject?: Subject): Promise<Judge> {
@@ -149,15 +181,15 @@ export class Trial {
   /** Counts a running server among the contender's processes, and stops it with them. */
   adopt(server: Server): void {
     server.onCrash = this.#fail;
-    this.#pids.set(this.#pids.has(server.name) ? `${server.name}-${server.pid}` : server.name, server.pid);
+    this.#pids.set(this.#pids.has(server.name) ? `${server.name}#${server.pid}` : server.name, server.pid);
     this.#stops.push(() => server.stop());
   }
 
   /** Creates the Notes and readies the contender. `converge` starts it, and resolves to each Note's wait in ms. */
   async prepare() {
-    assert(this.contender !== "go peer", "the Go peer knows nothing of Notes");
+    assert(this.contender in CONTENDERS, `the ${this.contender} does another job`);
     const notes = await this.stage.populate(this.options.objects);
-    const controller = await CONTENDERS[this.contender](this);
+    const controller = await CONTENDERS[this.contender as keyof typeof CONTENDERS](this);
     const judge = await this.judge();
     const converge = async (): Promise<number[]> => {
       const seen = Promise.all(notes.map((note) => judge.sees(note, note.spec.text)));
@@ -169,19 +201,36 @@ export class Trial {
     return { notes, controller, judge, converge };
   }
 
+  /** Reads one figure of each of the contender's processes. */
+  #each(read: (pid: number, name: string) => number): [string, number][] {
+    return [...this.#pids].map(([name, pid]) => [name, read(pid, name)]);
+  }
+
+  /** The contender's memory, with each page that processes share counted once. */
+  pss(): Figures {
+    return withParts("PSS", "MiB", this.#each(pssMiB));
+  }
+
+  /** Waits for `millis`, and resolves to the CPU that the contender used meanwhile. */
+  async loadOver(millis: number): Promise<Figures> {
+    const [before, since] = [new Map(this.#each(cpuSeconds)), performance.now()];
+    await sleep(millis);
+    const seconds = (performance.now() - since) / 1000;
+    const load = this.#each((pid, name) => (100 * (cpuSeconds(pid) - before.get(name)!)) / seconds);
+    return withParts("CPU", "% of a core", load);
+  }
+
   /** Runs `work` between two moments of rest, so that what a contender puts off is charged to it too. */
-  async costOf<T>(work: () => Promise<T>, rss: "now" | "peak"): Promise<[T, Figures]> {
-    const each = (read: (pid: number, name: string) => number) =>
-      [...this.#pids].map(([name, pid]): [string, number] => [name, read(pid, name)]);
+  async costOf<T>(work: () => Promise<T>, rss: "now" | "peak", coresAtRest?: number): Promise<[T, Figures]> {
     const serverCpu = () => sum(this.stage.pids.map(cpuSeconds));
 
-    await this.rest();
+    await this.rest(coresAtRest);
     const requestsBefore = await this.stage.requests();
-    const [cpuBefore, serverBefore] = [new Map(each(cpuSeconds)), serverCpu()];
+    const [cpuBefore, serverBefore] = [new Map(this.#each(cpuSeconds)), serverCpu()];
     const result = await work();
-    await this.rest();
-    const cpu = each((pid, name) => cpuSeconds(pid) - (cpuBefore.get(name) ?? 0));
-    const memory = each((pid) => rssMiB(pid, rss));
+    await this.rest(coresAtRest);
+    const cpu = this.#each((pid, name) => cpuSeconds(pid) - (cpuBefore.get(name) ?? 0));
+    const memory = this.#each((pid) => rssMiB(pid, rss));
     const server = serverCpu() - serverBefore;
     const requests = await this.stage.requests();
     const figures = {

@@ -2,7 +2,11 @@
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { startNats } from "../../../infra/local/nats.js";
+import { buildRelease } from "../../released/release.js";
+import { fileCleanups } from "../../support/cleanup.js";
+import { natsCluster } from "../../support/nats-cluster.js";
 import type { Trial } from "../trial.js";
+import { buildGoController } from "./go-build.js";
 
 export const CONCURRENCY = "32";
 
@@ -10,6 +14,8 @@ const path = (relative: string) => fileURLToPath(new URL(relative, import.meta.u
 export const SLUICE = path("../../../dist/infra/cli/main.js");
 export const INFORMER = path("informer.mjs");
 export const FUNCTION = path("function.ts");
+export const POD_INFORMER = path("pod-informer.mjs");
+export const POD_FUNCTION = path("pod-function.ts");
 
 export interface Controller {
   /** Spawns its processes, and waits for nothing. */
@@ -36,24 +42,52 @@ export const CONTENDERS = {
     return { start: () => void trial.spawn("informer", [INFORMER, CONCURRENCY, "raw"]) };
   },
 
-  async sluice(trial: Trial): Promise<Controller> {
-    const nats = await startNats({ storeDir: join(trial.dir, "nats") });
-    trial.adopt(nats);
-    return {
-      start() {
-        trial.spawn("forwarder", [SLUICE, "forward", "--nats-url", nats.url]);
-        trial.spawn("worker", [
-          SLUICE,
-          "run",
-          FUNCTION,
-          "--nats-url",
-          nats.url,
-          "--concurrency",
-          CONCURRENCY,
-        ]);
-      },
-    };
+  async "go controller"(trial: Trial): Promise<Controller> {
+    const program = await buildGoController();
+    return { start: () => void trial.spawnProgram("controller", program, [CONCURRENCY, "notes"]) };
+  },
+
+  release: onOneNats,
+  sluice: onOneNats,
+
+  async "sluice on 3 nats"(trial: Trial): Promise<Controller> {
+    // The tests' helpers leave the removal of their folders in this list.
+    trial.defer(async () => {
+      for (const undo of fileCleanups.splice(0).reverse()) await undo();
+    });
+    const { nodes, url } = await natsCluster();
+    for (const node of nodes) trial.adopt(node);
+    return forwarderAndWorker(trial, url);
   },
 };
 
-export type Contender = keyof typeof CONTENDERS | "go peer";
+async function onOneNats(trial: Trial): Promise<Controller> {
+  const nats = await startNats({ storeDir: join(trial.dir, "nats") });
+  trial.adopt(nats);
+  return forwarderAndWorker(trial, nats.url);
+}
+
+async function forwarderAndWorker(trial: Trial, NATS_URL: string): Promise<Controller> {
+  const command = await sluiceCommand(trial.contender);
+  return {
+    start() {
+      trial.spawn("forwarder", [command, "forward"], { NATS_URL });
+      trial.spawn("worker", [command, "run", FUNCTION, "--concurrency", CONCURRENCY], { NATS_URL });
+    },
+  };
+}
+
+/** The path of the `sluice` command: the released one, or this checkout's. */
+export async function sluiceCommand(contender: Contender): Promise<string> {
+  return contender === "release" ? buildRelease() : SLUICE;
+}
+
+/** Builds what a contender needs beyond this checkout. It throws where that cannot be done. */
+export async function build(contender: Contender): Promise<void> {
+  if (contender === "release") await buildRelease();
+  if (contender.endsWith("go controller")) await buildGoController();
+}
+
+/** Those that are not in CONTENDERS do another job, and their scenarios start them. */
+export type Contender =
+  keyof typeof CONTENDERS | "go peer" | "selecting informer" | "selecting go controller";

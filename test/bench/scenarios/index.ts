@@ -8,10 +8,13 @@ import { fairness } from "./fairness.js";
 import { flat } from "./flat.js";
 import { largeObjects } from "./large-objects.js";
 import { latency } from "./latency.js";
+import { manyControllers } from "./many-controllers.js";
 import { newTeam } from "./new-team.js";
 import { repair } from "./repair.js";
 import { replay } from "./replay.js";
 import { scaleOut } from "./scale-out.js";
+import { sharedPods } from "./shared-pods.js";
+import { teamsAtRest } from "./teams-at-rest.js";
 import { teams } from "./teams.js";
 import { trustBundle } from "./trust-bundle.js";
 
@@ -28,7 +31,10 @@ export const SCENARIOS = [
   replay,
   diff,
   trustBundle,
+  sharedPods,
+  manyControllers,
   newTeam,
   flat,
+  teamsAtRest,
   ...teams,
 ];

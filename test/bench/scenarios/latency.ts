@@ -8,7 +8,15 @@ const PER_SECOND = 20;
 
 export const latency: Scenario = {
   name: "latency",
-  contenders: ["ceiling", "informer", "raw informer", "sluice"],
+  contenders: [
+    "ceiling",
+    "informer",
+    "raw informer",
+    "go controller",
+    "release",
+    "sluice",
+    "sluice on 3 nats",
+  ],
   needsWarmUp: true,
   async measure(trial) {
     const { notes, controller, judge, converge } = await trial.prepare();

@@ -11,7 +11,7 @@ import { pipeline } from "node:stream/promises";
 import { fileURLToPath } from "node:url";
 import { spawnTied } from "../../../infra/local/leftovers.js";
 import { encodeRecord, HEADER } from "../../../shared/replay/capture/format.js";
-import { FUNCTION } from "../contenders/index.js";
+import { FUNCTION, sluiceCommand } from "../contenders/index.js";
 import { ConfigMap, NAMESPACES, Note } from "../stage.js";
 import type { Figures, OfflineScenario } from "../trial.js";
 
@@ -56,13 +56,13 @@ function* capture(live: number, events: number): Generator<string> {
   yield encodeRecord({ type: "end", at });
 }
 
-async function measure(dir: string, fn: string, live: number, events: number) {
+async function measure(command: string, dir: string, fn: string, live: number, events: number) {
   const file = join(dir, "capture.jsonl");
   await pipeline(capture(live, events), createWriteStream(file, { highWaterMark: 1 << 20 }));
   const started = performance.now();
   const child = spawnTied(
     process.execPath,
-    ["--import", path("../contenders/peak.mjs"), path("../../../dist/infra/cli/main.js"), "replay", file, fn],
+    ["--import", path("../contenders/peak.mjs"), command, "replay", file, fn],
     { stdio: ["ignore", "pipe", "inherit", "pipe"] },
   );
   let tail = Buffer.alloc(0);
@@ -84,8 +84,9 @@ async function measure(dir: string, fn: string, live: number, events: number) {
 
 export const replay: OfflineScenario = {
   name: "replay",
-  contenders: ["sluice"],
-  async offline(dir, objects) {
+  contenders: ["release", "sluice"],
+  async offline(dir, objects, contender) {
+    const command = await sluiceCommand(contender);
     const [short, long] = [objects * 50, objects * 500];
     const cases = [
       ["trivial", TRIVIAL, objects, long],
@@ -95,7 +96,7 @@ export const replay: OfflineScenario = {
     ] as const;
     const figures: Figures = {};
     for (const [name, fn, live, events] of cases) {
-      const { rate, rss } = await measure(dir, fn, live, events);
+      const { rate, rss } = await measure(command, dir, fn, live, events);
       figures[`${name}, ${events} events, ${live} live: speed (events/s)`] = rate;
       figures[`${name}, ${events} events, ${live} live: peak RSS (MiB)`] = rss;
     }
