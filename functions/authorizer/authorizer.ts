@@ -8,7 +8,6 @@
 //
 // This file holds what all teams share.
 import type { LoopContext } from "../../shared/loops/supervise.js";
-import { Wakeup } from "../../shared/loops/wakeup.js";
 import type { KubeApi } from "../../shared/ports/kube.js";
 import type { ServiceAccount } from "../../shared/protocol/identity.js";
 import type { Scope } from "../../shared/protocol/scope.js";
@@ -20,6 +19,7 @@ import { Verdicts } from "./access/verdicts.js";
 import { Claims } from "./plan/claims.js";
 import { Kinds } from "./plan/kinds.js";
 import { NamespaceIndex } from "./plan/namespaces.js";
+import type { PlanInputs } from "./plan/plan.js";
 import { Planner } from "./planner.js";
 
 /** Watching RBAC is optional, so a refusal is nothing to warn of, or to retry in a hurry. */
@@ -64,22 +64,22 @@ export class Authorizer {
 
   /** Without `members`, the team has the forwarder's own rights. */
   plannerFor(team: string, members: (() => ServiceAccount[]) | undefined, context: LoopContext): Planner {
-    const replan = new Wakeup(context.clock);
-    const own = { ...context, changed: replan.wake };
     const { claims } = this;
     const namespaces = this.#namespaces;
     const rbac = members && this.watchRbac();
-    for (const source of [namespaces, claims, rbac]) {
-      source?.on("change", replan.wake);
-      context.signal.addEventListener("abort", () => source?.off("change", replan.wake));
-    }
-    const policy = rbac
-      ? reviewedPolicy(members, new Verdicts(members, this.#reviewer, rbac, own), rbac, namespaces)
-      : allowAll;
-    return new Planner(
-      { team, kinds: new Kinds(this.api, own), namespaces, policy, claims },
-      replan,
-      context,
-    );
+    const inputsFor = (changed: () => void): PlanInputs => {
+      const own = { ...context, changed };
+      for (const source of [namespaces, claims, rbac]) {
+        source?.on("change", changed);
+        context.signal.addEventListener("abort", () => source?.off("change", changed));
+      }
+      const policy = rbac
+        ? reviewedPolicy(members, new Verdicts(members, this.#reviewer, rbac, own), rbac, namespaces)
+        : allowAll;
+      return { team, kinds: new Kinds(this.api, own), namespaces, policy, claims };
+    };
+    const unreported = (): string =>
+      JSON.stringify([claims.version, members?.(), namespaces.trouble, rbac?.trouble, rbac?.coverage]);
+    return new Planner(inputsFor, unreported, context);
   }
 }

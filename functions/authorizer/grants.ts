@@ -59,6 +59,16 @@ export class GrantEnforcer {
     return this.#records.filter(({ forwarder }) => forwarder === this.forwarder);
   }
 
+  /** Whether `enforce` waits for no time to pass, and so has nothing to do until the plan, a feed or CONTROL changes. */
+  get isCalm(): boolean {
+    const isSyncing = ({ grants }: GrantsRecord): boolean => grants.some(({ state }) => state === "syncing");
+    const waits = this.#losses.length + this.#undecidedSince.size + this.#republishes.size;
+    return (
+      waits === 0 &&
+      this.#records.every((record) => record.forwarder === this.forwarder && !isSyncing(record))
+    );
+  }
+
   async reload(): Promise<void> {
     this.#records = await readGrants(this.bus);
   }

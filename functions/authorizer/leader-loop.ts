@@ -17,7 +17,6 @@ import { filtersFor } from "./plan/filters.js";
 import { allowedBy } from "./plan/plan.js";
 import type { Planner } from "./planner.js";
 
-const ENFORCE_EVERY_MS = 1500;
 const REST_MS = 10;
 /** Limits the rounds that make the forwarder list. What a team asks for in between is listed together. */
 const LISTS = new TokenBucket(10, 1000);
@@ -49,6 +48,11 @@ export class LeaderLoop {
     return scoped([leading], async (attempt) => {
       const { signal } = attempt;
       const wakeup = new Wakeup(clock);
+      let isCalm = false;
+      const changed = (): void => {
+        isCalm = false;
+        wakeup.wake();
+      };
       const fail = (error: unknown): void => attempt.abort(error);
       const publisher = new Publisher({
         bus,
@@ -59,7 +63,7 @@ export class LeaderLoop {
         tracer,
         log,
         assertLeader: lease.assertHeld,
-        changed: wakeup.wake,
+        changed,
         fail,
       });
       const { feeds } = publisher;
@@ -67,7 +71,7 @@ export class LeaderLoop {
       // Feeds stop here, and not in the loop below, which a team can hold up by making its account slow.
       planner.onPlan = (plan) => {
         feeds.allowOnly(allowedBy(plan));
-        wakeup.wake();
+        changed();
       };
       planner.onPlan(planner.current ?? []);
       account.leading = () => grants.own;
@@ -75,17 +79,29 @@ export class LeaderLoop {
 
       try {
         await publisher.start();
-        for (let lastRead; !signal.aborted; await wakeup.sleep(ENFORCE_EVERY_MS, signal)) {
-          const state = await publisher.checkStore(streams, signal);
-          if (state && state.controlVersion !== lastRead) await grants.reload();
+        for (let lastRead; !signal.aborted;) {
+          const state = await publisher.checkStore(streams, wakeup, signal);
+          if (state && state.controlVersion !== lastRead) {
+            isCalm = false;
+            await grants.reload();
+          }
           lastRead = state?.controlVersion;
           // A list whose last publish has just failed looks done, and must not be recorded as synced.
           const plan = signal.aborted ? undefined : planner.current;
-          const isRefiltered = plan && (await publisher.filterBy(filtersFor(plan)));
-          if (plan && !signal.aborted && ((await grants.enforce(plan)) || isRefiltered))
-            this.#listsFullAt = LISTS.take(this.#listsFullAt, clock.elapsed());
-          if (plan) await publisher.clearTombstones(plan.map(({ subscription }) => subscription));
-          await clock.sleep(REST_MS + LISTS.waitMs(this.#listsFullAt, clock.elapsed()), signal);
+          const hasTrouble = feeds.hasTrouble;
+          if (plan && (!isCalm || hasTrouble || !grants.isCalm)) {
+            isCalm = !hasTrouble;
+            // This also closes a feed whose refusal is over, for a new one to take its place.
+            feeds.allowOnly(allowedBy(plan));
+            const isRefiltered = await publisher.filterBy(filtersFor(plan));
+            if (!signal.aborted && ((await grants.enforce(plan)) || isRefiltered)) {
+              this.#listsFullAt = LISTS.take(this.#listsFullAt, clock.elapsed());
+              isCalm = false;
+            }
+            await clock.sleep(REST_MS + LISTS.waitMs(this.#listsFullAt, clock.elapsed()), signal);
+          }
+          if (plan && !signal.aborted)
+            await publisher.clearTombstones(plan.map(({ subscription }) => subscription));
         }
         if (!leading.aborted) signal.throwIfAborted();
       } finally {

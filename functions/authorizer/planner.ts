@@ -1,7 +1,8 @@
 // Follows one team's subscriptions, and keeps a plan for them. A standby does so too: it then knows every team's
 // claims whichever teams it leads, and takes over with its reviews already made.
+import { isDeepStrictEqual } from "node:util";
 import { type LoopContext, poll, supervise, withRest } from "../../shared/loops/supervise.js";
-import type { Wakeup } from "../../shared/loops/wakeup.js";
+import { Wakeup } from "../../shared/loops/wakeup.js";
 import type { Bus, StreamsState } from "../../shared/ports/bus.js";
 import type { Contact } from "../../shared/ports/observer.js";
 import { consumersOf } from "../../shared/protocol/consumers.js";
@@ -12,20 +13,36 @@ import { readSubscriptions, writeSubscription } from "../../shared/records/contr
 import { plan, type PlanInputs, type Planned } from "./plan/plan.js";
 
 const PLAN_EVERY_MS = 1000;
+/** Planning also asks whether the kinds are still served, so a calm plan is made again now and then. */
+const CALM_MS = 10_000;
 
 export class Planner {
   /** Undefined until the subscriptions have been read. */
   current: Planned[] | undefined;
+  /** Is told of each plan that differs from the last. */
   onPlan: ((plan: Planned[]) => void) | undefined;
   #read: { subscriptions: Subscription[]; from: StreamsState } | undefined;
   #problems = "";
+  readonly #replan: Wakeup;
+  readonly #inputs: PlanInputs;
+  /** Set while the plan waits for nothing, and none of its inputs has reported a change. */
+  #calm: { until: number; unreported: string } | undefined;
 
   constructor(
-    private readonly inputs: PlanInputs,
-    /** Is woken when any of the inputs has changed. */
-    private readonly replan: Wakeup,
+    /** The inputs are to call `changed` when they have. */
+    inputsFor: (changed: () => void) => PlanInputs,
+    /** Sums up the inputs that report no changes. */
+    private readonly unreported: () => string,
     private readonly context: Pick<LoopContext, "clock" | "log">,
-  ) {}
+  ) {
+    this.#replan = new Wakeup(context.clock);
+    this.#inputs = inputsFor(this.#changed);
+  }
+
+  readonly #changed = (): void => {
+    this.#calm = undefined;
+    this.#replan.wake();
+  };
 
   /** Reading and planning are separate loops, so RBAC goes on being followed while the account is slow or broken. */
   async run({ bus, streams }: Connection, nats: Contact, signal: AbortSignal): Promise<void> {
@@ -40,12 +57,22 @@ export class Planner {
           nats.answered();
         }
       }),
-      poll(context, { everyMs: PLAN_EVERY_MS, wakeup: this.replan }, () => {
-        if (!this.#read) return;
-        this.current = plan(mergeRevisions(this.#read.subscriptions), this.inputs);
-        this.onPlan?.(this.current);
-      }),
+      poll(context, { everyMs: PLAN_EVERY_MS, wakeup: this.#replan }, () => this.#plan()),
     ]);
+  }
+
+  #plan(): void {
+    const [now, unreported] = [this.context.clock.elapsed(), this.unreported()];
+    if (!this.#read || (this.#calm?.unreported === unreported && now < this.#calm.until)) return;
+    // Set first, since planning can itself change an input.
+    this.#calm = { until: now + CALM_MS, unreported };
+    const next = plan(mergeRevisions(this.#read.subscriptions), this.#inputs);
+    const isWaiting = ({ decisions }: Planned): boolean =>
+      decisions.some(({ state }) => state === "unknown" || state === "kind-missing");
+    if (next.some(isWaiting)) this.#calm = undefined;
+    if (isDeepStrictEqual(next, this.current)) return;
+    this.current = next;
+    this.onPlan?.(next);
   }
 
   async #reread(bus: Bus, state: StreamsState): Promise<void> {
@@ -61,6 +88,6 @@ export class Planner {
       this.context.log.warn({ problems: problems.slice(0, 10) }, "ignoring some subscriptions");
     this.#problems = problems.join();
     this.#read = { subscriptions: valid, from: state };
-    this.replan.wake();
+    this.#changed();
   }
 }

@@ -21,6 +21,8 @@ const POLL_MS = 2000;
 /** However many subscriptions a team has, looking after them takes only a share of the time. */
 const REST_PER_WORK = 10;
 const MAX_REST_MS = 30_000;
+/** Retiring takes a day by default, and counting a backlog takes a request for each consumer. */
+const BACKLOG_EVERY_MS = 30_000;
 
 export function followUnserved(
   { bus, streams }: Connection,
@@ -29,15 +31,18 @@ export function followUnserved(
 ): Promise<void> {
   const { clock, log, signal } = context;
   let known = { controlVersion: "", valid: [] as Subscription[] };
+  let checkedAt = -Infinity;
   return supervise(context, async (healthy) => {
     for await (const { controlVersion, identity } of streams.follow(signal)) {
       const started = clock.elapsed();
       if (controlVersion !== known.controlVersion)
         known = { controlVersion, ...(await readSubscriptions(bus)) };
+      const checksBacklogs = started - checkedAt >= Math.min(BACKLOG_EVERY_MS, retireAfterMs / 10);
+      if (checksBacklogs) checkedAt = started;
       for (const subscription of mergeRevisions(known.valid)) {
         const heartbeat = await lastHeartbeat(bus, subscription.revisions);
         if (signal.aborted || (await bus.serverTime()) - heartbeat < ALIVE_MS) continue;
-        if ((await unservedFor(bus, subscription, heartbeat)) >= retireAfterMs) {
+        if (checksBacklogs && (await unservedFor(bus, subscription, heartbeat)) >= retireAfterMs) {
           await forgetSubscription(bus, subscription);
           log.warn(
             { subscription: subscription.id, unservedSeconds: retireAfterMs / 1000 },
@@ -49,7 +54,8 @@ export function followUnserved(
         }
       }
       healthy();
-      await clock.sleep(POLL_MS + Math.min(MAX_REST_MS, REST_PER_WORK * (clock.elapsed() - started)), signal);
+      const restMs = Math.min(MAX_REST_MS, REST_PER_WORK * (clock.elapsed() - started));
+      await clock.sleep(Math.max(restMs, clock.untilTick(POLL_MS)), signal);
     }
   });
 }

@@ -7,6 +7,7 @@
 import type { Logger } from "pino";
 import { messageOf } from "../../shared/api/errors.js";
 import { FailureLog } from "../../shared/loops/supervise.js";
+import type { Wakeup } from "../../shared/loops/wakeup.js";
 import type { StreamsState } from "../../shared/ports/bus.js";
 import type { HistoryBounds } from "../../shared/ports/history.js";
 import { EMPTY } from "../../shared/protocol/messages.js";
@@ -71,13 +72,23 @@ export class Publisher {
       this.settings.log.warn("NATS has lost its newest messages, so every event is delivered again");
   }
 
-  /** Throws if NATS has lost what was published. Also tells the workers of new lists, which they audit. */
-  async checkStore(streams: StreamKeeper, signal: AbortSignal): Promise<StreamsState | undefined> {
+  /**
+   * Waits for the next check of the streams, which `hurry` brings forward. Throws if NATS has lost what was published.
+   * Also tells the workers of new lists, which they audit.
+   */
+  async checkStore(
+    streams: StreamKeeper,
+    hurry: Wakeup,
+    signal: AbortSignal,
+  ): Promise<StreamsState | undefined> {
     const { bus, history } = this.settings;
     const expected = this.feeds.size;
-    const state = await streams.check(signal);
+    const state = await streams.next(hurry, signal);
     if (!state) return undefined;
-    if (state.identity !== (this.#identity ??= state.identity) || state.events < expected)
+    if (
+      state.identity !== (this.#identity ??= state.identity) ||
+      state.events < Math.min(expected, this.feeds.size)
+    )
       throw new Error("NATS has lost what was published");
     if (history.ageMs > 0 && !bus.history?.exists && bus.clock.elapsed() - this.#boundedAt > HISTORY_RETRY_MS)
       await this.#boundHistory();
@@ -85,7 +96,6 @@ export class Publisher {
       this.#lateWriteChecks.shift();
       this.feeds.checkForOtherWriters();
     }
-    if (!signal.aborted) await this.#notePublished();
     if (this.#hasListed) {
       this.#hasListed = false;
       await bus.publish(subjects.listed, EMPTY);

@@ -160,7 +160,12 @@ export class Lease {
       else this.#lose();
     };
     expire();
-    this.#renewAfter(LEASE_RENEW_MS);
+    this.#renewAfter(this.#renewalMs);
+  }
+
+  /** Most runs end before their first renewal, unless that is brought forward to a tick. */
+  get #renewalMs(): number {
+    return this.#isOfKey ? LEASE_RENEW_MS : this.bus.clock.untilTick(LEASE_RENEW_MS);
   }
 
   #renewAfter(millis: number): void {
@@ -171,7 +176,7 @@ export class Lease {
   async #renew(): Promise<void> {
     try {
       if (this.#summary) await this.#setValueAside(this.#summary());
-      if (await this.#extend(LEASE_RENEW_MS)) return this.#renewAfter(LEASE_RENEW_MS);
+      if (await this.#extend(LEASE_RENEW_MS)) return this.#renewAfter(this.#renewalMs);
       if (!(await this.#stillOurs())) return this.#lose();
     } catch {
       // Tried again until the expiry timer ends it.

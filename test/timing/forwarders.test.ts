@@ -122,7 +122,7 @@ it(
     // What they share, the one that is left carries on with, and it takes nothing of the other's for gone.
     await sys.stop(forwarders[0]);
     await change("three", objects.slice(1));
-    await sys.pass(MINUTE);
+    await sys.pass(50 * SECOND);
     await held(sys, sys.find(Widget, "left"));
     expect(worker.logs.filter(({ level }) => level >= 40)).toEqual([]);
   }),

@@ -14,6 +14,8 @@ const PERIOD_MS = { watched: 600_000, polled: 20_000 };
 const FIRST_RECHECK_MS = 700;
 const RECHECK_GROWTH = 4;
 const UNANSWERED_RECHECK_MS = 10_000;
+/** How often to look for reviews that are due, while none is near. */
+const CALM_MS = 2000;
 const OVERDUE_MS = 10_000;
 /** An API server that is starting refuses reviews that it will soon answer. */
 const REFUSAL_GRACE_MS = 5000;
@@ -52,6 +54,8 @@ export class Verdicts {
   #unreviewed: Review[] = [];
   #routine: Review[] = [];
   #inFlight = 0;
+  /** When the next routine review is due, or earlier. */
+  #nextDueAt = 0;
   #pausedUntil = 0;
 
   constructor(
@@ -113,9 +117,16 @@ export class Verdicts {
       }
       const ready = this.#inFlight < IN_FLIGHT && this.context.clock.elapsed() >= this.#pausedUntil;
       const item = ready ? this.#next() : undefined;
-      if (!item) await this.#wakeup.sleep(FIRST_RECHECK_MS / 2, signal);
+      if (!item) await this.#wakeup.sleep(this.#idleMs(), signal);
       else if (!item.busy) void this.#review(item);
     }
+  }
+
+  #idleMs(): number {
+    const { clock } = this.context;
+    const isBusy = this.#inFlight + this.#urgent.length + this.#unreviewed.length + this.#routine.length > 0;
+    const isCalm = !isBusy && this.#nextDueAt - clock.elapsed() > CALM_MS;
+    return isCalm ? clock.untilTick(CALM_MS) : FIRST_RECHECK_MS / 2;
   }
 
   #next(): Review | undefined {
@@ -135,6 +146,9 @@ export class Verdicts {
     const due = [...this.#reviews.values()].filter(
       ({ busy, stale, at, holdsMs }) => !busy && !stale && now - at >= Math.min(holdsMs, period),
     );
+    this.#nextDueAt = Infinity;
+    for (const { at, holdsMs } of this.#reviews.values())
+      this.#nextDueAt = Math.min(this.#nextDueAt, at + Math.min(holdsMs, period));
     const urgency = ({ verdict, at, holdsMs }: Review): number =>
       (now - at) * (verdict?.allowed ? 1e6 : holdsMs < period ? 1e3 : 1);
     this.#routine = due.sort((a, b) => urgency(a) - urgency(b));
@@ -187,6 +201,7 @@ export class Verdicts {
     item.busy = false;
     if (item.stale) this.#urgent.unshift(item);
     this.#inFlight--;
+    this.#nextDueAt = 0;
     this.#wakeup.wake();
   }
 

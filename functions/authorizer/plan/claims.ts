@@ -1,6 +1,7 @@
 // Two teams must not run one function on one object: its field manager and finalizer would be the same.
 // The team that comes first in the list of teams wins.
 import { EventEmitter } from "node:events";
+import { isDeepStrictEqual } from "node:util";
 import { kindId } from "../../../shared/api/objects.js";
 import type { Clock } from "../../../shared/ports/clock.js";
 import type { Decision } from "../../../shared/protocol/grants.js";
@@ -16,6 +17,8 @@ export function claimId(fn: string, primary: Decision["kind"]): string {
 }
 
 export class Claims extends EventEmitter<{ change: [] }> {
+  /** Rises whenever a team reports other claims. */
+  version = 0;
   #teams = new Map<string, { since: number; claims?: TeamClaims }>();
 
   constructor(private readonly clock: Clock) {
@@ -36,6 +39,7 @@ export class Claims extends EventEmitter<{ change: [] }> {
       claims.set(id, new Set([...namespaces, ...(claims.get(id) ?? [])]));
     }
     const awaited = !entry.claims;
+    if (!isDeepStrictEqual(entry.claims, claims)) this.version++;
     entry.claims = claims;
     // Later reports are seen at each team's next round, so that one team cannot keep all the others planning.
     if (awaited) this.emit("change");

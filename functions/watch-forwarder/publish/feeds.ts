@@ -46,6 +46,12 @@ export class Feeds {
     return [...this.#feeds.values()].reduce((sum, { size }) => sum + size, 0);
   }
 
+  /** Trouble comes of time passing, so no feed reports it. */
+  get hasTrouble(): boolean {
+    for (const feed of this.#feeds.values()) if (feed.trouble) return true;
+    return false;
+  }
+
   /** The kinds whose feeds have all published a list with no filter, or been refused. By `kindId`. */
   get listedKinds(): string[] {
     const feeds = [...this.#feeds.values()];

@@ -7,7 +7,7 @@ import type { StreamName } from "../../protocol/subjects.js";
 import { systemClock } from "../clock.js";
 import type { JetStream } from "./jetstream.js";
 
-const EXPIRES_MS = 1000;
+export const EXPIRES_MS = 1000;
 const GRACE_MS = 2000;
 const MAX_BYTES = 8 << 20;
 
@@ -126,8 +126,8 @@ export class NatsPuller implements Puller {
     this.#open = undefined;
   }
 
-  /** Asks for up to `count` messages, which go to `receive` as they come. With `wait`, waits a while for new ones. */
-  async request(count: number, wait: boolean, signal: AbortSignal): Promise<Ending> {
+  /** Asks for up to `count` messages, which go to `receive` as they come. It waits up to `waitMs` for new ones. */
+  async request(count: number, waitMs: number, signal: AbortSignal): Promise<Ending> {
     if (!this.js.connected) return "lost";
     const { max_batch = Infinity, max_expires = Infinity, max_bytes = Infinity } = this.#limits;
     const batch = this.#nextIsLarge ? 1 : Math.min(count, max_batch);
@@ -142,7 +142,7 @@ export class NatsPuller implements Puller {
       text: JSON.stringify({
         batch,
         ...(!this.#nextIsLarge && { max_bytes: Math.min(MAX_BYTES, max_bytes) }),
-        ...(wait ? { expires: Math.min(EXPIRES_MS * 1e6, max_expires) } : { no_wait: true }),
+        ...(waitMs > 0 ? { expires: Math.min(waitMs * 1e6, max_expires) } : { no_wait: true }),
       }),
       reply: open.reply,
     });
@@ -172,7 +172,7 @@ export class NatsPuller implements Puller {
   }
 
   async pull(count: number, signal: AbortSignal): Promise<boolean> {
-    const ending = await this.request(count, true, signal);
+    const ending = await this.request(count, EXPIRES_MS, signal);
     return ending === "more" || ending === "empty";
   }
 
