@@ -41,10 +41,15 @@ export interface RunFlags
   blockTimeout: number;
   idleExit?: number;
   runRecords?: "on" | "off";
+  withForwarder?: "on" | "off";
 }
 
 export async function run(files: string[], flags: RunFlags): Promise<void> {
   connectionOptions(natsOf(flags));
+  if (flags.withForwarder === "on" && (flags.team || flags.idleExit))
+    throw new UsageError(
+      `--with-forwarder (SLUICE_WITH_FORWARDER) cannot be used with ${flags.team ? "--team, which the platform's forwarder serves" : "--idle-exit, since nothing would watch"}`,
+    );
   const findNats = natsFinder(flags, "member");
   const vitals = new Vitals(systemClock);
   const watchdog = watchdogFor(flags);
@@ -133,7 +138,14 @@ export async function work(
     return log.info("stopped");
   }
   const tracer = await startTracing(functions[0]!.fn.name, log);
-  await runWorker({
+  const shared = { observer: vitals, tracer, clock, log };
+  const forwarding =
+    flags.withForwarder === "on" &&
+    import("./own-forwarder.js").then(({ runOwnForwarder }) =>
+      runOwnForwarder({ ...shared, kube: api, nats: natsOf(flags), scope: scopeOf(flags), signal: drain }),
+    );
+  const working = runWorker({
+    ...shared,
     functions,
     api,
     async connect() {
@@ -141,9 +153,6 @@ export async function work(
       watchdog.useNats(nats);
       return connectNats(nats, "sluice worker");
     },
-    clock,
-    observer: vitals,
-    tracer,
     watchdog,
     concurrency: flags.concurrency,
     resyncMs: flags.resync,
@@ -151,10 +160,10 @@ export async function work(
     idleExit: flags.idleExit
       ? { afterMs: flags.idleExit, exit: () => idle.abort(new Error("the worker is idle")) }
       : undefined,
-    log,
     drain,
     halt: halt.signal,
-  }).catch(async (error: unknown) => {
+  });
+  await Promise.all([working, forwarding]).catch(async (error: unknown) => {
     halt.abort(error);
     ended.abort(error);
     await stopAdmission?.();

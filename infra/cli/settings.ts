@@ -71,6 +71,9 @@ function group(heading: string, options: Option[]): (command: Command) => void {
   };
 }
 
+/** As they are typed. */
+export const FORWARDER_DEFAULTS = { watchTimeout: "1m", retireAfter: "1d", history: "1h", historyMib: "64" };
+
 export const WORKER_DEFAULTS = { concurrency: 16, resync: 10 * 3_600_000 };
 
 export interface KubeFlags {

@@ -17,9 +17,13 @@ export function stateMetrics(
     [],
     () => [[{}, Number(api.isUp)]],
   );
-  gauge(registry, "sluice_nats_up", "1 if the account's streams can be used.", ["team"], () =>
-    [...accounts].map(({ team, nats, leadership }) => [{ team }, Number(nats.isUp && !leadership.message)]),
-  );
+  gauge(registry, "sluice_nats_up", "1 if the account's streams can be used.", ["team"], () => {
+    // A worker that is its own forwarder has two connections to one account.
+    const isUp = new Map<string, boolean>();
+    for (const { team, nats, leadership } of accounts)
+      isUp.set(team, isUp.get(team) !== false && nats.isUp && !leadership.message);
+    return [...isUp].map(([team, up]) => [{ team }, Number(up)]);
+  });
   gauge(
     registry,
     "sluice_nats_storage_ratio",
@@ -47,7 +51,8 @@ export function stateMetrics(
         ...byState({ team: "", controller: served.name }, served.grants() ?? []),
         [{ team: "", controller: served.name, state: "unserved" }, served.unserved()],
       ]),
-      ...[...accounts].flatMap(({ team, leading }) =>
+      // A worker that is its own forwarder would count them twice.
+      ...[...(functions.size > 0 ? [] : accounts)].flatMap(({ team, leading }) =>
         (leading?.() ?? []).flatMap(({ subscription, grants }) =>
           byState({ team, controller: functionOf(subscription) }, grants),
         ),

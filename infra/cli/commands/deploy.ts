@@ -6,6 +6,7 @@ import type { ManifestsFlags } from "../manifests.js";
 import type { RunFlags } from "../run.js";
 import {
   duration,
+  FORWARDER_DEFAULTS,
   kubeSettings,
   logSettings,
   metricsSettings,
@@ -111,7 +112,7 @@ export function deployCommands(command: AddCommand): void {
         "SLUICE_WATCH_TIMEOUT",
         "the longest that a watch request lasts, and so that a dead watch can go unseen",
         duration("1s", "1h"),
-        "1m",
+        FORWARDER_DEFAULTS.watchTimeout,
       ),
     )
     .addOption(
@@ -137,7 +138,7 @@ export function deployCommands(command: AddCommand): void {
         "SLUICE_RETIRE_AFTER",
         "forget a function whose backlog no worker serves for this long",
         duration("1s", "3650d"),
-        "1d",
+        FORWARDER_DEFAULTS.retireAfter,
       ),
     )
     .addOption(
@@ -146,7 +147,7 @@ export function deployCommands(command: AddCommand): void {
         "SLUICE_HISTORY",
         "how long events are kept for sluice record, or off",
         (value) => (/^\s*(off|0s?)\s*$/i.test(value) ? 0 : duration("1s", "30d")(value)),
-        "1h",
+        FORWARDER_DEFAULTS.history,
       ),
     )
     .addOption(
@@ -155,7 +156,7 @@ export function deployCommands(command: AddCommand): void {
         "SLUICE_HISTORY_MIB",
         "the most MiB of history for each team",
         wholeNumber(1, 1_000_000),
-        "64",
+        FORWARDER_DEFAULTS.historyMib,
       ),
     )
     .action(async (flags: ForwardFlags) => (await import("../forward.js")).forward(flags));
@@ -221,6 +222,15 @@ export function deployCommands(command: AddCommand): void {
         "whether each run leaves a record for sluice record",
         oneOf(["on", "off"]),
         "on",
+      ),
+    )
+    .addOption(
+      setting(
+        "--with-forwarder <on|off>",
+        "SLUICE_WITH_FORWARDER",
+        "also be the forwarder, with its default settings, for an install of one team",
+        oneOf(["on", "off"]),
+        "off",
       ),
     )
     .action(async (files: string[], flags: RunFlags) => (await import("../run.js")).run(files, flags));

@@ -50,6 +50,13 @@ export const CONTENDERS = {
   release: onOneNats,
   sluice: onOneNats,
 
+  async "sluice in one process"(trial: Trial): Promise<Controller> {
+    const nats = await startNats({ storeDir: join(trial.dir, "nats") });
+    trial.adopt(nats);
+    const args = [SLUICE, "run", FUNCTION, "--concurrency", CONCURRENCY, "--with-forwarder", "on"];
+    return { start: () => void trial.spawn("worker", args, { NATS_URL: nats.url }) };
+  },
+
   async "sluice on 3 nats"(trial: Trial): Promise<Controller> {
     // The tests' helpers leave the removal of their folders in this list.
     trial.defer(async () => {

@@ -6,7 +6,15 @@ import type { Scenario, Trial } from "../trial.js";
 
 export const coldStart: Scenario = {
   name: "cold-start",
-  contenders: ["ceiling", "informer", "raw informer", "go controller", "release", "sluice"],
+  contenders: [
+    "ceiling",
+    "informer",
+    "raw informer",
+    "go controller",
+    "release",
+    "sluice",
+    "sluice in one process",
+  ],
   needsWarmUp: true,
   async measure(trial) {
     const { notes, controller, converge } = await trial.prepare();
