@@ -13,7 +13,7 @@ import { readSubscriptions, writeSubscription } from "../../shared/records/contr
 import { plan, type PlanInputs, type Planned } from "./plan/plan.js";
 
 const PLAN_EVERY_MS = 1000;
-/** Planning also asks whether the kinds are still served, so a calm plan is made again now and then. */
+/** A calm plan is still made again now and then, so that a change that nothing reported is not missed for good. */
 const CALM_MS = 10_000;
 
 export class Planner {
@@ -23,6 +23,7 @@ export class Planner {
   onPlan: ((plan: Planned[]) => void) | undefined;
   #read: { subscriptions: Subscription[]; from: StreamsState } | undefined;
   #problems = "";
+  #changes = 0;
   readonly #replan: Wakeup;
   readonly #inputs: PlanInputs;
   /** Set while the plan waits for nothing, and none of its inputs has reported a change. */
@@ -40,6 +41,7 @@ export class Planner {
   }
 
   readonly #changed = (): void => {
+    this.#changes++;
     this.#calm = undefined;
     this.#replan.wake();
   };
@@ -63,13 +65,14 @@ export class Planner {
 
   #plan(): void {
     const [now, unreported] = [this.context.clock.elapsed(), this.unreported()];
-    if (!this.#read || (this.#calm?.unreported === unreported && now < this.#calm.until)) return;
-    // Set first, since planning can itself change an input.
-    this.#calm = { until: now + CALM_MS, unreported };
+    if (!this.#read) return;
+    if (this.#calm?.unreported === unreported && now < this.#calm.until) return this.#inputs.kinds.refresh();
+    const changes = this.#changes;
     const next = plan(mergeRevisions(this.#read.subscriptions), this.#inputs);
-    const isWaiting = ({ decisions }: Planned): boolean =>
-      decisions.some(({ state }) => state === "unknown" || state === "kind-missing");
-    if (next.some(isWaiting)) this.#calm = undefined;
+    const isWaiting = ({ decisions }: Planned): boolean => decisions.some(({ state }) => state === "unknown");
+    // Planning can itself change an input.
+    if (changes === this.#changes && !next.some(isWaiting)) this.#calm = { until: now + CALM_MS, unreported };
+    else this.#calm = undefined;
     if (isDeepStrictEqual(next, this.current)) return;
     this.current = next;
     this.onPlan?.(next);

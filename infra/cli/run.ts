@@ -92,6 +92,8 @@ export async function work(
     throw new UsageError(
       `--idle-exit (SLUICE_IDLE_EXIT) cannot be used: the webhooks of ${serving.name} must always be served`,
     );
+  if (flags.withForwarder === "on" && functions.length === 0)
+    throw new UsageError("--with-forwarder (SLUICE_WITH_FORWARDER) needs a function that has a reconcile");
   monitor ??= await startMonitor(flags, vitals, watchdog.listen);
   const api = await connectKube(flags);
   const log = await createLogger(logOf(flags));
@@ -166,6 +168,7 @@ export async function work(
   await Promise.all([working, forwarding]).catch(async (error: unknown) => {
     halt.abort(error);
     ended.abort(error);
+    await Promise.allSettled([forwarding]);
     await stopAdmission?.();
     throw error;
   });

@@ -24,8 +24,12 @@ export function examine(vitals: Vitals, { api, draining }: Surroundings): Findin
   const findings: Finding[] = [];
   if (!api.isUp) findings.push({ level: "unready", text: `API server: ${silence(api)}` });
   if (!vitals.started) findings.push({ level: "unready", text: "starting" });
-  const ofWork = [...ofAccounts([...vitals.accounts]), ...[...vitals.functions].flatMap(ofFunction)];
-  return [...findings, ...withAdmission(vitals, ofWork), ...ofWatches(vitals, api)];
+  const ofWork = [
+    ...ofAccounts([...vitals.accounts]),
+    ...[...vitals.functions].flatMap(ofFunction),
+    ...ofWatches(vitals, api),
+  ];
+  return [...findings, ...withAdmission(vitals, ofWork)];
 }
 
 /** An unready Pod leaves its Service, so with hooks, trouble with NATS would block every write of their kinds. */
@@ -55,8 +59,9 @@ function isStuck(contact: LastContact, server: LastContact): boolean {
 function ofAccounts(accounts: AccountVitals[]): Finding[] {
   const problemOf = ({ nats, leadership }: AccountVitals): string | undefined =>
     nats.isUp ? leadership.message : silence(nats);
-  // While any team is served, another's trouble is its own.
-  const level = accounts.every(problemOf) ? "unready" : "degraded";
+  // While any team is served, another's trouble is its own. A worker that is its own forwarder has one team twice.
+  const troubled = new Set(accounts.filter(problemOf).map(({ team }) => team));
+  const level = accounts.every(({ team }) => troubled.has(team)) ? "unready" : "degraded";
   return accounts.flatMap((account): Finding[] => {
     const team = account.team && `team ${account.team}: `;
     const problem = problemOf(account);

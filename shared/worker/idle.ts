@@ -56,7 +56,7 @@ export function followIdleness(
           idleness?.report(fn.name, now - (quiet?.since ?? now));
           healthy();
         }
-        await clock.sleep(due ? everyMs : min, signal);
+        await clock.sleep(due ? clock.untilTick(everyMs) : min, signal);
       }
     } finally {
       idleness?.report(fn.name, 0);

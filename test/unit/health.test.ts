@@ -23,7 +23,7 @@ function running() {
     return [...new Set(examine(vitals, { api, draining: false }).map(({ level }) => level))];
   }
   expect(after(1)).toEqual([]);
-  return { after, a };
+  return { after, a, vitals };
 }
 
 it("asks for no restart during an outage of any length, nor as it ends", () => {
@@ -55,4 +55,16 @@ it("does not take a stalled watch for mended because the next one opens", () => 
   expect(after(1, "a")).toEqual(["unready"]);
   a.heard("watching");
   expect(after(1, "a")).toEqual([]);
+});
+
+it("takes a worker that is its own forwarder for unready if either of its connections is down", () => {
+  const { after, vitals } = running();
+  vitals.account({ team: "", forwarder: "all" }, new AbortController().signal);
+  expect(after(10)).toEqual(["unready"]);
+});
+
+it("keeps hooks in their Service while a watch of the same process is stalled", () => {
+  const { after, vitals } = running();
+  vitals.admission = { fault: new LastContact(vitals.clock), isUp: () => true };
+  expect(after(100, "a")).toEqual(["degraded"]);
 });

@@ -15,6 +15,7 @@ const REST_AFTER_MISS_MS = 400;
 const MISSING_GRACE_MS = 5000;
 
 interface Known {
+  kind: KindRef;
   answer: Resolved<Resource>;
   askedAt: number;
   missingSince?: number;
@@ -43,11 +44,24 @@ export class Kinds {
     const id = idOf(kind);
     const known = this.#asked.get(id) ??
       this.#known.get(id) ?? {
+        kind,
         answer: "unknown",
         askedAt: -Infinity,
         failureLog: new FailureLog(this.context),
       };
     this.#asked.set(id, known);
+    this.#askIfDue(known);
+    return known.answer;
+  }
+
+  /** Keeps the answers of the last round fresh, while no round is needed. */
+  refresh(): void {
+    for (const known of this.#known.values()) this.#askIfDue(known);
+  }
+
+  #askIfDue(known: Known): void {
+    const { kind } = known;
+    const id = idOf(kind);
     if (this.context.clock.elapsed() - known.askedAt > ASK_EVERY_MS) {
       known.askedAt = Infinity;
       void runBriefly(this.context.clock, [this.#limit], async () => {
@@ -56,7 +70,6 @@ export class Kinds {
           await this.context.clock.sleep(REST_AFTER_MISS_MS, this.context.signal);
       });
     }
-    return known.answer;
   }
 
   /** Why `get` has just said "unknown". */

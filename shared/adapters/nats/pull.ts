@@ -172,7 +172,7 @@ export class NatsPuller implements Puller {
   }
 
   async pull(count: number, signal: AbortSignal): Promise<boolean> {
-    const ending = await this.request(count, EXPIRES_MS, signal);
+    const ending = await this.request(count, systemClock.untilTick(EXPIRES_MS), signal);
     return ending === "more" || ending === "empty";
   }
 
