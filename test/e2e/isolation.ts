@@ -51,8 +51,16 @@ export async function viewer(tools: Tools): Promise<void> {
     await ask(SHOP, "record", "--since=1h", `--out=${capture}`);
     assert.match(readFileSync(capture, "utf8"), new RegExp(`${SHOP}-0`));
     await assert.rejects(ask(BLOG, "status"), /you may not read the Team/);
+
+    await assert.rejects(ask(SHOP, "pause", "note"), /you may not pause/);
+    const second = [`--role=${SHOP}-oncall`, `--serviceaccount=${BLOG}:default`];
+    await kubectl("-n", PLATFORM, "create", "rolebinding", "on-call", ...second);
+    assert.match(await eventually(() => ask(SHOP, "pause", "note")), /Runs that are under way finish\.\s*$/);
+    assert.match(await ask(SHOP, "status"), /paused: all keys, by system:serviceaccount:/);
+    assert.match(await ask(SHOP, "resume", "note"), /^Resumed note/);
+    assert.match(await ask(SHOP, "retry", "note", `${SHOP}/${SHOP}-0`), /^Queued 1 key/);
   } finally {
     rmSync(kubeconfig);
-    await kubectl("-n", PLATFORM, "delete", "rolebinding", "person", "--ignore-not-found");
+    await kubectl("-n", PLATFORM, "delete", "rolebinding", "person", "on-call", "--ignore-not-found");
   }
 }
