@@ -4,7 +4,7 @@ import pLimit from "p-limit";
 import { eventually } from "../../support/wait.js";
 import { buildGoController } from "../contenders/go-build.js";
 import { CONCURRENCY, FUNCTION, INFORMER, SLUICE } from "../contenders/index.js";
-import { timeChange, timeChanges } from "../fleet.js";
+import { PATIENCE_MS, timeChange, timeChanges } from "../fleet.js";
 import { startPlatform, teamsOf } from "../platform.js";
 import type { Scenario, Trial } from "../trial.js";
 
@@ -37,13 +37,16 @@ async function controllersOf(trial: Trial): Promise<Controllers> {
   }
 
   const { envOf, lagOf } = await startPlatform(trial);
+  // A worker that no forwarder answers has nothing to do, and would leave at once.
+  const teams = teamsOf(trial.options).length;
+  await eventually(() => trial.logged("forwarder", "active").length >= teams, PATIENCE_MS);
   const args = [SLUICE, "run", FUNCTION];
   function start(team: string, busy: boolean) {
     const env = { ...envOf(team), WATCH_NAMESPACE: team };
     // An idle function's worker subscribes, converges and leaves, as the Job of `sluice manifests --keda` does.
     return busy
       ? trial.spawn(`worker#${team}`, args, env)
-      : trial.runToEnd(`job#${team}`, [...args, "--idle-exit", "1s"], env);
+      : trial.runToEnd(`job#${team}`, [...args, "--idle-exit", "4s"], env);
   }
   return {
     start,
