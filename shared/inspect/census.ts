@@ -100,6 +100,11 @@ export class KeyCensus {
   }
 }
 
+/** The keys that their annotation pauses. */
+export function annotatedKeys(counted: Counted[]): Key[] {
+  return counted.filter(({ failure }) => !failure).map(({ key }) => key);
+}
+
 /** Undefined if the key is neither failing nor paused. */
 export function countOf({ subject, crashes, value }: LeaseRecord): Counted | undefined {
   const key = parseSubject.key(subject);

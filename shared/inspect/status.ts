@@ -11,7 +11,7 @@ import { readReplicas, type Replica } from "../records/replicas.js";
 import { backlogOf, oldestWaiting } from "../records/work.js";
 import { oneLine } from "../util/terminal.js";
 import { type GrantedSubscription, keysOf, readAccount } from "./account.js";
-import { type Counted, type Failure, KeyCensus } from "./census.js";
+import { annotatedKeys, type Counted, type Failure, KeyCensus } from "./census.js";
 import { type GrantStatus, grantStatus } from "./grant-status.js";
 import { isoTime } from "./time.js";
 
@@ -123,7 +123,7 @@ async function ofKeys(
   );
   const isHeld = ({ namespace }: Key): boolean => pauseIn(record, namespace) !== undefined;
   const held = pauses.length > 0 ? (await keysOf(bus, subscription)).filter(isHeld) : [];
-  const annotated = counted.flatMap(({ key, failure }) => (failure ? [] : [key]));
+  const annotated = annotatedKeys(counted);
   const failing = counted.flatMap(({ key, failure }) =>
     failure && !isHeld(key) ? [{ ...key, ...failure }] : [],
   );

@@ -10,7 +10,7 @@ import { hasOlderWorker, hasWorkers } from "../../records/presence.js";
 import { readReplicas } from "../../records/replicas.js";
 import { demandResync } from "../../records/resync.js";
 import { keysOf } from "../account.js";
-import { KeyCensus } from "../census.js";
+import { annotatedKeys, KeyCensus } from "../census.js";
 import type { Signed, Target } from "./target.js";
 
 const MAX_CONFLICTS = 10;
@@ -33,7 +33,7 @@ export async function resume(target: Target, { namespace = "*" }: Signed): Promi
   const { bus, fn, subscriptions } = target;
   let lifted: PauseRecord["pauses"] = [];
   const { record, changed } = await change(target, (before, id) => {
-    if (namespace !== "*" && before.pauses.some((one) => one.namespace === "*"))
+    if (namespace !== "*" && pauseIn(before, "*"))
       throw new UsageError(`all of ${fn} is paused, and can only be resumed as a whole`);
     lifted = before.pauses.filter((one) => namespace === "*" || one.namespace === namespace);
     if (lifted.length === 0) return undefined;
@@ -48,7 +48,7 @@ export async function resume(target: Target, { namespace = "*" }: Signed): Promi
   // The counts are only for show.
   await census.update().catch(() => {});
   const counted = subscriptions.flatMap(({ id }) => census.of(id));
-  const annotated = new Set(counted.flatMap(({ key, failure }) => (failure ? [] : describeKey(key))));
+  const annotated = new Set(annotatedKeys(counted).map(describeKey));
   const all = await keysIn(target, "*");
   const free = all.filter((key) => !annotated.has(describeKey(key)) && !pauseIn(record, key.namespace));
   const keys = free.filter((key) => pauseIn({ ...record, pauses: lifted }, key.namespace)).length;

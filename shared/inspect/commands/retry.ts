@@ -12,7 +12,7 @@ import { readPause } from "../../records/pause.js";
 import { hasWorkers } from "../../records/presence.js";
 import { enqueue } from "../../records/work.js";
 import { keysOf, type RecordedSubscription, serves } from "../account.js";
-import { type Counted, countOf, KeyCensus } from "../census.js";
+import { annotatedKeys, countOf, KeyCensus } from "../census.js";
 import type { Signed, Target } from "./target.js";
 
 const AT_ONCE = 128;
@@ -77,9 +77,10 @@ async function chooseMany(
   const chosen: Chosen[][] = [];
   for (const subscription of subscriptions) {
     const counted = census.of(subscription.id);
-    const keysWhere = (test: (one: Counted) => unknown): Key[] => counted.filter(test).map(({ key }) => key);
-    const annotated = new Set(keysWhere(({ failure }) => !failure).map(describeKey));
-    const keys = failing ? keysWhere(({ failure }) => failure) : await keysOf(bus, subscription, namespace);
+    const annotated = new Set(annotatedKeys(counted).map(describeKey));
+    const keys = failing
+      ? counted.filter(({ failure }) => failure).map(({ key }) => key)
+      : await keysOf(bus, subscription, namespace);
     chosen.push(keys.map((key) => ({ subscription, key, isAnnotated: annotated.has(describeKey(key)) })));
   }
   return chosen.flat();
