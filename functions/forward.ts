@@ -31,7 +31,7 @@ import { Timers } from "./timers/timers.js";
 import { Room } from "./watch-forwarder/publish/room.js";
 import { Watches } from "./watch-forwarder/watch/watches.js";
 
-const CHECK_STREAMS_EVERY_MS = 1000;
+const CHECK_STREAMS_EVERY_MS = 2000;
 
 /** Reports its teams at once, and again at each change, until the forwarder stops. */
 export type TeamSource = (report: (teams: TeamConfig[]) => void, watches: Watches) => Promise<void>;

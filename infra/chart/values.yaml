@@ -1,4 +1,4 @@
-# docs/platform.md explains these values.
+# docs/platform.md says how to install this chart.
 
 # Built from infra/Dockerfile. None is published, so the repository is required.
 image:

@@ -1,4 +1,4 @@
-# The platform: NATS and the forwarder. docs/platform.md names the Secrets and the image that it needs.
+# The platform: NATS and the forwarder. docs/kustomize.md names the Secrets and the image that it needs.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: sluice

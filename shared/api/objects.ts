@@ -75,14 +75,24 @@ export function groupOf({ apiVersion }: KindRef): string {
   return apiVersion.slice(0, Math.max(0, apiVersion.indexOf("/")));
 }
 
+/** Ids are keys of maps all over, and a string that is built again has to be hashed again. So the latest are kept. */
+const kindIds = new Map<string, { apiVersion: string; id: string }>();
+const MAX_KIND_IDS = 1000;
+let latest: (ObjectRef & { id: string }) | undefined;
+
 /** A kind's identity, which leaves out the version: `Deployment.apps`, `ConfigMap`. */
 export function kindId(kind: KindRef): string {
+  const known = kindIds.get(kind.kind);
+  if (known && known.apiVersion === kind.apiVersion) return known.id;
   const group = groupOf(kind);
-  return group ? `${kind.kind}.${group}` : kind.kind;
+  const id = group ? `${kind.kind}.${group}` : kind.kind;
+  if (kindIds.size >= MAX_KIND_IDS) kindIds.clear();
+  kindIds.set(kind.kind, { apiVersion: kind.apiVersion, id });
+  return id;
 }
 
 export function sameKind(a: KindRef, b: KindRef): boolean {
-  return a.kind === b.kind && groupOf(a) === groupOf(b);
+  return a.kind === b.kind && (a.apiVersion === b.apiVersion || groupOf(a) === groupOf(b));
 }
 
 export function isSecret(kind: KindRef): boolean {
@@ -99,7 +109,22 @@ export function refOf({
 
 /** An object's identity, fit for a message too: `Deployment.apps default/web`. */
 export function objectId(ref: ObjectRef): string {
-  return `${kindId(ref)} ${ref.namespace ? `${ref.namespace}/` : ""}${ref.name}`;
+  const { apiVersion, kind, namespace, name } = ref;
+  if (
+    !latest ||
+    latest.name !== name ||
+    latest.namespace !== namespace ||
+    latest.kind !== kind ||
+    latest.apiVersion !== apiVersion
+  )
+    latest = {
+      apiVersion,
+      kind,
+      namespace,
+      name,
+      id: `${kindId(ref)} ${namespace ? `${namespace}/` : ""}${name}`,
+    };
+  return latest.id;
 }
 
 /** Whether resourceVersion `a` comes before `b`. Only decimal versions have an order. */

@@ -161,9 +161,12 @@ export function hasFailed({ outcome }: { outcome: Outcome }): boolean {
   return outcome === "failed" || outcome === "terminal";
 }
 
+const INDEXED_FROM = 16;
 const indexes = new WeakMap<Entry[], Map<string, Entry>>();
 
 export function entryFor({ objects }: Memo, ref: Entry["ref"]): Entry | undefined {
+  if (objects.length < INDEXED_FROM)
+    return objects.findLast(({ ref: one }) => one.name === ref.name && objectId(one) === objectId(ref));
   if (!indexes.has(objects)) indexes.set(objects, new Map(objects.map((one) => [objectId(one.ref), one])));
   return indexes.get(objects)!.get(objectId(ref));
 }

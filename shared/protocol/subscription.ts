@@ -90,8 +90,10 @@ const kindsOf = (fn: SluiceFunction): KindRef[] => [
   ...fn.watches.map(({ kind }) => kind),
 ];
 
+const declared = new WeakMap<SluiceFunction, KindRef[]>();
+
 export function declaredKinds(fn: SluiceFunction): KindRef[] {
-  return distinctKinds(kindsOf(fn));
+  return declared.get(fn) ?? declared.set(fn, distinctKinds(kindsOf(fn))).get(fn)!;
 }
 
 export function subscriptionOf(fn: SluiceFunction, codeRevision: string, scope: Scope): Subscription {

@@ -9,6 +9,8 @@ export const LEASE_RENEW_MS = 1000;
 
 /** A message whose holder has not answered for this long goes to another replica. */
 export const ACK_WAIT_MS = 4000;
+/** Nothing waits for an ack, so a client gathers them, and sends them this often. */
+export const ACKS_EVERY_MS = 200;
 /** How often a holder says that it is still at work. */
 export const IN_PROGRESS_MS = 1000;
 

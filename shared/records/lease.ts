@@ -3,7 +3,7 @@
 import type { Bus, StoredMessage } from "../ports/bus.js";
 import type { LeaseWatch, RunName, Watchdog } from "../ports/watchdog.js";
 import type { Crashes } from "../protocol/crashes.js";
-import { decodeLease, encodeMessage, type StoredLease } from "../protocol/messages.js";
+import { decodeLease, encodeMessage } from "../protocol/messages.js";
 import { subjects } from "../protocol/subjects.js";
 import { LEASE_MS, LEASE_RENEW_MS, LEASE_VALID_MS } from "../protocol/timings.js";
 
@@ -211,7 +211,7 @@ export class Lease {
   }
 
   /** Resolves to the record's new sequence, or to undefined if the lease is someone else's. */
-  async #leave(stored: Omit<StoredLease, "v">, isInDoubt = false): Promise<number | undefined> {
+  async #leave(text: string, isInDoubt = false): Promise<number | undefined> {
     this.#ending = true;
     this.#cancelRenewal?.();
     try {
@@ -220,7 +220,7 @@ export class Lease {
       // After a wipe, sequences start again, and a successor's lease may have the one that this lease had.
       if (isInDoubt && !(await this.#stillOurs())) return undefined;
       do {
-        const seq = await this.bus.publish(this.record.subject, encodeMessage(stored), { expect: this.#seq });
+        const seq = await this.bus.publish(this.record.subject, text, { expect: this.#seq });
         if (seq === undefined) continue;
         if (this.#asideSeq) await this.bus.remove("LEASES", this.#asideSeq);
         return seq;
@@ -231,15 +231,21 @@ export class Lease {
     }
   }
 
-  /** Frees the lease and stores `value`; undefined deletes the record. Throws if someone else has taken it. */
-  async release(value: unknown): Promise<void> {
+  /**
+   * Frees the lease and stores `value`; undefined deletes the record. Resolves to the record, if one is left. Throws if
+   * someone else has taken the lease.
+   */
+  async release(value: unknown): Promise<Omit<StoredMessage, "time"> | undefined> {
+    const text = encodeMessage({ value });
     // Deleting is by sequence, and only a compare-and-set shows that a sequence is still this record's.
-    const seq = await this.#leave({ value });
+    const seq = await this.#leave(text);
     if (seq === undefined) {
       this.#lose();
       this.signal.throwIfAborted();
     } else if (value === undefined) {
       await this.bus.remove("LEASES", seq);
+    } else {
+      return { seq, text };
     }
   }
 
@@ -258,7 +264,8 @@ export class Lease {
    * trying in the background: an outage of NATS is not the key's fault.
    */
   async abandon(attempts = this.#isOfKey ? ABANDON_ATTEMPTS : 1): Promise<void> {
-    await this.#leave({ dirty: true, value: this.record.value, crashes: this.#crashes }, true).catch(() => {
+    const text = encodeMessage({ dirty: true, value: this.record.value, crashes: this.#crashes });
+    await this.#leave(text, true).catch(() => {
       if (attempts > 1) this.bus.clock.after(ABANDON_RETRY_MS, () => void this.abandon(attempts - 1));
     });
   }

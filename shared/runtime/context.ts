@@ -27,6 +27,16 @@ export interface Reports {
   conditions: Map<string, ConditionInput>;
 }
 
+const GET_SIGNAL = Symbol("get signal");
+/** All runs share one getter. V8 would keep a getter of each run's own, and so all of that run, until a full collection. */
+const SIGNAL = {
+  enumerable: true,
+  configurable: true,
+  get(this: { [GET_SIGNAL]: () => AbortSignal }): AbortSignal {
+    return this[GET_SIGNAL]();
+  },
+};
+
 export function createContext(
   session: Session,
   primary: KubeObject,
@@ -36,21 +46,8 @@ export function createContext(
   const { fn, env, view, turns } = session;
   const context = {
     log: env.log,
-    get metrics() {
-      return metricsOf(fn.metrics, env.measure);
-    },
+    metrics: metricsOf(fn.metrics, env.measure),
     now: () => new Date(env.notes?.now(env.clock.now()) ?? env.clock.now()),
-    [SESSION]: () => sharedSession(session),
-
-    // Code that wakes from a freeze can run before the lease's own timer has.
-    get signal() {
-      try {
-        env.assertHeld();
-      } catch {
-        // The signal is now aborted, with the same reason.
-      }
-      return run.signal;
-    },
 
     async apply(object: Manifest, options = {}) {
       checkCall("apply", object, options);
@@ -146,7 +143,20 @@ export function createContext(
         );
       if (!run.signal.aborted) reports.conditions.set(condition.type, checkCondition(condition));
     },
+
+    [SESSION]: () => sharedSession(session),
+
+    // Code that wakes from a freeze can run before the lease's own timer has.
+    [GET_SIGNAL]() {
+      try {
+        env.assertHeld();
+      } catch {
+        // The signal is now aborted, with the same reason.
+      }
+      return run.signal;
+    },
   };
+  Object.defineProperty(context, "signal", SIGNAL);
   // The types that follow from a kind exist only at compile time.
   return context as unknown as Context;
 }

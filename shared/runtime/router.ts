@@ -7,6 +7,7 @@ import type { Relations } from "../protocol/envelope.js";
 import { ownedBy, selectorOf } from "../protocol/filters.js";
 import type { ChangeTrigger, Key, Wake } from "../protocol/keys.js";
 import { controllerOf, finalizerOf, markOf } from "../protocol/marks.js";
+import { wireCopy } from "../util/json.js";
 
 export type ChangeWake = Wake & { trigger: ChangeTrigger };
 
@@ -58,7 +59,10 @@ export class Router {
       owner?: string,
     ): void => {
       const key = { namespace: primaryIsNamespaced ? namespace : "", name };
-      wakes.set(JSON.stringify([key, role, owner]), { key, trigger: { why: "change", source, role, owner } });
+      wakes.set(`${role} ${owner?.length} ${key.namespace.length} ${owner}${key.namespace}${name}`, {
+        key,
+        trigger: { why: "change", source, role, owner },
+      });
     };
     const states = statesOf(object, former);
 
@@ -84,9 +88,7 @@ export class Router {
         if (!selectsAny(watch, [state])) continue;
         try {
           const { apiVersion, metadata } = state;
-          const mapped = map(
-            structuredClone(metadataOnly ? { apiVersion, kind: state.kind, metadata } : state),
-          );
+          const mapped = map(wireCopy(metadataOnly ? { apiVersion, kind: state.kind, metadata } : state));
           if (mapped?.length > MAX_MAPPED)
             throw new Error(`map may return ${MAX_MAPPED} keys, and returned ${mapped.length}`);
           const keys = Mapped.safeParse(mapped).data;

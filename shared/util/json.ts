@@ -17,11 +17,44 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
 
 /** A copy as it would come back from the wire: no `undefined`, and Dates as text. */
 export function wireCopy<T>(value: T): T {
-  return parseExact(stringifyExact(value)) as T;
+  const copy = plainCopy(value, 0);
+  return (copy === NOT_PLAIN ? parseExact(stringifyExact(value)) : copy) as T;
+}
+
+const NOT_PLAIN = Symbol("not plain");
+/** Anything deeper may be a cycle. */
+const MAX_PLAIN_DEPTH = 64;
+
+/** Several times faster than a trip through text, for the values that such a trip would leave as they are. */
+function plainCopy(value: unknown, depth: number): unknown {
+  if (typeof value === "string" || typeof value === "boolean" || value === null) return value;
+  if (typeof value === "number") return Math.abs(value) < 1e15 ? value + 0 : NOT_PLAIN;
+  if (typeof value !== "object" || depth > MAX_PLAIN_DEPTH || "toJSON" in value) return NOT_PLAIN;
+  if (Array.isArray(value)) {
+    const items: unknown[] = [];
+    for (const item of value) {
+      const copy = plainCopy(item, depth + 1);
+      if (copy === NOT_PLAIN) return NOT_PLAIN;
+      items.push(copy);
+    }
+    return items;
+  }
+  if (Object.getPrototypeOf(value) !== Object.prototype) return NOT_PLAIN;
+  const fields: Record<string, unknown> = {};
+  for (const name of Object.keys(value)) {
+    const field = (value as Record<string, unknown>)[name];
+    if (field === undefined) continue;
+    const copy = plainCopy(field, depth + 1);
+    if (copy === NOT_PLAIN || name === "__proto__") return NOT_PLAIN;
+    fields[name] = copy;
+  }
+  return fields;
 }
 
 /** As `wireCopy`, for a value that a function gave. Throws if JSON would change a part of it in silence. */
 export function checkedCopy<T>(value: T, what: string): T {
+  const plain = plainCopy(value, 0);
+  if (plain !== NOT_PLAIN) return plain as T;
   const check = (part: unknown, path: PropertyKey[]): void => {
     const isLossy =
       typeof part === "number" ? !Number.isFinite(part) : part instanceof Map || part instanceof Set;

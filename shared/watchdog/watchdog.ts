@@ -131,7 +131,7 @@ export class ThreadWatchdog implements Watchdog {
   #tick(): void {
     Atomics.add(this.#shared, TICKS, 1);
     this.#readRenewals();
-    systemClock.after(TICK_MS, () => this.#tick());
+    systemClock.after(systemClock.untilTick(TICK_MS), () => this.#tick());
   }
 
   #readRenewals(): void {

@@ -46,7 +46,7 @@ export function followIdleness(
     let quiet: { stamp: string; since: number; seen: number } | undefined;
     try {
       while (!signal.aborted) {
-        const due = await periodic.due();
+        const due = await periodic.due({ fresh: idleness !== undefined });
         if (due) {
           await writeDue(bus, self.subscription, due);
           const stamp = idleness && (await idleStamp(context, due.at));

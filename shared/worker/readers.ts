@@ -8,17 +8,32 @@ import { bucketsFor, needsWholeObject, type Pattern, scopeTest } from "../protoc
 import type { Lister } from "../protocol/messages.js";
 import { keysThatRead, listersIn, patternsOf, patternsVersion } from "../records/readers.js";
 import { type ChangeWake, statesOf, wakesReaders } from "../runtime/router.js";
+import { freshRead } from "../util/fresh-read.js";
 import type { WorkerContext } from "./context.js";
 
+/** How often echoes ask whether the function has begun to list their kind. */
+const ECHOES_ASK_EVERY_MS = 200;
+
 export class ReaderIndex {
+  /** By kind. The events that arrive together share one request. */
+  readonly #versions = new Map<string, () => Promise<string>>();
+  #tick: Promise<void> | undefined;
   /** By kind. */
   readonly #patterns = new Map<string, { version: string; patterns: Promise<Pattern[]> }>();
 
   constructor(private readonly context: WorkerContext) {}
 
-  async wakes(kind: KindRef, envelope: Envelope): Promise<ChangeWake[]> {
-    const { fn, bus, router } = this.context;
+  /** `beforeWaiting` is given for a likely echo, which may wait a moment for other events. */
+  async wakes(kind: KindRef, envelope: Envelope, beforeWaiting?: () => void): Promise<ChangeWake[]> {
+    const { fn, bus, router, clock } = this.context;
     if (!router.reachesReaders(statesOf(envelope.object, envelope.former))) return [];
+    // So far no key can be waiting for it, and the answer will most likely be that none is.
+    if (beforeWaiting && !wakesReaders(fn, kind) && !this.#patterns.has(kindId(kind))) {
+      beforeWaiting();
+      await (this.#tick ??= clock
+        .sleep(clock.untilTick(ECHOES_ASK_EVERY_MS))
+        .then(() => (this.#tick = undefined)));
+    }
     const trigger = { why: "change", source: refOf(envelope.object), role: "read" } as const;
     const wakes = new Map<string, ChangeWake>();
     const patterns = await this.#patternsOf(kind);
@@ -35,7 +50,12 @@ export class ReaderIndex {
   async #patternsOf(kind: KindRef): Promise<Pattern[]> {
     const { fn, bus } = this.context;
     const id = kindId(kind);
-    const version = await patternsVersion(bus, fn.name, kind);
+    if (!this.#versions.has(id))
+      this.#versions.set(
+        id,
+        freshRead(() => patternsVersion(bus, fn.name, kind)),
+      );
+    const version = await this.#versions.get(id)!();
     if (version === "") return [];
     if (this.#patterns.get(id)?.version !== version) {
       const patterns = patternsOf(bus, fn.name, kind);

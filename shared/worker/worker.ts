@@ -23,6 +23,7 @@ import { Heartbeat } from "./heartbeat.js";
 import { followIdleness, type IdleExit, Idleness } from "./idle.js";
 import { WorkerLoop } from "./loop.js";
 import { keepMembership } from "./membership.js";
+import { OwnRecords } from "./own-records.js";
 import { WorkerPause } from "./pause.js";
 import { audit } from "./periodic/audit.js";
 import { collectOrphans } from "./periodic/orphans.js";
@@ -123,6 +124,7 @@ async function serve(
       grants,
       pause: new WorkerPause(bus, fn.name, log),
       heartbeat: new Heartbeat(bus, subscription),
+      ownRecords: new OwnRecords(bus, serving.signal),
       throughput: new Throughput(clock),
       setup,
       retryDelay: retryLimiter(clock),
@@ -142,6 +144,7 @@ async function serve(
     const registered = new Wakeup(clock);
     // The heartbeat goes on through the drain, so that a newer revision knows that this one can still run a key.
     const heartbeats = keepMembership(context, streams, account.nats, serving.signal, (membership) => {
+      context.ownRecords.noteStore(membership.streamsId);
       periodic.onHeartbeat(membership);
       registered.wake();
     });

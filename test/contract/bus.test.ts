@@ -10,9 +10,13 @@ import { eventually, startNats } from "../support/index.js";
 
 const { signal } = new AbortController();
 const buses = {} as Record<"real" | "memory", Bus>;
+const connect = {} as Record<"real" | "memory", () => Promise<Bus>>;
 beforeAll(async () => {
-  buses.real = await connectBus((await startNats()).url);
-  buses.memory = new MemoryBus(new MemoryNats(systemClock), systemClock);
+  const [{ url }, model] = [await startNats(), new MemoryNats(systemClock)];
+  connect.real = () => connectBus(url);
+  connect.memory = async () => new MemoryBus(model, systemClock);
+  buses.real = await connect.real();
+  buses.memory = await connect.memory();
   await buses.memory.ensureStreams();
 });
 
@@ -193,6 +197,25 @@ describe.concurrent.each(["real", "memory"] as const)("%s NATS", (which) => {
     const [third] = await take(1).finally(() => clearInterval(keeping));
     expect(texts([second, third])).toEqual(["refused", "forgotten"]);
     expect([kept, second, third].map(({ attempt }) => attempt)).toEqual([1, 2, 2]);
+  });
+
+  it("makes a consumer again that another client has deleted, once a pull has missed it", async () => {
+    const { bus, spec, puller, create } = await queue("WORK", "deleted");
+    await create();
+    await (await connect[which]()).deleteConsumer(spec);
+    expect(await puller.pull(1, signal)).toBe(false);
+    await create();
+    expect(await bus.progressOf(spec)).toMatchObject({ backlog: 0 });
+  });
+
+  it("sends its acks before it closes", async () => {
+    const { spec, create, put, backlogIs } = await queue("WORK", "closing");
+    await create();
+    await put("a");
+    const other = await connect[which]();
+    await other.puller(spec, (delivery) => delivery.ack()).pull(1, signal);
+    await other.close();
+    await backlogIs(0);
   });
 
   it.each(["WORK", "EVENTS"] as const)(

@@ -4,7 +4,7 @@ import { createContext } from "../../shared/runtime/context.js";
 const kind = { apiVersion: "v1", kind: "ConfigMap" };
 const object = { ...kind, metadata: { name: "a" } };
 // With no API server to call, a call that got past its check would fail with another message.
-const ctx = createContext({ env: {} }, object, {}, new AbortController().signal);
+const ctx = createContext({ fn: {}, env: {} }, object, {}, new AbortController().signal);
 
 it.each([
   ["list", [kind, { labelSelector: "a=b" }], 'there is no option "labelSelector"'],

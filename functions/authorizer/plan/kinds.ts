@@ -1,10 +1,10 @@
 // What discovery says of the kinds that one team asks for.
-import pLimit from "p-limit";
 import { KindMissingError, messageOf } from "../../../shared/api/errors.js";
 import type { KindRef, Resource } from "../../../shared/api/objects.js";
 import { runBriefly } from "../../../shared/loops/briefly.js";
 import { FailureLog, type LoopContext } from "../../../shared/loops/supervise.js";
 import type { KubeApi } from "../../../shared/ports/kube.js";
+import { Semaphore } from "../../../shared/util/semaphore.js";
 import type { Resolved } from "./namespaces.js";
 
 const ASK_EVERY_MS = 900;
@@ -29,7 +29,7 @@ const idOf = ({ apiVersion, kind }: KindRef): string => `${apiVersion} ${kind}`;
 export class Kinds {
   #known = new Map<string, Known>();
   #asked = new Map<string, Known>();
-  readonly #limit = pLimit(IN_FLIGHT);
+  readonly #limit = new Semaphore(IN_FLIGHT);
   readonly #unreachable: FailureLog;
 
   constructor(

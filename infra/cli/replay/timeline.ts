@@ -61,7 +61,7 @@ export function content(object: KubeObject | undefined): object {
 
 export class Timeline {
   #day = "";
-  #clock = { at: NaN, text: "" };
+  #clock = { second: NaN, day: "", time: "" };
   #held: EventStep | undefined;
   readonly #unsettled = new Set<string>();
   /** By key, how its last run since the last event ended. */
@@ -161,8 +161,13 @@ export class Timeline {
   }
 
   #stamped(at: number, colour: keyof typeof COLOURS | undefined, text: string): string[] {
-    if (at !== this.#clock.at) this.#clock = { at, text: new Date(at).toISOString() };
-    const [day, time] = [this.#clock.text.slice(0, -14), this.#clock.text.slice(-13, -1)];
+    const second = Math.floor(at / 1000);
+    if (second !== this.#clock.second) {
+      const iso = new Date(at).toISOString();
+      this.#clock = { second, day: iso.slice(0, -14), time: iso.slice(-13, -4) };
+    }
+    const { day } = this.#clock;
+    const time = this.#clock.time + String(Math.floor(at - second * 1000)).padStart(3, "0");
     const line = `${this.#paint("dim", time)}  ${this.#paint(colour, plain(text, MAX_TEXT))}`;
     if (day === this.#day) return [line];
     this.#day = day;

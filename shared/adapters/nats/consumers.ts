@@ -6,6 +6,8 @@ import { ACK_WAIT_MS } from "../../protocol/timings.js";
 import { CODES, isRefusal, type JetStream, tolerating } from "./jetstream.js";
 
 const MAX_ACK_PENDING = 50_000;
+/** A pull tells at once that its consumer is gone. This is for the consumers that nobody is pulling from. */
+const KNOWN_FOR_MS = 20_000;
 
 interface ConsumerInfo {
   stream_name: "EVENTS" | "WORK";
@@ -19,11 +21,15 @@ interface ConsumerInfo {
 }
 
 export async function ensureConsumers(js: JetStream, consumers: ConsumerSpec[]): Promise<void> {
+  const now = performance.now();
+  if (consumers.every(({ name }) => now - (js.knownConsumers.get(name) ?? -Infinity) < KNOWN_FOR_MS)) return;
   const names = async (stream: string): Promise<string[]> =>
     (await js.api<{ consumers: string[] | null }>(`CONSUMER.NAMES.${stream}`)).consumers ?? [];
-  const existing = { EVENTS: await names("EVENTS"), WORK: await names("WORK") };
+  const [EVENTS, WORK] = await Promise.all([names("EVENTS"), names("WORK")]);
+  const existing = { EVENTS, WORK };
   for (const consumer of consumers) {
     if (!existing[consumer.stream].includes(consumer.name)) await create(js, consumer, MAX_ACK_PENDING);
+    js.knownConsumers.set(consumer.name, now);
   }
 }
 
@@ -48,6 +54,7 @@ async function create(js: JetStream, consumer: ConsumerSpec, maxAckPending: numb
 }
 
 export async function deleteConsumer(js: JetStream, { stream, name }: ConsumerSpec): Promise<void> {
+  js.knownConsumers.delete(name);
   await js.api(`CONSUMER.DELETE.${stream}.${name}`).catch(tolerating(CODES.consumerMissing));
 }
 

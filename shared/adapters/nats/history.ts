@@ -6,6 +6,9 @@ import { CODES, type JetStream, tolerating } from "./jetstream.js";
 import { allowanceOf } from "./limits.js";
 import { hasOurFormat, newMetadata } from "./streams.js";
 
+/** A copy may wait this long to share a write with the next event. HISTORY's times are late by as much. */
+const COPY_WITHIN_MS = 20;
+
 export class NatsHistory implements EventHistory {
   constructor(private readonly js: JetStream) {}
 
@@ -19,7 +22,7 @@ export class NatsHistory implements EventHistory {
 
   /** The stream's own `republish` cannot do this: it passes on the compare-and-set header, which HISTORY would refuse. */
   copy(subject: string, text: string, seq: number): void {
-    if (this.exists) this.#send(subjects.inHistory(subject), text, seq);
+    if (this.exists) this.#send(subjects.inHistory(subject), text, seq, COPY_WITHIN_MS);
   }
 
   /** A recorder that knows only copies takes any message for one. This sequence never counts as an event that it has read. */
@@ -27,10 +30,10 @@ export class NatsHistory implements EventHistory {
     this.#send(subject, text, Number.MAX_SAFE_INTEGER);
   }
 
-  #send(subject: string, text: string, seq: number): void {
+  #send(subject: string, text: string, seq: number, withinMs = 0): void {
     const sent = headers();
     sent.set(SEQUENCE_HEADER, String(seq));
-    this.js.wire.send({ subject, text, headers: sent });
+    this.js.wire.send({ subject, text, headers: sent }, withinMs);
   }
 
   /** A stream handles one connection's messages in order, so the refusal of the barrier comes after the copies. */

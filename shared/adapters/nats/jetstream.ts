@@ -74,6 +74,10 @@ export class JetStream extends EventEmitter<{ reconnect: []; disconnect: [] }> {
   hasHistory = false;
   /** Whether EVENTS held any message at that time. */
   hasEvents = false;
+  /** The streams' identity at that time. */
+  streamsId = "";
+  /** By name, when a consumer was last seen to exist. Whatever could mean that one is gone clears them all. */
+  readonly knownConsumers = new Map<string, number>();
   /** How many times the connection has been lost. */
   outages = 0;
 
@@ -93,6 +97,7 @@ export class JetStream extends EventEmitter<{ reconnect: []; disconnect: [] }> {
       if (type !== Events.Disconnect && type !== Events.Reconnect) continue;
       this.#connected = type === Events.Reconnect;
       this.#serverClock = undefined;
+      this.knownConsumers.clear();
       if (!this.#connected) {
         this.outages++;
         this.wire.failAll("disconnected");

@@ -7,8 +7,9 @@ import type { StreamName } from "../../protocol/subjects.js";
 import { systemClock } from "../clock.js";
 import type { JetStream } from "./jetstream.js";
 
-export const EXPIRES_MS = 1000;
-const GRACE_MS = 2000;
+/** Shorter than the wait for an ack, so that a frozen replica is not sent the same message again. */
+export const EXPIRES_MS = 2000;
+const GRACE_MS = 1500;
 const MAX_BYTES = 8 << 20;
 
 export class NatsDelivery implements Delivery {
@@ -50,7 +51,8 @@ export class NatsDelivery implements Delivery {
 
   /** After an outage the store may be a new one, where this sequence is another message's. So it gets a nak. */
   ack(): void {
-    this.#answer(this.#outages === this.js.outages ? "+ACK" : "-NAK");
+    if (this.#outages === this.js.outages) this.js.wire.ack(this.message.reply ?? "");
+    else this.nak();
   }
 
   nak(): void {
@@ -173,7 +175,9 @@ export class NatsPuller implements Puller {
 
   async pull(count: number, signal: AbortSignal): Promise<boolean> {
     const ending = await this.request(count, systemClock.untilTick(EXPIRES_MS), signal);
-    return ending === "more" || ending === "empty";
+    const isHeard = ending === "more" || ending === "empty";
+    if (!isHeard) this.js.knownConsumers.clear();
+    return isHeard;
   }
 
   async close(): Promise<void> {

@@ -13,6 +13,8 @@ const ABANDONED_NANOS = 60e9;
 /** A cluster goes on placing consumers on a node that has died, for minutes, and those never answer. */
 const PLACEMENT_TIMEOUTS_MS = [300, 300, 300, 500, 500, 500, 1000, 1000, 2000];
 
+/** How often a scan with `ticks` yields while nothing comes. */
+const TICK_MS = 1000;
 /** In an account that allows few consumers, a scan waits this long for other scans to end. */
 const VACANCY = { waitMs: 5000, pollMs: 50 };
 
@@ -80,7 +82,7 @@ export async function* scan(
   try {
     for (let position = 0, reached = 0, end = Infinity, stalls = 0, idle = false; ;) {
       // Waiting for one message, then taking what is there, hands each on as soon as it arrives.
-      const waitMs = follow && !ticks ? systemClock.untilTick(EXPIRES_MS) : EXPIRES_MS;
+      const waitMs = follow && !ticks ? systemClock.untilTick(EXPIRES_MS) : TICK_MS;
       const ending = await puller.request(idle ? 1 : BATCH, idle ? waitMs : 0, signal);
       signal.throwIfAborted();
       const batch = received.splice(0);

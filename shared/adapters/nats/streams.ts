@@ -102,8 +102,11 @@ export async function ensureStreams(js: JetStream): Promise<StreamsState> {
   const events = infos.get("EVENTS")?.state.messages ?? 0;
   js.hasEvents = events > 0;
   const control = infos.get("CONTROL");
+  const identity = digestJson(all.map(idOf));
+  if (identity !== js.streamsId) js.knownConsumers.clear();
+  js.streamsId = identity;
   return {
-    identity: digestJson(all.map(idOf)),
+    identity,
     events,
     controlId: idOf(control),
     controlVersion: `${idOf(control)} ${control?.state.last_seq} ${control?.state.messages}`,

@@ -21,7 +21,7 @@ import type { Pull, StreamMessage } from "./stream.js";
 
 const SCAN_BATCH = 256;
 /** How long the server holds a request for messages, and how long the client waits for its answer. */
-const PULL_MS = { server: 1000, client: 3000 };
+const PULL_MS = { server: 2000, client: 3500 };
 const SERVER_TIME_FRESH_MS = 5000;
 
 function received({ header, ...message }: StreamMessage, behind: number): Message {
@@ -52,6 +52,7 @@ export class MemoryBus extends MemoryConnection implements Bus {
   }
 
   async close(): Promise<void> {
+    this.sendAcks();
     await this.request(() => {}, 1000).catch(() => {});
     this.disconnect();
     this.#markClosed();
@@ -243,7 +244,7 @@ export class MemoryBus extends MemoryConnection implements Bus {
       ...message,
       attempt,
       // As on a real server: after an outage the store may be a new one, where this sequence is another message's.
-      ack: () => (outages === this.outages ? this.toServer("ack", () => server.ack(spec, seq)) : nak()),
+      ack: () => (outages === this.outages ? this.gatherAck(() => server.ack(spec, seq)) : nak()),
       nak,
       inProgress: () => this.toServer("ack", () => server.consumer(spec)?.inProgress(seq)),
     };

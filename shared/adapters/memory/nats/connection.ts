@@ -1,5 +1,6 @@
 // A client's connection to `MemoryNats`: requests with a time-out, over a network that a simulation may make faulty.
 import type { Clock } from "../../../ports/clock.js";
+import { ACKS_EVERY_MS } from "../../../protocol/timings.js";
 
 /** Carries messages, each by calling `arrive`: later, or twice, or never. Messages of one direction stay in order. */
 export interface Network {
@@ -22,6 +23,7 @@ export class MemoryConnection {
   /** What the server does when the connection is lost. */
   protected readonly onServerSide = new Set<() => void>();
   readonly #pending = new Set<(error: Error) => void>();
+  readonly #acks: (() => void)[] = [];
   readonly #reconnectListeners = new Set<() => void>();
 
   constructor(
@@ -41,6 +43,7 @@ export class MemoryConnection {
     if (!this.connected) return;
     this.connected = false;
     this.outages++;
+    this.#acks.length = 0;
     for (const undo of this.onServerSide) undo();
     for (const fail of this.#pending) this.clock.after(0, () => fail(new Error(LOST)));
   }
@@ -57,6 +60,15 @@ export class MemoryConnection {
   protected toServer(what: "request" | "ack", arrive: () => void): void {
     const { outages } = this;
     if (this.connected) this.network.toServer(what, () => outages === this.outages && arrive());
+  }
+
+  protected gatherAck(arrive: () => void): void {
+    if (this.#acks.push(arrive) === 1)
+      this.clock.after(this.clock.untilTick(ACKS_EVERY_MS), () => this.sendAcks());
+  }
+
+  protected sendAcks(): void {
+    for (const arrive of this.#acks.splice(0)) this.toServer("ack", arrive);
   }
 
   protected toClient(what: "answer" | "delivery", arrive: () => void): void {

@@ -1,0 +1,70 @@
+// The requests that a worker spares itself, and that none of them costs a change.
+import { afterEach, expect, it, vi } from "vitest";
+import { MemoryBus } from "../../shared/adapters/memory/nats/bus.js";
+import { ConfigMap, ECHO, onVirtualTime, SECOND, Widget } from "../support/virtual.js";
+
+afterEach(() => void vi.restoreAllMocks());
+
+async function change(sys, name, text) {
+  await sys.widget(name, { text });
+  await sys.until(() => sys.find(Widget, name).status?.text === text, SECOND);
+}
+
+it(
+  "a lone replica reads neither the memo nor the primary for a change of a key that it has run",
+  onVirtualTime(async (sys) => {
+    sys.forwarder();
+    sys.worker(ECHO);
+    await sys.widget("a", { text: "first" });
+    await sys.pass(5 * SECOND);
+    const reads = vi.spyOn(MemoryBus.prototype, "last").mock.calls;
+    await change(sys, "a", "second");
+    await sys.pass(SECOND);
+    expect(reads.filter(([, subject]) => subject.endsWith(".a"))).toEqual([]);
+    expect(sys.runs("a")).toHaveLength(2);
+  }),
+);
+
+it.each(["first", "third"])(
+  "a replica that remembers the first state runs once for a change to the %s, after another has run the second",
+  onVirtualTime(async (sys, text) => {
+    sys.forwarder();
+    const remembering = sys.worker(ECHO);
+    await sys.pass(5 * SECOND);
+    await change(sys, "a", "first");
+    await sys.pass(SECOND);
+    remembering.clock.freeze();
+    const other = sys.worker(ECHO);
+    await sys.pass(5 * SECOND);
+    await change(sys, "a", "second");
+    await sys.pass(SECOND);
+    await sys.stop(other);
+    remembering.clock.thaw();
+    await sys.pass(5 * SECOND);
+
+    await change(sys, "a", text);
+    await sys.pass(5 * SECOND);
+    expect(sys.find(ConfigMap, "a").data).toEqual({ text });
+    expect(sys.runs("a")).toHaveLength(3);
+  }),
+);
+
+it(
+  "an echo wakes the first key that lists its kind",
+  onVirtualTime(async (sys) => {
+    sys.forwarder();
+    sys.worker({
+      ...ECHO,
+      async reconcile(widget, ctx) {
+        if (!widget.spec.lists) return ECHO.reconcile(widget, ctx);
+        return { status: { text: (await ctx.list(ConfigMap)).map(({ data }) => data.text).join() } };
+      },
+    });
+    await sys.pass(5 * SECOND);
+    await change(sys, "a", "first");
+    await sys.widget("lister", { lists: true });
+    await sys.until(() => sys.find(Widget, "lister").status?.text === "first", SECOND);
+    await change(sys, "a", "second");
+    await sys.until(() => sys.find(Widget, "lister").status.text === "second", SECOND);
+  }),
+);
