@@ -1,7 +1,7 @@
 # The `sluice` command and the bundled functions. From the top folder: docker build -f infra/Dockerfile .
 
 # Nothing here is native code, so one build serves every platform.
-FROM --platform=$BUILDPLATFORM node:22-alpine AS build
+FROM --platform=$BUILDPLATFORM node:24-alpine AS build
 WORKDIR /src
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts --no-audit --no-fund
@@ -17,7 +17,7 @@ RUN npx tsc --declaration false \
   && chmod -R a+rX /app \
   && chmod a+x /app/dist/infra/cli/main.js
 
-FROM node:22-alpine
+FROM node:24-alpine
 COPY --from=build /app /app
 RUN ln -s /app/dist/infra/cli/main.js /usr/local/bin/sluice
 ENV NODE_ENV=production

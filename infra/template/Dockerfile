@@ -1,4 +1,4 @@
-FROM node:22-slim AS build
+FROM node:24-slim AS build
 WORKDIR /app
 COPY package*.json ./
 COPY vendor vendor
@@ -7,7 +7,7 @@ COPY . .
 # Files keep the modes that they have on your machine, and the worker may run as any user.
 RUN chmod -R a+rX /app
 
-FROM node:22-slim
+FROM node:24-slim
 COPY --from=build /app /app
 WORKDIR /app
 ENV PATH=/app/node_modules/.bin:$PATH
