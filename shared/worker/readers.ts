@@ -27,7 +27,7 @@ export class ReaderIndex {
   async wakes(kind: KindRef, envelope: Envelope, beforeWaiting?: () => void): Promise<ChangeWake[]> {
     const { fn, bus, router, clock } = this.context;
     if (!router.reachesReaders(statesOf(envelope.object, envelope.former))) return [];
-    // So far no key can be waiting for it, and the answer will most likely be that none is.
+    // No key is known to read or list this kind, so the look-up will most likely find nothing.
     if (beforeWaiting && !wakesReaders(fn, kind) && !this.#patterns.has(kindId(kind))) {
       beforeWaiting();
       await (this.#tick ??= clock

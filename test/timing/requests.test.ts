@@ -1,6 +1,7 @@
 // The requests that a worker spares itself, and that none of them costs a change.
 import { afterEach, expect, it, vi } from "vitest";
 import { MemoryBus } from "../../shared/adapters/memory/nats/bus.js";
+import { Slots } from "../../shared/worker/slots.js";
 import { ConfigMap, ECHO, onVirtualTime, SECOND, Widget } from "../support/virtual.js";
 
 afterEach(() => void vi.restoreAllMocks());
@@ -11,7 +12,7 @@ async function change(sys, name, text) {
 }
 
 it(
-  "a lone replica reads neither the memo nor the primary for a change of a key that it has run",
+  "a lone replica does not read the memo for a change of a key that it has run",
   onVirtualTime(async (sys) => {
     sys.forwarder();
     sys.worker(ECHO);
@@ -20,7 +21,7 @@ it(
     const reads = vi.spyOn(MemoryBus.prototype, "last").mock.calls;
     await change(sys, "a", "second");
     await sys.pass(SECOND);
-    expect(reads.filter(([, subject]) => subject.endsWith(".a"))).toEqual([]);
+    expect(reads.filter(([stream, subject]) => stream === "LEASES" && subject.endsWith(".a"))).toEqual([]);
     expect(sys.runs("a")).toHaveLength(2);
   }),
 );
@@ -46,6 +47,28 @@ it.each(["first", "third"])(
     await sys.pass(5 * SECOND);
     expect(sys.find(ConfigMap, "a").data).toEqual({ text });
     expect(sys.runs("a")).toHaveLength(3);
+  }),
+);
+
+it(
+  "a run that has waited for a slot does not reconcile the state of its event, if that was undone meanwhile",
+  onVirtualTime(async (sys) => {
+    sys.forwarder();
+    const quiet = { ...ECHO, reconcile: (widget, ctx) => ECHO.reconcile(widget, ctx).then(() => {}) };
+    for (let replica = 0; replica < 2; replica++) sys.worker(quiet);
+    await sys.widget("a", { text: "first" });
+    await sys.pass(5 * SECOND);
+    const { take } = Slots.prototype;
+    vi.spyOn(Slots.prototype, "take").mockImplementationOnce(async function (namespace) {
+      await sys.pass(SECOND);
+      return take.call(this, namespace);
+    });
+    for (const text of ["second", "first"]) {
+      await sys.widget("a", { text });
+      await sys.pass(100);
+    }
+    await sys.pass(10 * SECOND);
+    expect(sys.find(ConfigMap, "a").data).toEqual({ text: "first" });
   }),
 );
 

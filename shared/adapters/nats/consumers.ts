@@ -20,16 +20,18 @@ interface ConsumerInfo {
   delivered: { stream_seq: number; consumer_seq: number };
 }
 
+const idOf = ({ stream, name }: ConsumerSpec): string => `${stream}.${name}`;
+
 export async function ensureConsumers(js: JetStream, consumers: ConsumerSpec[]): Promise<void> {
   const now = performance.now();
-  if (consumers.every(({ name }) => now - (js.knownConsumers.get(name) ?? -Infinity) < KNOWN_FOR_MS)) return;
+  if (consumers.every((one) => now - (js.knownConsumers.get(idOf(one)) ?? -Infinity) < KNOWN_FOR_MS)) return;
   const names = async (stream: string): Promise<string[]> =>
     (await js.api<{ consumers: string[] | null }>(`CONSUMER.NAMES.${stream}`)).consumers ?? [];
   const [EVENTS, WORK] = await Promise.all([names("EVENTS"), names("WORK")]);
   const existing = { EVENTS, WORK };
   for (const consumer of consumers) {
     if (!existing[consumer.stream].includes(consumer.name)) await create(js, consumer, MAX_ACK_PENDING);
-    js.knownConsumers.set(consumer.name, now);
+    js.knownConsumers.set(idOf(consumer), now);
   }
 }
 
@@ -54,7 +56,7 @@ async function create(js: JetStream, consumer: ConsumerSpec, maxAckPending: numb
 }
 
 export async function deleteConsumer(js: JetStream, { stream, name }: ConsumerSpec): Promise<void> {
-  js.knownConsumers.delete(name);
+  js.knownConsumers.clear();
   await js.api(`CONSUMER.DELETE.${stream}.${name}`).catch(tolerating(CODES.consumerMissing));
 }
 

@@ -76,7 +76,7 @@ export class JetStream extends EventEmitter<{ reconnect: []; disconnect: [] }> {
   hasEvents = false;
   /** The streams' identity at that time. */
   streamsId = "";
-  /** By name, when a consumer was last seen to exist. Whatever could mean that one is gone clears them all. */
+  /** When each consumer was last seen to exist. Whatever could mean that one is gone clears them all. */
   readonly knownConsumers = new Map<string, number>();
   /** How many times the connection has been lost. */
   outages = 0;

@@ -9,7 +9,7 @@ import type { JetStream } from "./jetstream.js";
 
 /** Shorter than the wait for an ack, so that a frozen replica is not sent the same message again. */
 export const EXPIRES_MS = 2000;
-const GRACE_MS = 1500;
+const GRACE_MS = 1000;
 const MAX_BYTES = 8 << 20;
 
 export class NatsDelivery implements Delivery {
@@ -96,6 +96,7 @@ export class NatsPuller implements Puller {
   #limits: RequestLimits = {};
   /** The next message alone is over the limit on bytes, so it must be asked for without one. */
   #nextIsLarge = false;
+  #wasHeard = true;
 
   constructor(
     private readonly js: JetStream,
@@ -174,10 +175,12 @@ export class NatsPuller implements Puller {
   }
 
   async pull(count: number, signal: AbortSignal): Promise<boolean> {
-    const ending = await this.request(count, systemClock.untilTick(EXPIRES_MS), signal);
-    const isHeard = ending === "more" || ending === "empty";
-    if (!isHeard) this.js.knownConsumers.clear();
-    return isHeard;
+    // After a silence, a prompt answer keeps the probes from failing.
+    const waitMs = systemClock.untilTick(this.#wasHeard ? EXPIRES_MS : EXPIRES_MS / 2);
+    const ending = await this.request(count, waitMs, signal);
+    this.#wasHeard = ending === "more" || ending === "empty";
+    if (!this.#wasHeard) this.js.knownConsumers.clear();
+    return this.#wasHeard;
   }
 
   async close(): Promise<void> {

@@ -1,5 +1,5 @@
-// Puts each recorded run where the live run began. Its record comes later than that, after the events of its own writes,
-// and times alone are too coarse. So a run goes after the states that it saw, and before those that it did not.
+// Puts each recorded run where the live run began. Its record comes later than that, and times alone are too coarse.
+// So a run goes after the states that it saw, and before those that it did not.
 import { hasReached, isOlder, type KubeObject, refOf } from "../../api/objects.js";
 import type { Key } from "../../protocol/keys.js";
 import type { RunRecord, Versions } from "../../protocol/run-record.js";

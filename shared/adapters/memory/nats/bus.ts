@@ -21,7 +21,7 @@ import type { Pull, StreamMessage } from "./stream.js";
 
 const SCAN_BATCH = 256;
 /** How long the server holds a request for messages, and how long the client waits for its answer. */
-const PULL_MS = { server: 2000, client: 3500 };
+const PULL_MS = { server: 2000, client: 3000 };
 const SERVER_TIME_FRESH_MS = 5000;
 
 function received({ header, ...message }: StreamMessage, behind: number): Message {
