@@ -79,14 +79,23 @@ it(
     const firstCa = await trusted();
 
     // Kibana deploys, and two functions share its status.
-    const { spec } = await eventually(() => admin.get(deployment));
+    // A soft-owned Secret is written twice, and a run in between makes a template that the next one replaces.
+    const { spec, metadata } = await eventually(async () => {
+      const secrets = ["login", "ca"].map((name) =>
+        admin.get({ ...Secret, namespace: b, name: `dashboards-kb-${name}` }),
+      );
+      const versions = (await Promise.all(secrets)).map((one) => one.metadata.resourceVersion);
+      const deployed = await admin.get(deployment);
+      expect(Object.values(deployed.spec.template.metadata.annotations)).toEqual([versions.join()]);
+      return deployed;
+    });
     expect(spec.template.spec).toMatchObject({
       serviceAccountName: "kibana",
       volumes: [{ secret: { secretName: "dashboards-kb-ca" } }],
     });
     expect(JSON.stringify(spec)).toContain("dashboards-kb-login");
     const pods = { replicas: 1, updatedReplicas: 1, readyReplicas: 1, availableReplicas: 1 };
-    await admin.patch(deployment, { status: { observedGeneration: 1, ...pods } }, "status");
+    await admin.patch(deployment, { status: { observedGeneration: metadata.generation, ...pods } }, "status");
     await eventually(async () => expect((await eck.condition("Ready")).status).toBe("True"));
     expect((await admin.get(kibana)).status).toMatchObject({
       url: `http://dashboards-kb.${b}.svc:5601`,
