@@ -1,11 +1,9 @@
 // `npm run bench`. The method is in docs/performance.md. Progress goes to stderr, the report to stdout.
-import { writeFileSync } from "node:fs";
 import { availableParallelism, cpus, tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { Argument, Command, InvalidArgumentError } from "commander";
 import { messageOf } from "../../shared/api/errors.js";
 import { scratchDir } from "../../shared/util/scratch.js";
-import { chart } from "./chart.js";
 import { build, type Contender } from "./contenders/index.js";
 import { markdown, type Report, summarize, type Summary } from "./report.js";
 import { coldStart } from "./scenarios/cold-start.js";
@@ -45,20 +43,16 @@ const command = new Command("npm run bench --")
   .option("--contenders <a,b>", "only these; by default, all that a scenario has", contenderList)
   .option("--json", "print JSON, with every round's figures")
   .option("--profile <dir>", "write CPU profiles of the last round, which slows all rounds", fromCaller)
-  .option("--chart <file>", "draw the ratios to the informer as SVG", fromCaller)
   .exitOverride(({ exitCode }) => process.exit(exitCode && 2))
   .parse();
 if (process.platform !== "linux") command.error("the benchmark reads /proc, so it needs Linux");
 const {
   json,
   profile,
-  chart: chartFile,
   contenders: wanted,
   controllers,
   ...asked
-} = command.opts<
-  Partial<TrialOptions> & { rounds?: number; json?: boolean; chart?: string; contenders?: Contender[] }
->();
+} = command.opts<Partial<TrialOptions> & { rounds?: number; json?: boolean; contenders?: Contender[] }>();
 
 // Stdout is for the report alone, whatever a build prints.
 console.log = console.error;
@@ -157,7 +151,6 @@ let stage: Stage | undefined;
 try {
   if (chosen.some((scenario) => !("offline" in scenario))) stage = await Stage.start(scratch.path);
   const report = await benchmark(stage, scratch.path);
-  if (chartFile) writeFileSync(chartFile, chart(report));
   process.stdout.write(`${json ? JSON.stringify(report, null, 2) : markdown(report)}\n`);
 } finally {
   await stage?.plane.stop();

@@ -5,8 +5,8 @@ import { PATIENCE_MS, startFleet, timeStart } from "../fleet.js";
 import type { Figures, SharedScenario } from "../trial.js";
 import { rssMiB } from "../usage.js";
 
-export const FIRST_RECONCILE = "start to first reconcile (s)";
-export const CONTROLLER_RSS = "worker or informer RSS (MiB)";
+const FIRST_RECONCILE = "start to first reconcile (s)";
+const CONTROLLER_RSS = "worker or informer RSS (MiB)";
 
 export const atSize: SharedScenario = {
   name: "at-size",
