@@ -1,5 +1,5 @@
 // A worker's cache: EVENTS, and what it takes to know that EVENTS holds every object of a kind.
-import { type KindRef, sameKind } from "../api/objects.js";
+import { type KindRef, objectId, type ObjectRef, sameKind } from "../api/objects.js";
 import type { Bus } from "../ports/bus.js";
 import type { Cache } from "../ports/cache.js";
 import { decodeEnvelope } from "../protocol/envelope.js";
@@ -35,6 +35,18 @@ export function workerCache(bus: Bus, grants: WorkerGrants): Cache {
         }
       }
       return true;
+    },
+  };
+}
+
+/** `cache`, with these objects marked as partial, so that a run reads them from the API server. */
+export function distrusting(cache: Cache, refs: ObjectRef[]): Cache {
+  const ids = new Set(refs.map(objectId));
+  return {
+    ...cache,
+    async get(ref) {
+      const cached = await cache.get(ref);
+      return cached && ids.has(objectId(ref)) ? { ...cached, partial: true } : cached;
     },
   };
 }

@@ -2,7 +2,7 @@
 import { afterEach, expect, it, vi } from "vitest";
 import { MemoryBus } from "../../shared/adapters/memory/nats/bus.js";
 import { Slots } from "../../shared/worker/slots.js";
-import { ConfigMap, ECHO, onVirtualTime, SECOND, Widget } from "../support/virtual.js";
+import { ConfigMap, ECHO, HOME, onVirtualTime, SECOND, Widget } from "../support/virtual.js";
 
 afterEach(() => void vi.restoreAllMocks());
 
@@ -89,5 +89,44 @@ it(
     await sys.until(() => sys.find(Widget, "lister").status?.text === "first", SECOND);
     await change(sys, "a", "second");
     await sys.until(() => sys.find(Widget, "lister").status.text === "second", SECOND);
+  }),
+);
+
+it.each([
+  ["its primary", Widget, { spec: { text: "second" } }, ["first", "second"]],
+  ["a child", ConfigMap, { data: { text: "edited" } }, ["first", "first"]],
+])(
+  "a change of %s that the check finds at the API server, ahead of its event, takes one run",
+  onVirtualTime(async (sys, _, kind: any, edit, expected) => {
+    const forwarder = sys.forwarder();
+    const ref = { ...kind, namespace: HOME, name: "a" };
+    const texts = [];
+    const worker = sys.worker({
+      ...ECHO,
+      async reconcile(widget, ctx) {
+        if (texts.push(widget.spec.text) > 1) return ECHO.reconcile(widget, ctx);
+        // The cache gets the state before this run's last write, so the check of that event asks the API server.
+        await ctx.apply({ ...ConfigMap, metadata: { name: "a" }, data: { text: "draft" } });
+        await ctx.patch(widget, { metadata: { labels: { seen: "yes" } } });
+        await sys.pass(100);
+        forwarder.laggingKind = kind.kind;
+        worker.intercept = async (request) => {
+          if (request.verb !== "get" || request.kind !== kind.kind || sys.runs("a").length === 0) return;
+          worker.intercept = () => {};
+          forwarder.laggingKind = undefined;
+          await sys.pass(100);
+          forwarder.laggingKind = kind.kind;
+          await sys.cluster.patch(ref, edit, { manager: "test" });
+        };
+        return ECHO.reconcile(widget, ctx);
+      },
+    });
+    await sys.pass(5 * SECOND);
+    await sys.widget("a", { text: "first" });
+    await sys.pass(2 * SECOND);
+    forwarder.laggingKind = undefined;
+    await sys.pass(5 * SECOND);
+    expect(texts).toEqual(expected);
+    expect(sys.find(ConfigMap, "a").data).toEqual({ text: expected[1] });
   }),
 );
