@@ -11,6 +11,10 @@ export const LEASE_RENEW_MS = 1000;
 export const ACK_WAIT_MS = 4000;
 /** Nothing waits for an ack, so a client gathers them, and sends them this often. */
 export const ACKS_EVERY_MS = 200;
+/** How long the server holds a pull. Less than the wait for an ack, so a frozen replica is not sent a message again. */
+export const PULL_EXPIRES_MS = 2000;
+/** How much longer a client waits for the end of a pull. */
+export const PULL_GRACE_MS = 1000;
 /** How often a holder says that it is still at work. */
 export const IN_PROGRESS_MS = 1000;
 

@@ -1,6 +1,7 @@
 // Code that exists for speed must give what the plain way gives.
 import fc from "fast-check";
 import { expect, it } from "vitest";
+import { Wire } from "../../shared/adapters/nats/wire.js";
 import { kindId, objectId } from "../../shared/api/objects.js";
 import { parseExact, stringifyExact } from "../../shared/util/exact-json.js";
 import { wireCopy } from "../../shared/util/json.js";
@@ -77,4 +78,15 @@ it("remembers only the newest lease records, and none through an outage or the l
     lose();
     expect(records.take("a")).toBeUndefined();
   }
+});
+
+it("does not send after an outage the acks that it had gathered before", () => {
+  const sent = [];
+  const connection: any = { subscribe() {}, publish: (subject) => sent.push(subject) };
+  const wire = new Wire(connection);
+  wire.ack("before");
+  wire.failAll("disconnected");
+  wire.ack("after");
+  wire.flush();
+  expect(sent).toEqual(["after"]);
 });

@@ -4,12 +4,10 @@ import { createInbox, type Msg, type Subscription } from "nats";
 import { Wakeup } from "../../loops/wakeup.js";
 import type { Delivery, Puller } from "../../ports/bus.js";
 import type { StreamName } from "../../protocol/subjects.js";
+import { PULL_EXPIRES_MS, PULL_GRACE_MS } from "../../protocol/timings.js";
 import { systemClock } from "../clock.js";
 import type { JetStream } from "./jetstream.js";
 
-/** Shorter than the wait for an ack, so that a frozen replica is not sent the same message again. */
-export const EXPIRES_MS = 2000;
-const GRACE_MS = 1000;
 const MAX_BYTES = 8 << 20;
 
 export class NatsDelivery implements Delivery {
@@ -149,7 +147,7 @@ export class NatsPuller implements Puller {
       }),
       reply: open.reply,
     });
-    await open.wakeup.sleep(EXPIRES_MS + GRACE_MS, signal);
+    await open.wakeup.sleep(PULL_EXPIRES_MS + PULL_GRACE_MS, signal);
 
     const { code, description = "" } = open.status ?? {};
     const outOfBytes = description.includes("Exceeds MaxBytes");
@@ -176,7 +174,7 @@ export class NatsPuller implements Puller {
 
   async pull(count: number, signal: AbortSignal): Promise<boolean> {
     // After a silence, a prompt answer keeps the probes from failing.
-    const waitMs = systemClock.untilTick(this.#wasHeard ? EXPIRES_MS : EXPIRES_MS / 2);
+    const waitMs = systemClock.untilTick(this.#wasHeard ? PULL_EXPIRES_MS : PULL_EXPIRES_MS / 2);
     const ending = await this.request(count, waitMs, signal);
     this.#wasHeard = ending === "more" || ending === "empty";
     if (!this.#wasHeard) this.js.knownConsumers.clear();

@@ -2,9 +2,10 @@
 import { randomUUID } from "node:crypto";
 import type { ScanOptions } from "../../ports/bus.js";
 import type { StreamName } from "../../protocol/subjects.js";
+import { PULL_EXPIRES_MS } from "../../protocol/timings.js";
 import { systemClock } from "../clock.js";
 import { CODES, isRefusal, type JetStream, JetStreamError } from "./jetstream.js";
-import { EXPIRES_MS, type NatsDelivery, NatsPuller } from "./pull.js";
+import { type NatsDelivery, NatsPuller } from "./pull.js";
 
 const BATCH = 256;
 const MAX_STALLS = 6;
@@ -82,7 +83,7 @@ export async function* scan(
   try {
     for (let position = 0, reached = 0, end = Infinity, stalls = 0, idle = false; ;) {
       // Waiting for one message, then taking what is there, hands each on as soon as it arrives.
-      const waitMs = follow && !ticks ? systemClock.untilTick(EXPIRES_MS) : TICK_MS;
+      const waitMs = follow && !ticks ? systemClock.untilTick(PULL_EXPIRES_MS) : TICK_MS;
       const ending = await puller.request(idle ? 1 : BATCH, idle ? waitMs : 0, signal);
       signal.throwIfAborted();
       const batch = received.splice(0);

@@ -15,13 +15,14 @@ import { SIZE_HEADER } from "../../../ports/bus.js";
 import type { Clock } from "../../../ports/clock.js";
 import type { ConsumerSpec } from "../../../protocol/consumers.js";
 import { matcherOf, type StreamName } from "../../../protocol/subjects.js";
+import { PULL_EXPIRES_MS, PULL_GRACE_MS } from "../../../protocol/timings.js";
 import { MemoryConnection, PERFECT_NETWORK } from "./connection.js";
 import type { MemoryNats } from "./server.js";
 import type { Pull, StreamMessage } from "./stream.js";
 
 const SCAN_BATCH = 256;
 /** How long the server holds a request for messages, and how long the client waits for its answer. */
-const PULL_MS = { server: 2000, client: 3000 };
+const PULL_MS = { server: PULL_EXPIRES_MS, client: PULL_EXPIRES_MS + PULL_GRACE_MS };
 const SERVER_TIME_FRESH_MS = 5000;
 
 function received({ header, ...message }: StreamMessage, behind: number): Message {
