@@ -59,6 +59,7 @@ export class Router {
       owner?: string,
     ): void => {
       const key = { namespace: primaryIsNamespaced ? namespace : "", name };
+      // The lengths keep the parts apart, at less cost than JSON.
       wakes.set(`${role} ${owner?.length} ${key.namespace.length} ${owner}${key.namespace}${name}`, {
         key,
         trigger: { why: "change", source, role, owner },
