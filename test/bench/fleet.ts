@@ -7,7 +7,7 @@ import { fileURLToPath } from "node:url";
 import { connect } from "nats";
 import { startNats } from "../../infra/local/nats.js";
 import { eventually } from "../support/wait.js";
-import { SLUICE } from "./contenders/index.js";
+import { type Contender, sluiceCommand } from "./contenders/index.js";
 import type { Judge } from "./judge.js";
 import type { Trial } from "./trial.js";
 
@@ -19,7 +19,9 @@ export async function startFleet(
   /** A function's file, from the folder `contenders` and with no extension. */
   fn: string,
   shared: Record<string, string> = {},
+  contender: Contender = trial.contender,
 ) {
+  const command = await sluiceCommand(contender);
   const file = fileURLToPath(new URL(`contenders/${fn}.ts`, import.meta.url));
   const nats = await startNats({ storeDir: await mkdtemp(join(trial.dir, "nats-")) });
   trial.adopt(nats);
@@ -28,7 +30,7 @@ export async function startFleet(
   const { streams } = await connection.jetstreamManager();
 
   async function start(name: string, args: string[], env: Record<string, string>, ready: string) {
-    const { pid } = trial.spawn(name, [SLUICE, ...args], { NATS_URL: nats.url, ...shared, ...env });
+    const { pid } = trial.spawn(name, [command, ...args], { NATS_URL: nats.url, ...shared, ...env });
     await eventually(() => trial.logged(name, ready).length > 0);
     return pid!;
   }

@@ -16,9 +16,9 @@ const LEADER_KILLED = "forwarder or leader killed: no service (s)";
 
 export const failover: Scenario = {
   name: "failover",
-  contenders: ["sluice", "go peer"],
+  contenders: ["release", "sluice", "go peer"],
   objects: 500,
-  measure: (trial) => (trial.contender === "sluice" ? ofSluice(trial) : ofGoPeer(trial)),
+  measure: (trial) => (trial.contender === "go peer" ? ofGoPeer(trial) : ofSluice(trial)),
 };
 
 async function ofSluice(trial: Trial): Promise<Figures> {

@@ -1,6 +1,6 @@
 // Two Sluices stand side by side, one with a tenth of the other's objects. What grows with the number of objects?
 import { eventually } from "../../support/wait.js";
-import { CONCURRENCY } from "../contenders/index.js";
+import { CONCURRENCY, type Contender } from "../contenders/index.js";
 import { startFleet, timeStart } from "../fleet.js";
 import { NAMESPACES } from "../stage.js";
 import type { Figures, SharedScenario } from "../trial.js";
@@ -8,7 +8,7 @@ import { cpuSeconds, rssMiB } from "../usage.js";
 
 export const flat: SharedScenario = {
   name: "flat",
-  contenders: ["sluice"],
+  contenders: ["release", "sluice"],
   objects: 100_000,
   async setUp(trial) {
     const { objects } = trial.options;
@@ -16,18 +16,19 @@ export const flat: SharedScenario = {
     const judge = await trial.judge();
     let serial = 0;
 
-    async function converge(share: number) {
-      const fleet = await startFleet(trial, "waiting", {
+    async function converge(contender: Contender, share: number) {
+      const settings = {
         WATCH_NAMESPACE: NAMESPACES.slice(0, NAMESPACES.length * share).join(),
         SLUICE_CONCURRENCY: CONCURRENCY,
         WAIT_MS: "0",
-      });
-      const forwarder = await fleet.forwarder(`forwarder-${share}`);
-      const first = await fleet.worker(`first-${share}`);
+      };
+      const fleet = await startFleet(trial, "waiting", settings, contender);
+      const forwarder = await fleet.forwarder(`forwarder-${contender}-${share}`);
+      const first = await fleet.worker(`first-${contender}-${share}`);
       await eventually(async () => (await fleet.state("LEASES")).messages >= objects * share, objects * 100);
       await trial.rest();
       const busiest = rssMiB(first, "peak");
-      await trial.kill(`first-${share}`, "SIGTERM");
+      await trial.kill(`first-${contender}-${share}`, "SIGTERM");
       const cpu = { forwarder: cpuSeconds(forwarder), nats: cpuSeconds(fleet.nats.pid) };
 
       return async (): Promise<Figures> => {
@@ -48,9 +49,11 @@ export const flat: SharedScenario = {
         return figures;
       };
     }
-    const [ofTenth, ofAll] = [await converge(0.1), await converge(1)];
 
-    return async () => {
+    const fleets: Partial<Record<Contender, [() => Promise<Figures>, () => Promise<Figures>]>> = {};
+    return async (contender) => {
+      fleets[contender] ??= [await converge(contender, 0.1), await converge(contender, 1)];
+      const [ofTenth, ofAll] = fleets[contender];
       const [tenth, all] = [await ofTenth(), await ofAll()];
       return Object.fromEntries(
         Object.entries(all).flatMap(([label, value]) => [

@@ -10,7 +10,7 @@ const CONCURRENCY = 4;
 
 export const scaleOut: Scenario = {
   name: "scale-out",
-  contenders: ["sluice"],
+  contenders: ["release", "sluice"],
   async measure(trial) {
     const { objects } = trial.options;
     await trial.stage.populate(objects, { blank: true });
