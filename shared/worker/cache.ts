@@ -39,14 +39,17 @@ export function workerCache(bus: Bus, grants: WorkerGrants): Cache {
   };
 }
 
-/** `cache`, with these objects marked as partial, so that a run reads them from the API server. */
+/** `cache`, but a run has to read these objects, and list their kinds, from the API server. */
 export function distrusting(cache: Cache, refs: ObjectRef[]): Cache {
   const ids = new Set(refs.map(objectId));
   return {
-    ...cache,
     async get(ref) {
       const cached = await cache.get(ref);
       return cached && ids.has(objectId(ref)) ? { ...cached, partial: true } : cached;
+    },
+    async each(kind, namespace, visit) {
+      if (!cache.each || refs.some((ref) => sameKind(ref, kind))) return false;
+      return cache.each(kind, namespace, visit);
     },
   };
 }

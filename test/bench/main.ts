@@ -122,7 +122,8 @@ async function compare(stage: Stage | undefined, dir: string, scenario: AnyScena
     return summary;
   }
   console.error(`${scenario.name}, setting up`);
-  const measure = async (trial: Trial) => takeTurns(scenario, await scenario.setUp(trial));
+  const measure = async (trial: Trial) =>
+    takeTurns(scenario, await scenario.setUp(trial, scenario.contenders));
   return Trial.run(stage!, { name: scenario.name, measure }, "sluice", dir, options);
 }
 

@@ -40,7 +40,7 @@ export interface OfflineScenario extends Omit<Scenario, "measure"> {
 
 /** One whose set-up is too slow to repeat. All rounds take their turns in one trial. */
 export interface SharedScenario extends Omit<Scenario, "measure"> {
-  setUp(trial: Trial): Promise<(contender: Contender) => Promise<Figures>>;
+  setUp(trial: Trial, contenders: Contender[]): Promise<(contender: Contender) => Promise<Figures>>;
 }
 
 export type AnyScenario = Scenario | OfflineScenario | SharedScenario;

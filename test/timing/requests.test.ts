@@ -104,6 +104,7 @@ it.each([
     const worker = sys.worker({
       ...ECHO,
       async reconcile(widget, ctx) {
+        await ctx.list(ConfigMap, { cached: true });
         if (texts.push(widget.spec.text) > 1) return ECHO.reconcile(widget, ctx);
         // The cache gets the state before this run's last write, so the check of that event asks the API server.
         await ctx.apply({ ...ConfigMap, metadata: { name: "a" }, data: { text: "draft" } });

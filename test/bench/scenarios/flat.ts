@@ -1,4 +1,4 @@
-// Two Sluices stand side by side, one with a tenth of the other's objects. What grows with the number of objects?
+// Each contender has two Sluices side by side, one with a tenth of the other's objects. What grows with the number of objects?
 import { eventually } from "../../support/wait.js";
 import { CONCURRENCY, type Contender } from "../contenders/index.js";
 import { startFleet, timeStart } from "../fleet.js";
@@ -10,7 +10,7 @@ export const flat: SharedScenario = {
   name: "flat",
   contenders: ["release", "sluice"],
   objects: 100_000,
-  async setUp(trial) {
+  async setUp(trial, contenders) {
     const { objects } = trial.options;
     const [note] = await trial.stage.populate(objects, { blank: true });
     const judge = await trial.judge();
@@ -50,10 +50,12 @@ export const flat: SharedScenario = {
       };
     }
 
-    const fleets: Partial<Record<Contender, [() => Promise<Figures>, () => Promise<Figures>]>> = {};
+    const fleets = new Map<Contender, [() => Promise<Figures>, () => Promise<Figures>]>();
+    for (const contender of contenders)
+      fleets.set(contender, [await converge(contender, 0.1), await converge(contender, 1)]);
+
     return async (contender) => {
-      fleets[contender] ??= [await converge(contender, 0.1), await converge(contender, 1)];
-      const [ofTenth, ofAll] = fleets[contender];
+      const [ofTenth, ofAll] = fleets.get(contender)!;
       const [tenth, all] = [await ofTenth(), await ofAll()];
       return Object.fromEntries(
         Object.entries(all).flatMap(([label, value]) => [
