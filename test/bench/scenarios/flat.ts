@@ -40,8 +40,9 @@ export const flat: SharedScenario = {
           "start to first reconcile (s)": seconds,
           "worker RSS (MiB)": rssMiB(pid, "now"),
           "peak RSS of the worker that converged them all (MiB)": busiest,
-          "forwarder RSS (MiB)": rssMiB(forwarder, "now"),
-          "nats-server RSS (MiB)": rssMiB(fleet.nats.pid, "now"),
+          // Both give memory back at rest, so their present size would favour the contender that converged first.
+          "forwarder peak RSS (MiB)": rssMiB(forwarder, "peak"),
+          "nats-server peak RSS (MiB)": rssMiB(fleet.nats.pid, "peak"),
           "forwarder CPU to converge (s)": cpu.forwarder,
           "nats-server CPU to converge (s)": cpu.nats,
         };

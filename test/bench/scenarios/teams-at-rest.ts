@@ -5,9 +5,10 @@ import { PATIENCE_MS } from "../fleet.js";
 import { tenancy } from "../tenancy.js";
 import type { Scenario } from "../trial.js";
 
-/** Lets the work of the start die down. */
-const PAUSE_MS = 10_000;
-const MEASURED_MS = 20_000;
+/** Lets the work of the start end. A new forwarder checks EVENTS again after 15 s, and after a minute. */
+const PAUSE_MS = 70_000;
+/** One whole period of the forwarder's slowest regular job. */
+const MEASURED_MS = 30_000;
 
 export const teamsAtRest: Scenario = {
   name: "teams-at-rest",
