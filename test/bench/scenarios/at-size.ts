@@ -1,12 +1,22 @@
 // Many objects are converged. What does it cost to start a controller, to add a replica, or to restart the forwarder?
+import { setTimeout as sleep } from "node:timers/promises";
 import { eventually } from "../../support/wait.js";
 import { CONCURRENCY, INFORMER } from "../contenders/index.js";
 import { PATIENCE_MS, startFleet, timeStart } from "../fleet.js";
+import type { Stage } from "../stage.js";
+import { median } from "../statistics.js";
 import type { Figures, SharedScenario } from "../trial.js";
 import { rssMiB } from "../usage.js";
 
 const FIRST_RECONCILE = "start to first reconcile (s)";
 const CONTROLLER_RSS = "worker or informer RSS (MiB)";
+
+/** Every 4 s the forwarder renews its watches, with one more for a moment. So the count is a median over that time. */
+async function openWatches(stage: Stage): Promise<number> {
+  const counts = [];
+  for (; counts.length < 9; await sleep(450)) counts.push((await stage.requests()).watches);
+  return median(counts);
+}
 
 export const atSize: SharedScenario = {
   name: "at-size",
@@ -15,8 +25,7 @@ export const atSize: SharedScenario = {
   async setUp(trial) {
     const { stage } = trial;
     const notes = await stage.populate(trial.options.objects);
-    // Between two watch requests the forwarder lists one object, which would be counted against a replica.
-    const settings = { SLUICE_CONCURRENCY: CONCURRENCY, SLUICE_WATCH_TIMEOUT: "1h" };
+    const settings = { SLUICE_CONCURRENCY: CONCURRENCY };
     const [fleet, judge] = [await startFleet(trial, "function", settings), await trial.judge()];
     const converged = Promise.all(notes.map((note) => judge.sees(note, note.spec.text)));
     let serial = 0;
@@ -52,17 +61,17 @@ export const atSize: SharedScenario = {
       );
       const runs = () => trial.logged(named("worker"), "reconciled").length;
 
-      const alone = await stage.requests();
+      const alone = await openWatches(stage);
       await fleet.worker(named("replica"));
       await trial.rest();
-      const joined = await stage.requests();
+      const joined = await openWatches(stage);
       await trial.kill(named("replica"), "SIGTERM");
 
-      const runsBefore = runs();
+      const [runsBefore, before] = [runs(), await stage.requests()];
       await trial.kill(forwarder.name, "SIGTERM");
       forwarder = { name: named("forwarder"), pid: await fleet.forwarder(named("forwarder")) };
       // A kind is watched once it has been listed.
-      await eventually(async () => (await stage.requests()).watches >= joined.watches, PATIENCE_MS);
+      await eventually(async () => (await stage.requests()).watches >= joined, PATIENCE_MS);
       await trial.rest();
       const restarted = await stage.requests();
       const runsAfter = runs();
@@ -74,10 +83,9 @@ export const atSize: SharedScenario = {
         "all processes' RSS (MiB)": ofWorker! + ofForwarder! + ofNats!,
         "- forwarder RSS (MiB)": ofForwarder!,
         "- nats-server RSS (MiB)": ofNats!,
-        "replica added: new watches": joined.watches - alone.watches,
-        "replica added: lists": joined.lists - alone.lists,
+        "replica added: new watches": joined - alone,
         "forwarder restarted: runs": runsAfter - runsBefore,
-        "forwarder restarted: writes": restarted.writes - joined.writes,
+        "forwarder restarted: writes": restarted.writes - before.writes,
       };
     }
 
