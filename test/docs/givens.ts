@@ -20,6 +20,12 @@ export const Widget = defineKind({
   spec: z.object({ text: z.string() }),
   status: z.object({ length: z.number() }),
 });
+export const Greeting = defineKind({
+  apiVersion,
+  kind: "Greeting",
+  spec: z.object({ to: z.string() }),
+  status: z.object({ message: z.string() }),
+});
 export const Bucket = defineKind({
   apiVersion,
   kind: "Bucket",
