@@ -1,5 +1,6 @@
 // The one API server that all trials share, and the workload on it.
 import assert from "node:assert/strict";
+import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
 import { crdsOf } from "../../dist/shared/api/crd.js";
 import { loadFunctions } from "../../dist/shared/loader/load.js";
@@ -7,6 +8,7 @@ import { type ControlPlane, startControlPlane } from "../../infra/local/control-
 import { Client } from "../support/client.js";
 import { FUNCTION } from "./contenders/index.js";
 import { sum } from "./usage.js";
+import { median } from "./statistics.js";
 
 export const Note = { apiVersion: "bench.example.com/v1", kind: "Note" };
 export const ConfigMap = { apiVersion: "v1", kind: "ConfigMap" };
@@ -95,6 +97,13 @@ export class Stage {
       lists: total("apiserver_request_total", "LIST"),
       watches: total("apiserver_longrunning_requests", "WATCH"),
     };
+  }
+
+  /** Every 4 s a forwarder renews its watches, with one more for a moment. So this is the median over that time. */
+  async steadyWatches(): Promise<number> {
+    const counts = [];
+    for (; counts.length < 9; await sleep(450)) counts.push((await this.requests()).watches);
+    return median(counts);
   }
 
   /** The API server's own count of access reviews so far. */

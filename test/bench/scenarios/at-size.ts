@@ -1,22 +1,12 @@
 // Many objects are converged. What does it cost to start a controller, to add a replica, or to restart the forwarder?
-import { setTimeout as sleep } from "node:timers/promises";
 import { eventually } from "../../support/wait.js";
 import { CONCURRENCY, INFORMER } from "../contenders/index.js";
 import { PATIENCE_MS, startFleet, timeStart } from "../fleet.js";
-import type { Stage } from "../stage.js";
-import { median } from "../statistics.js";
 import type { Figures, SharedScenario } from "../trial.js";
 import { rssMiB } from "../usage.js";
 
 const FIRST_RECONCILE = "start to first reconcile (s)";
 const CONTROLLER_RSS = "worker or informer RSS (MiB)";
-
-/** Every 4 s the forwarder renews its watches, with one more for a moment. So the count is a median over that time. */
-async function openWatches(stage: Stage): Promise<number> {
-  const counts = [];
-  for (; counts.length < 9; await sleep(450)) counts.push((await stage.requests()).watches);
-  return median(counts);
-}
 
 export const atSize: SharedScenario = {
   name: "at-size",
@@ -61,10 +51,10 @@ export const atSize: SharedScenario = {
       );
       const runs = () => trial.logged(named("worker"), "reconciled").length;
 
-      const alone = await openWatches(stage);
+      const alone = await stage.steadyWatches();
       await fleet.worker(named("replica"));
       await trial.rest();
-      const joined = await openWatches(stage);
+      const joined = await stage.steadyWatches();
       await trial.kill(named("replica"), "SIGTERM");
 
       const [runsBefore, before] = [runs(), await stage.requests()];

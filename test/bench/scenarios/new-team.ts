@@ -16,12 +16,12 @@ export const newTeam: SharedScenario = {
       await eventually(subscribe);
       await eventually(async () => (await notes()) === namespaces.length - 1, PATIENCE_MS);
       await trial.rest();
-      return trial.stage.requests();
+      return { lists: (await trial.stage.requests()).lists, watches: await trial.stage.steadyWatches() };
     }
 
     let after = await join();
     return async () => {
-      const before = after;
+      const before = { watches: after.watches, lists: (await trial.stage.requests()).lists };
       after = await join();
       return {
         "team added: new watches": after.watches - before.watches,
